@@ -196,12 +196,16 @@ class Bench:
         row.imported = done.stdout.split().count(b"True")
 
     def _time_torch_builder(self, name: str, release: Sequence[str], switches: Mapping[str, str]) -> float | None:
-        tools, wheels = self._folder / "tools", str(self._folder / "wheels" / name)
+        tools, wheels = self._folder / "tools", self._folder / "wheels" / name
+        if (earlier := wheels / "seconds").exists():
+            return float(earlier.read_text())
         helps = toolchain.exports(toolchain.provide(toolchain.Needs(self._target, cuda=True)))
         path = f"{tools / 'bin'}:{helps.get('PATH', os.environ['PATH'])}"
         helps |= {"FORCE_CUDA": "1", "PYTHONPATH": str(tools), "PATH": path}
-        command = self._pip_command("wheel", "-w", wheels, "--no-build-isolation", "--no-cache-dir", *release)
+        command = self._pip_command("wheel", "-w", str(wheels), "--no-build-isolation", "--no-cache-dir", *release)
         built, seconds = timed(command, {**self._variables, **switches, **helps}, self._folder / f"{name}.torch.log")
+        if built:
+            earlier.write_text(f"{seconds:.1f}")
         return seconds if built else None
 
 

@@ -1,11 +1,11 @@
-"""Writing files so that no reader, and no crash, ever sees half of one."""
+"""Writing files. No reader, and no crash, ever sees half of one that is published."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fatwood.hook.loaded import make_way
@@ -40,3 +40,12 @@ def publishing(destination: Path) -> Iterator[Path]:
 def publish(destination: Path, content: bytes) -> None:
     with publishing(destination) as draft:
         draft.write_bytes(content)
+
+
+def write_texts(texts: Mapping[str, str]) -> None:
+    """By path, into folders that nobody reads yet."""
+    for parent in set(map(os.path.dirname, texts)):
+        os.makedirs(parent, exist_ok=True)
+    for path, text in texts.items():
+        with open(path, "wb") as file:
+            file.write(text.encode("utf-8", "surrogateescape"))

@@ -29,6 +29,7 @@ class Request:
     dlink_flags: Flags = ()  # for a device link; none without one
     link_flags: Flags = ()
     with_cuda: bool = False
+    inherits_debug_flag: bool = False  # `-g` is in the C++ flags only because Python was built with it
     always_add_archs: bool = False  # this torch adds its architectures even where the flags name some
     offered_cuda_homes: tuple[str, ...] = ()  # what the hook said CUDA_HOME is; flags may have been made from it
     cuda_home: str | None = None  # what the project said it is

@@ -213,8 +213,7 @@ def plan(tmp_path, text):
     closure = Reader([]).closure(str(tmp_path / "k.cu"), [])
     macros = Macros(closure, [])
     host = closure.with_texts(host_half(closure, macros).texts)
-    libraries.unused_by_host(host.words)
-    libraries.check_conditions(host.files.values(), closure.macros)
+    libraries.without_unused(host, macros, (), libraries.unused_by_host)
     return host.source.text, device_half(closure, macros, []).texts[closure.source.path]
 
 

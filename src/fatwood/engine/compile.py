@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import replace
 from pathlib import Path
 
 from fatwood.engine.failure import StepFailed
-from fatwood.engine.objects import GIB, Object, Objects, Piece
+from fatwood.engine.objects import GIB, Object, Objects
+from fatwood.engine.piece import Piece
 from fatwood.engine.prepare import Prepared
 from fatwood.engine.split import Split
 from fatwood.engine.traits import uses_own_path
@@ -15,8 +17,12 @@ from fatwood.engine.twins import compiled_once
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.runner import ALL_MEMORY
 from fatwood.faults.finding import Remedy
+from fatwood.flags.options import values
+from fatwood.plan.debugging import with_less_debugging
 from fatwood.plan.model import InDoubt, Staged
 from fatwood.plan.slim import blame
+from fatwood.plan.split import libraries
+from fatwood.plan.split.spaces import Macros
 from fatwood.plan.stage import stage
 from fatwood.repair.model import Unit
 from fatwood.source.closure import Closure
@@ -33,6 +39,9 @@ class Compilation:
         self.closure = closure
         self.plain_because = None if prepared.order.fast else "FATWOOD_FAST is 0"
         self.whole_because: str | None = None  # why a .cu file isn't split
+        self.may_have_twin = False  # another extension may compile the same text
+        self._planned: Split | Piece | None = None
+        self._trims = unit.language == "cuda"  # it may lose the includes of CUDA's libraries that it doesn't use
         self._prepared = prepared
         self._workshop = workshop
         root = prepared.order.root.path
@@ -47,43 +56,72 @@ class Compilation:
             return size * (2 + len(self._prepared.codes or "1"))
         return size * (3 if "PYBIND11_MODULE" in self.closure.words else 1)
 
-    def run(self) -> Object:
-        reason, failed_key = self.whole_because, None
-        if self.unit.language == "cuda" and not (self.plain_because or reason):
-            split = Split(self._objects, *self._stage(self.unit))
+    @property
+    def likeness(self) -> tuple[str, ...]:
+        """The source, and the macros on its command line that it names. Twins agree in those."""
+        macros = values(self.unit.flags, "-D")
+        return (self.unit.source, *(macro for macro in macros if macro.partition("=")[0] in self.closure.words))
+
+    def foresee(self) -> str | None:
+        """Plans ahead, for the key of the precompiled header that it will ask for."""
+        self._planned = self._fastest()
+        piece = self._planned.host_piece if isinstance(self._planned, Split) else self._planned
+        was_built = any(self._workshop.store.entries(self._objects.key(piece)))
+        wish = None if was_built else self._objects.wish(piece)
+        return wish and wish.key
+
+    def _fastest(self) -> Split | Piece:
+        if self.unit.language == "cuda" and not (self.plain_because or self.whole_because):
             try:
-                return split.run()
+                return Split(self._objects, *self._stage(self.unit))
             except InDoubt as doubt:
-                reason, failed_key = str(doubt), split.failed_key
-        made = self._whole()
-        made = replace(made, reason=made.reason or reason or "")
+                self.whole_because = str(doubt)
+        return self._plan(self.unit, self.plain_because)
+
+    def run(self) -> Object:
+        planned, self._planned, failed_key = self._planned or self._fastest(), None, None
+        if isinstance(planned, Split):
+            try:
+                return planned.run()
+            except InDoubt as doubt:
+                self.whole_because, failed_key = str(doubt), planned.failed_key
+            planned = self._plan(self.unit, self.plain_because)
+        made = self._whole(planned)
+        made = replace(made, reason=made.reason or self.whole_because or "")
         if failed_key:  # so that the half isn't tried again
             self._objects.store(failed_key, made)
         return made
 
     def _stage(self, unit: Unit) -> tuple[Staged, Closure]:
         include_dir = self._prepared.order.target.torch.include_dir
+        if self._prepared.order.fast and unit.language != "cuda":
+            unit = replace(unit, flags=with_less_debugging(unit.flags, self._prepared.request))
         return stage(unit, self.closure, self._prepared.reader, include_dir, self._workshop.new_folder())
 
     def _plan(self, unit: Unit, plain_because: str | None) -> Piece:
-        return self._objects.plan(*self._stage(unit), copy=bool(unit.edits), plain_because=plain_because)
+        staged, whole = self._stage(unit)
+        closure = whole
+        if self._trims and plain_because is None and not whole.has_computed_include:
+            with contextlib.suppress(InDoubt):
+                macros = Macros(whole, values(staged.flags, "-D"))
+                closure, _ = libraries.without_unused(whole, macros, staged.flags, libraries.unused_by_file)
+        trimmed = closure.outside != whole.outside
+        piece = self._objects.plan(staged, closure, copy=trimmed or bool(unit.edits), plain_because=plain_because)
+        return replace(piece, is_trimmed=trimmed)
 
-    def _whole(self) -> Object:
-        piece = self._plan(self.unit, self.plain_because)
+    def _whole(self, piece: Piece) -> Object:
         key = self._objects.key(piece)
         with self._workshop.object_locks[key]:
             found, why = self._objects.stored(key, piece)
             if found:
                 return found
-            shared = self.unit.source in self._workshop.shared_sources
-            made = replace(
-                compiled_once(self._objects, piece, self._compile) if shared else self._compile(piece), why=why
-            )
+            made = compiled_once(self._objects, piece, self._compile) if self.may_have_twin else self._compile(piece)
+            made = replace(made, why=why)
             self._objects.store(key, made)
             return made
 
     def _compile(self, piece: Piece) -> Object:
-        """Each remedy is tried once, and the full headers once, so this ends."""
+        """Each remedy is tried once, and each set of fuller headers once, so this ends."""
         unit, plain_because, seconds = self.unit, self.plain_because, 0.0
         remedies: list[Remedy] = []
         while True:
@@ -100,7 +138,11 @@ class Compilation:
                 return replace(made, remedies=tuple(named), seconds=seconds)
             failure = StepFailed(unit.source, outcome)
             offered = (finding.remedy for finding in failure.findings if finding.remedy not in remedies)
-            if remedy := next((item for item in offered if item and (self._prepared.order.repair or item.alone)), None):
+            if piece.is_trimmed:
+                self._trims = False
+            elif remedy := next(
+                (item for item in offered if item and (self._prepared.order.repair or item.alone)), None
+            ):
                 remedies.append(remedy)
                 unit = with_remedy(unit, remedy)
             elif self._slim_may_be_at_fault(piece, failure):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -16,18 +17,18 @@ from fatwood.cache.sealed import digest_of
 from fatwood.cache.store import Entry
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.order import identity, machine_facts
-from fatwood.engine.precompiled import Header
+from fatwood.engine.piece import Piece, check_foreseen, named_files, record_of
 from fatwood.engine.prepare import Prepared
+from fatwood.engine.wishes import Wish, wish_of
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.runner import ALL_MEMORY, Outcome
 from fatwood.faults.finding import Remedy
-from fatwood.flags.options import include_folders, values
+from fatwood.flags.options import values
+from fatwood.plan.gnu import FEW_COLLECTIONS
 from fatwood.plan.model import InDoubt, Read, Staged, Step
-from fatwood.plan.precompiled import precompiled_for
-from fatwood.plan.slim.shadow import Shadow, shadow_for
-from fatwood.plan.stage import SHADOW, copied, with_shadow
+from fatwood.plan.slim.shadow import shadow_for
+from fatwood.plan.stage import SHADOW, copied, with_shadow, without_shadow
 from fatwood.source.closure import Closure
-from fatwood.source.opening import Opening
 
 GIB = 1 << 30
 
@@ -43,21 +44,6 @@ class Object:
     seconds: float = 0
     precompiled: bool = False
     printed: str = ""
-
-
-@dataclass(frozen=True)
-class Piece:
-    full: Staged  # with torch's full headers
-    staged: Staged
-    closure: Closure
-    is_copy: bool
-    shadow: Shadow | None
-    reason: str  # for having none
-    first: str = ""  # the text of a header of ours that comes before all else
-
-    @property
-    def way(self) -> str:
-        return "slim" if self.shadow else "plain"
 
 
 class Objects:
@@ -99,7 +85,7 @@ class Objects:
     def key(self, piece: Piece, ignore_lines: bool = False) -> str:
         """Of the command and all that was generated for it. What else it reads is checked against each entry."""
         order, step = self._order, self.step(piece.staged)
-        root = order.root.path or "\0"
+        root, named = order.root.path or "\0", named_files(piece, self.prepared, self.workshop.scratch)
         folders = re.compile(re.escape(self.workshop.scratch) + r"[\\/]+\d+_")
 
         def placeless(text: str) -> str:
@@ -118,7 +104,7 @@ class Objects:
             [
                 order.root.relative_flags(map(placeless, step.argv)),
                 sorted((placeless(path), placeless(text)) for path, text in step.files.items()),
-                [order.root.relative(path) for path in (*step.links.values(), *self._named_files(piece))],
+                [order.root.relative(path) for path in (*step.links.values(), *named)],
                 [identity(self.prepared.toolchain), order.variables, machine_facts(piece.staged.flags, order.target)],
                 [order.repair, self._root is None and root],
             ]
@@ -145,10 +131,13 @@ class Objects:
 
     def compile(self, piece: Piece, memory: int | None = None) -> tuple[Outcome, Object | None]:
         """No object if the compiler failed. Raises InDoubt if it read what the shortcuts didn't foresee."""
-        header = self._precompiled(piece)
-        staged = piece.staged
-        if header:
+        wish, staged = self.wish(piece), piece.staged
+        header = wish and self.workshop.headers.get(wish, piece.full.files)
+        if header and piece.shadow:
+            staged = without_shadow(staged, piece.shadow.abridged.intersection(header.names))  # it has those whole
             staged = replace(staged, flags=header.used_by(staged.flags, self._order.target.torch.include_dir))
+        if wish and memory != ALL_MEMORY:
+            staged = replace(staged, flags=(*FEW_COLLECTIONS, *staged.flags))
         threads = 1 if memory == ALL_MEMORY else self._threads(staged)
         if threads > 1:
             staged = replace(staged, flags=(*staged.flags, "--threads", str(threads)))
@@ -157,13 +146,16 @@ class Objects:
         if outcome.status != 0:
             return outcome, None
         read = self.prepared.dialect.compile_read(outcome.step, outcome.printed)
-        if piece.shadow or piece.first:
-            self._check_foreseen(piece, read)
+        if piece.way == "slim":
+            check_foreseen(piece, read, self.prepared, self.workshop.scratch)
         if header and header.definitions:
             self.join([outcome.step.output, header.definitions], outcome.step.output, "pybind11's functions")
         inputs = None
         with contextlib.suppress(ChangedMeanwhile):
-            inputs = merged([self.record(piece, read), *([header.inputs] if header else [])])
+            inputs = self.record(piece, read)
+            if wish and header:
+                rivals = itertools.product(wish.further_folders, header.names)
+                inputs = merged([inputs, header.inputs, self.workshop.inputs.record((), (), rivals, self._order.root)])
         shutil.rmtree(os.path.join(staged.folder, SHADOW), ignore_errors=True)
         return outcome, Object(
             outcome.step.output,
@@ -197,77 +189,13 @@ class Objects:
             return 1
         architectures = {code.oldest for code in self.prepared.codes or ()}
         room = workshop.runner.memory // (4 * GIB)
-        return max(1, min(len(architectures), min(workshop.runner.jobs, room) // max(1, workshop.files_unfinished)))
+        return max(1, min(len(architectures), min(workshop.runner.jobs, room) // len(workshop.unfinished)))
 
     def step(self, staged: Staged) -> Step:
         return self.prepared.dialect.compile(staged, self._root)
 
-    def _named_files(self, piece: Piece) -> list[str]:
-        return [
-            path for path in self._order.named_files(piece.staged.flags) if not path.startswith(self.workshop.scratch)
-        ]
-
-    def _precompiled(self, piece: Piece) -> Header | None:
-        host, reader = self.prepared.toolchain.host, self.prepared.reader
-        if piece.shadow is None or piece.staged.language != "c++" or host.family != "gcc" or host.launcher:
-            return None
-
-        def is_foreign(folder: str) -> bool:
-            return reader.is_foreign(os.path.join(os.path.realpath(folder), ""))
-
-        opening = Opening(piece.closure)
-        wanted = precompiled_for(
-            piece.full, piece.closure, opening, piece.shadow, self.workshop.index, is_foreign, piece.first
-        )
-        header = wanted and self.workshop.headers.get(wanted, self.prepared)
-        if not header or not opening.may_follow(header.mentioned, header.defined):
-            return None
-        # The project may have a header of its own in place of one that is in there.
-        own = (
-            os.path.join(folder, name)
-            for folder in include_folders(piece.full.flags)
-            if not is_foreign(folder)
-            for name in header.names
-        )
-        return None if any(path in piece.full.files or os.path.isfile(path) for path in own) else header
-
-    def _check_foreseen(self, piece: Piece, read: Read) -> None:
-        known = (*self.prepared.foreign, self.workshop.scratch)
-        for path in read.files:
-            if not path.startswith(known) and os.path.isfile(path):
-                real = os.path.realpath(path)
-                if (
-                    real not in piece.closure.files
-                    and not real.startswith(known)
-                    and not self.prepared.reader.is_foreign(real)
-                ):
-                    raise InDoubt(f"it includes {path} in a way that fatwood didn't foresee")
-
     def record(self, piece: Piece, read: Read) -> Record:
-        scratch, directory = self.workshop.scratch, self._order.request.directories[0]
-        shadow, include_dir = os.path.join(piece.staged.folder, SHADOW), self._order.target.torch.include_dir
-        toolchain = self.prepared.toolchain
-        tools = (
-            (toolchain.cuda, toolchain.cuda_host or toolchain.host)
-            if piece.staged.language == "cuda"
-            else (toolchain.host,)
-        )
-        # A skeleton stands for the header that it was made from.
-        files = [
-            include_dir + path[len(shadow) :] if path.startswith(shadow) else os.path.join(directory, path)
-            for path in read.files
-        ]
-        if piece.is_copy and not piece.closure.has_computed_include:
-            # The copies' text is in the key. nvcc lists the originals too, only because `#line` names them.
-            files = [path for path in files if path not in piece.closure.spellings]
-        files += [*self._named_files(piece), *(path for tool in tools if tool for path in tool.programs)]
-        search = [path for path in read.search if not path.startswith(scratch)]
-        neighbours = [
-            (place, include.name)
-            for spelling, real in piece.closure.spellings.items()
-            for include in piece.closure.files[real].includes
-            for place in [os.path.dirname(spelling)] * (include.quoted and not spelling.startswith(scratch)) + search
-            if not (piece.is_copy and piece.closure.target_of(piece.closure.files[real], include))
-        ]
-        own = (path for path in files if not path.startswith(scratch))
-        return self.workshop.inputs.record(own, search, neighbours, self._order.root)
+        return record_of(piece, read, self.prepared, self.workshop.inputs, self.workshop.scratch)
+
+    def wish(self, piece: Piece) -> Wish | None:
+        return wish_of(piece, self.prepared, self.workshop.index)

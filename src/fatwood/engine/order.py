@@ -73,7 +73,8 @@ class Order:
         self.key = digest_of(
             [
                 own_digest(),
-                [request.name, request.kind, request.jit, request.with_cuda, request.ccbin, fast, self.repair],
+                [request.name, request.kind, request.jit, request.with_cuda, request.ccbin],
+                [fast, self.repair, request.inherits_debug_flag],
                 [(self.root.relative(source.path), source.language) for source in request.sources],
                 [self.root.relative_flags(flags) for flags in all_flags],
                 [self.root.relative(path) for flags in all_flags for path in self.named_files(flags)],

@@ -11,21 +11,22 @@ import os
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fatwood.cache.fingerprint import own_digest, whole_digest
+from fatwood.cache.fingerprint import whole_digest
 from fatwood.cache.inputs import ChangedMeanwhile, Inputs, Record
 from fatwood.cache.roots import Root
 from fatwood.cache.sealed import digest_of
 from fatwood.cache.store import Entry, Store
-from fatwood.engine.order import identity
 from fatwood.engine.prepare import Prepared
+from fatwood.engine.wishes import Wish
 from fatwood.execute.runner import Runner
-from fatwood.files import publish
+from fatwood.files import publish, write_texts
 from fatwood.plan import pybind
+from fatwood.plan.gnu import FEW_COLLECTIONS
 from fatwood.plan.model import Read, Staged
 from fatwood.plan.precompiled import Precompiled
 from fatwood.plan.stage import ahead_of
@@ -33,9 +34,8 @@ from fatwood.request import Flags
 from fatwood.source.opening import MACRO_NAME
 
 _MEMORY = 2 << 30
+_FEWEST_USERS = 4
 _TEXT, _COMPILED, _DECLARING, _DEFINITIONS = "precompiled.h", "precompiled.h.gch", "declaring", "definitions.o"
-# Each of gcc's garbage collections walks the whole precompiled heap: a fifth of the time for a file of bindings.
-_FEW_COLLECTIONS = ("--param=ggc-min-heapsize=800000",)
 
 
 class Header(NamedTuple):
@@ -43,8 +43,8 @@ class Header(NamedTuple):
     inputs: Record  # the compiler lists none of these for a file that uses it
     names: list[str]  # the same files, as they are included
     divides_pybind: bool
-    mentioned: list[str]  # what looks like a macro, anywhere in them
-    defined: list[str]
+    mentioned: frozenset[str]  # what looks like a macro, anywhere in them
+    defined: frozenset[str]
 
     @property
     def definitions(self) -> str | None:
@@ -54,37 +54,45 @@ class Header(NamedTuple):
     def used_by(self, flags: Flags, torch_include: str) -> Flags:
         """gcc finds the compiled form beside the text."""
         flags = ahead_of(torch_include, [os.path.join(self.folder, _DECLARING)] * self.divides_pybind, flags)
-        return ("-include", os.path.join(self.folder, _TEXT), *_FEW_COLLECTIONS, *flags)
+        return ("-include", os.path.join(self.folder, _TEXT), *flags)
 
 
 class Headers:
     def __init__(self, store: Store, inputs: Inputs, runner: Runner, new_folder: Callable[[], str]) -> None:
-        self.files_waiting = 0  # in this build, not yet started
+        self.demand: Counter[str] = Counter()  # by key: how many of this build's later files will ask for it
         self._store = store
         self._inputs = inputs
         self._runner = runner
         self._new_folder = new_folder
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._ready: dict[str, Header | None] = {}
-        self._misses: Counter[str] = Counter()
-        self._making: set[str] = set()
+        self._missed: set[str] = set()
 
-    def get(self, wanted: Precompiled, prepared: Prepared) -> Header | None:
-        key = digest_of([wanted, identity(prepared.toolchain), prepared.order.variables, own_digest()])
-        if key in self._making:  # by another thread, which this one would only wait for
+    def get(self, wish: Wish, generated: Collection[str]) -> Header | None:
+        """`generated` are the paths of the files that will be written for the compile."""
+        header = self._stored_or_made(wish)
+        if not header or not wish.opening.may_follow(header.mentioned, header.defined):
             return None
+        # The project may have a header of its own in place of one that is in there.
+        tops = {name.partition(os.sep)[0] for name in header.names}
+        for folder in wish.further_folders:
+            own = {path[len(folder) + 1 :] for path in generated if path.startswith(folder + os.sep)}
+            present = tops.intersection(os.listdir(folder) if os.path.isdir(folder) else ())
+            rivals = (name for name in header.names if name.partition(os.sep)[0] in present)
+            if own.intersection(header.names) or any(os.path.isfile(os.path.join(folder, name)) for name in rivals):
+                return None
+        return header
+
+    def _stored_or_made(self, wish: Wish) -> Header | None:
+        key = wish.key
         with self._locks[key]:
             if key not in self._ready:
                 folder = self._new_folder()
-                publish(Path(folder, _TEXT), wanted.text.encode())
-                if found := None if self._misses[key] else self._stored(key, folder):
+                publish(Path(folder, _TEXT), wish.header.text.encode())
+                if found := None if key in self._missed else self._stored(key, folder):
                     self._ready[key] = found
                 elif self._pays(key, os.path.join(folder, _TEXT)):
-                    self._making.add(key)
-                    try:
-                        self._ready[key] = self._make(key, wanted, folder, prepared)
-                    finally:
-                        self._making.remove(key)
+                    self._ready[key] = self._make(key, wish.header, folder, wish.maker)
             return self._ready.get(key)
 
     def _stored(self, key: str, folder: str) -> Header | None:
@@ -94,14 +102,15 @@ class Headers:
                 self._store.link_out(digest, Path(folder, name)) for name, digest in files.items()
             ):
                 self._store.mark_used(key, variant)
-                _write(entry["declaring"], os.path.join(folder, _DECLARING))
-                return Header(folder, entry["inputs"], entry["names"], bool(entry["declaring"]), *entry["macros"])
+                write_texts(_within(os.path.join(folder, _DECLARING), entry["declaring"]))
+                macros = map(frozenset, entry["macros"])
+                return Header(folder, entry["inputs"], entry["names"], bool(entry["declaring"]), *macros)
         return None
 
     def _pays(self, key: str, path: str) -> bool:
-        self._misses[key] += 1
-        if self._misses[key] > 1:
-            return self.files_waiting >= 2 * self._runner.jobs + 2
+        if self.demand[key] >= _FEWEST_USERS or key in self._missed:
+            return self.demand[key] >= _FEWEST_USERS
+        self._missed.add(key)
         mark = digest_of(["missed", key])
         if any(self._store.entries(mark)):
             return True
@@ -124,7 +133,7 @@ class Headers:
         with contextlib.suppress(ChangedMeanwhile):
             inputs = self._inputs.record([*files, *prepared.toolchain.host.programs], search, (), Root(None))
             macros = _macros_in(files)
-            header = Header(folder, inputs, names, bool(declaring), *macros)
+            header = Header(folder, inputs, names, bool(declaring), *map(frozenset, macros))
             entry: Entry = {"inputs": inputs, "names": names, "declaring": declaring, "macros": macros}
             if header.definitions:
                 entry["definitions"] = whole_digest(header.definitions)
@@ -141,17 +150,16 @@ class Headers:
             return {}
         parts = pybind.parts(include_dir)
         defining, source = os.path.join(folder, "defining"), os.path.join(folder, "pybind11.cpp")
-        _write(parts.defining, defining)
         flags = ahead_of(include_dir, [defining], wanted.flags)
-        staged = Staged(source, "c++", flags, folder, {source: f"#include <{pybind.MAIN}>\n"})
-        read = self._compile(staged, _DEFINITIONS, prepared)
+        files = {**_within(defining, parts.defining), source: f"#include <{pybind.MAIN}>\n"}
+        read = self._compile(Staged(source, "c++", flags, folder, files), _DEFINITIONS, prepared)
         if read is None or os.path.join(defining, pybind.MAIN) not in read.files:
             return {}
-        _write(parts.declaring, os.path.join(folder, _DECLARING))
+        write_texts(_within(os.path.join(folder, _DECLARING), parts.declaring))
         return parts.declaring
 
     def _compile(self, staged: Staged, name: str, prepared: Prepared) -> Read | None:
-        step = prepared.dialect.compile(replace(staged, flags=(*staged.flags, *_FEW_COLLECTIONS)), None)
+        step = prepared.dialect.compile(replace(staged, flags=(*staged.flags, *FEW_COLLECTIONS)), None)
         outcome = self._runner.run(step, prepared.request.directories[0], _MEMORY)
         if outcome.status != 0:
             return None
@@ -164,8 +172,5 @@ def _macros_in(files: list[str]) -> tuple[list[str], list[str]]:
     return sorted(set(MACRO_NAME.findall(text))), sorted(set(re.findall(r"#[ \t]*(?:define|undef)\s+(\w+)", text)))
 
 
-def _write(headers: dict[str, str], folder: str) -> None:
-    for name, text in headers.items():
-        path = Path(folder, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode("utf-8", "surrogateescape"))
+def _within(folder: str, headers: dict[str, str]) -> dict[str, str]:
+    return {os.path.join(folder, name): text for name, text in headers.items()}

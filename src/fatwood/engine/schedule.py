@@ -6,6 +6,7 @@ import contextlib
 import gc
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 
@@ -67,18 +68,9 @@ class _Schedule:
         self._pool = ThreadPoolExecutor(workshop.runner.jobs + 1)
 
     def run(self, extensions: Sequence[Extension]) -> list[Result]:
-        pairs = [(extension, compilation) for extension in extensions for compilation in extension.compilations]
-        self._workshop.headers.files_waiting = self._workshop.files_unfinished = len(pairs)
-        # A source's second compile comes last, since it may only wait for the first.
-        firsts = {compilation.unit.source: compilation for _, compilation in pairs}
-        pairs.sort(key=lambda pair: (pair[1] is not firsts[pair[1].unit.source], -pair[1].weight))
-        self._workshop.shared_sources = {compilation.unit.source for _, compilation in pairs[len(firsts) :]}
         with self._pool, ThreadPoolExecutor(len(extensions)) as finishers:
             try:
-                objects = {
-                    compilation: self._pool.submit(self._compile, extension, compilation)
-                    for extension, compilation in pairs
-                }
+                objects = self._start(extensions)
                 results = [finishers.submit(self._finish, extension, objects) for extension in extensions]
                 futures: list[Future[Object] | Future[Result]] = [*objects.values(), *results]
                 while futures:  # on Windows, Ctrl-C gets through only between waits
@@ -91,8 +83,29 @@ class _Schedule:
                 self._workshop.runner.stop()
                 self._pool.shutdown(wait=False, cancel_futures=True)
 
+    def _start(self, extensions: Sequence[Extension]) -> dict[Compilation, Future[Object]]:
+        owners = {compilation: extension for extension in extensions for compilation in extension.compilations}
+        self._workshop.unfinished.update(owners)
+        alike: dict[tuple[str, ...], list[Compilation]] = defaultdict(list)
+        for compilation in sorted(owners, key=lambda compilation: -compilation.weight):
+            alike[compilation.likeness].append(compilation)
+        for compilation in owners:
+            compilation.may_have_twin = len(alike[compilation.likeness]) > 1
+        firsts = [group[0] for group in alike.values()]
+        twins = [compilation for group in alike.values() for compilation in group[1:]]  # last: they may only wait
+
+        def submit(compilations: Sequence[Compilation]) -> dict[Compilation, Future[Object]]:
+            return {item: self._pool.submit(self._compile, owners[item], item) for item in compilations}
+
+        jobs = self._workshop.runner.jobs
+        objects, later = submit(firsts[:jobs]), firsts[jobs:]
+        if len(later) >= jobs + 2:  # fewer would be done before a precompiled header had been made for them
+            self._workshop.headers.demand.update([key for item in later if (key := item.foresee())])
+        return objects | submit([*later, *twins])
+
     def _finish(self, extension: Extension, objects: dict[Compilation, Future[Object]]) -> Result:
         def compile_again(compilations: Sequence[Compilation]) -> list[Object]:
+            self._workshop.unfinished.update(compilations)
             return list(self._pool.map(lambda compilation: self._compile(extension, compilation), compilations))
 
         made = [objects[compilation].result() for compilation in extension.compilations]
@@ -101,12 +114,11 @@ class _Schedule:
 
     def _compile(self, extension: Extension, compilation: Compilation) -> Object:
         name = os.path.basename(compilation.unit.source)
-        self._workshop.headers.files_waiting -= 1
         self._show(lambda: self._running.append(name))
         with self._reporting(extension):
             made = compilation.run()
         self._done += 1
-        self._workshop.files_unfinished -= 1
+        self._workshop.unfinished.remove(compilation)
         self._show(lambda: self._running.remove(name))
         for note in (remedy.note for remedy in made.remedies):
             console.detail("repaired", note)

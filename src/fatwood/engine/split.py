@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
 from fatwood.cache.inputs import ChangedMeanwhile, merged
 from fatwood.cache.sealed import digest_of
 from fatwood.engine.failure import StepFailed
-from fatwood.engine.objects import GIB, Object, Objects, Piece
+from fatwood.engine.objects import GIB, Object, Objects
+from fatwood.engine.piece import Piece
 from fatwood.flags.options import values
 from fatwood.plan.model import InDoubt, Staged
 from fatwood.plan.split import host, libraries, symbols
@@ -19,23 +20,19 @@ from fatwood.plan.split.device import device_half
 from fatwood.plan.split.flags import host_flags
 from fatwood.plan.split.spaces import Macros
 from fatwood.source.closure import Closure
-from fatwood.source.edits import edited
-from fatwood.source.mentions import words_in
-from fatwood.source.statements import without_directives
 
 _LINE_FLAGS = ("-lineinfo", "--generate-line-info")
 
 
 class Split:
+    """Raises InDoubt at anything unexpected, errors included: the other ways report those in nvcc's own words."""
+
     def __init__(self, objects: Objects, staged: Staged, closure: Closure) -> None:
         self._objects = objects
         self._staged = staged
         self._closure = closure
         self._macros = Macros(closure, values(staged.flags, "-D"))
         self.failed_key: str | None = None  # of the half that didn't compile
-
-    def run(self) -> Object:
-        """Raises InDoubt at anything unexpected, errors included: the other ways report those in nvcc's own words."""
         toolchain = self._objects.prepared.toolchain
         assert toolchain.cuda is not None
         hosts = {(item.family, item.version, item.flags) for item in (toolchain.host, toolchain.cuda_host) if item}
@@ -48,10 +45,13 @@ class Split:
         if not any(map(self._objects.workshop.index.resolve, self._closure.outside)):
             raise InDoubt("it includes none of torch's headers")
         flags = host_flags(self._staged.flags, toolchain.cuda)
-        half = host.host_half(self._closure, self._macros)
-        host_made = self._made(self._host_piece(half, flags), "host")
+        self._half = host.host_half(self._closure, self._macros)
+        self.host_piece = self._host_piece(self._half, flags)
+
+    def run(self) -> Object:
+        host_made = self._made(self.host_piece, "host")
         host_object = symbols.ObjectFile(Path(host_made.path).read_bytes())
-        kernels = symbols.kernels_in_use(host_object, half.kernels, half.device_only)
+        kernels = symbols.kernels_in_use(host_object, self._half.kernels, self._half.device_only)
 
         texts, uses_lines = device_half(self._closure, self._macros, kernels.values())
         closure, unused = self._without_unused(texts, libraries.unused_by_device)
@@ -73,7 +73,7 @@ class Split:
         return replace(self._staged, folder=os.path.join(self._staged.folder, name))
 
     def _host_piece(self, half: host.HostHalf, flags: tuple[str, ...]) -> Piece:
-        closure, _ = self._without_unused(half.texts, lambda words, _: libraries.unused_by_host(words))
+        closure, _ = self._without_unused(half.texts, libraries.unused_by_host)
         staged = self._in_folder("host")
         first = os.path.join(staged.folder, "host_half.h")
         staged = replace(
@@ -90,26 +90,9 @@ class Split:
         return replace(piece, first=host.PRELUDE)
 
     def _without_unused(
-        self, texts: dict[str, str], unused_by: Callable[[frozenset[str], str], Callable[[str], bool]]
-    ) -> tuple[Closure, Callable[[str], bool]]:
-        closure = self._closure.with_texts(texts)
-        code = "\n".join(without_directives(file, conditions=True) for file in closure.files.values())
-        words = self._macros.expand(words_in(code))
-        unused = unused_by(
-            words, "\n".join([code, *(body for name, body in closure.macro_bodies.items() if name in words)])
-        )
-        defined = {*closure.macros, *(value.partition("=")[0] for value in values(self._staged.flags, "-D"))}
-        if {"cuda.h", "torch/extension.h", "torch/torch.h", "torch/types.h", "ATen/ATen.h"} & set(closure.outside):
-            defined.add("CUDA_VERSION")  # cuda.h is never left out, and torch's headers include it for nvcc
-        libraries.check_conditions(closure.files.values(), defined)
-
-        def is_unused(include: str) -> bool:
-            return include in closure.outside and unused(include)
-
-        kept = {
-            path: edited(file.text, libraries.without_includes(file, is_unused)) for path, file in closure.files.items()
-        }
-        return closure.with_texts(kept), unused
+        self, texts: dict[str, str], unused_by: Callable[[Collection[str], str], libraries.Unused]
+    ) -> tuple[Closure, libraries.Unused]:
+        return libraries.without_unused(self._closure.with_texts(texts), self._macros, self._staged.flags, unused_by)
 
     def _made(self, piece: Piece, half: str, ignore_lines: bool = False) -> Object:
         objects = self._objects

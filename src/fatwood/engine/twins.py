@@ -9,7 +9,8 @@ from pathlib import Path
 
 from fatwood.cache.inputs import ChangedMeanwhile, merged
 from fatwood.cache.sealed import digest_of
-from fatwood.engine.objects import GIB, Object, Objects, Piece
+from fatwood.engine.objects import GIB, Object, Objects
+from fatwood.engine.piece import Piece
 from fatwood.flags.options import INCLUDE_FOLDERS, without
 
 _OF_PREPROCESSOR = (*INCLUDE_FOLDERS, "-D", "-U")

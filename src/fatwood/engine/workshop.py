@@ -30,8 +30,7 @@ class Workshop:
         self.object_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self.index = Index(target.torch.include_dir, store.headers)
         self.headers = Headers(store, inputs, self.runner, self.new_folder)
-        self.files_unfinished = 1
-        self.shared_sources: set[str] = set()  # those of more than one extension
+        self.unfinished: set[object] = set()  # the compilations that run or wait
         self.twins: dict[str, Object] = {}
         self._numbers = itertools.count()
 

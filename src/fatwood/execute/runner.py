@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from fatwood.execute import limits
 from fatwood.execute.silence import is_silent, run_again
+from fatwood.files import write_texts
 from fatwood.plan.model import Step
 
 if sys.platform == "win32":
@@ -104,10 +105,8 @@ class Runner:
 
 
 def _write_files(step: Step, folder: str) -> None:
-    for parent in {folder, *map(os.path.dirname, step.files)}:
-        os.makedirs(parent, exist_ok=True)
-    for path, text in step.files.items():
-        Path(path).write_bytes(text.encode("utf-8", "surrogateescape"))
+    os.makedirs(folder, exist_ok=True)
+    write_texts(step.files)
     for link, target in step.links.items():
         Path(link).unlink(missing_ok=True)
         os.symlink(target, link)

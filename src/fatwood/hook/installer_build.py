@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -63,3 +64,6 @@ def begin_build(engine_address: str, project: str, hook_command: str | None) -> 
     after_import("setuptools", lambda setuptools: patch_setuptools(setuptools, build))
     if not {"test", "pytest"} & set(sys.argv):  # those run the project's tests in this process
         after_import("torch", lambda torch: pretend_gpu(torch, build.engine))
+        # Walking torch's objects, during its import and again at the exit, takes a third of such a process's time.
+        gc.set_threshold(500_000)
+        after_import("torch", lambda torch: gc.freeze())

@@ -9,6 +9,7 @@ import os
 import shlex
 import shutil
 import sys
+import sysconfig
 from typing import Any, Iterator
 
 from .builder import Builder
@@ -149,6 +150,7 @@ class _Batch:
             cuda_flags=_literal(call["cuda_cflags"]) + _literal(call["cuda_post_cflags"]),
             dlink_flags=_literal(call.get("cuda_dlink_post_cflags")),
             jit=False,
+            inherits_debug_flag=_inherits_debug_flag(cxx_flags),
             with_cuda=bool(call["with_cuda"]),
             # Relative paths in flags start from the build folder under ninja, and from the project without it.
             directories=[project, build],
@@ -181,6 +183,17 @@ def _literal(flags: list[str] | None) -> list[str]:
     if os.name == "nt":
         return [flag[1:-1] if " " in flag and flag[0] == flag[-1] == '"' else flag for flag in flags or []]
     return [word for flag in flags or [] for word in shlex.split(flag)]
+
+
+def _inherits_debug_flag(flags: list[str]) -> bool:
+    """Whether all its options for debugging are those that setuptools takes from Python's own build."""
+
+    def for_debugging(words: list[str]) -> list[str]:
+        return [word for word in words if word.startswith(("-g", "-fsanitize"))]
+
+    users = " ".join(os.environ.get(name, "") for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS")).split()
+    pythons = for_debugging((sysconfig.get_config_var("CFLAGS") or "").split())
+    return "-g" in flags and for_debugging(flags) == pythons and not for_debugging(users)
 
 
 def _is_program(word: str) -> bool:

@@ -18,6 +18,8 @@ _AWKWARD = re.compile(r"""['"`$\\,;&|<>()*?!#\n]""")
 # Messages are read by the fault catalogue, in English. gettext takes "C" as the end of its list of languages.
 # A ccache that is installed as `g++` would miss, in its direct mode, a new header that is found first.
 _ENVIRONMENT = {"LANGUAGE": "C", "CCACHE_NODIRECT": "1"}
+# gcc's garbage collections free little of slim headers, and take a tenth of the time; a fifth with precompiled ones.
+FEW_COLLECTIONS = ("--param=ggc-min-heapsize=800000",)
 _UNDEFINED = re.compile(r"undefined (?:reference to|symbol:) [`']?(\w+)")
 _EMBEDDED = ".embedded.d"
 _HEADER_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")

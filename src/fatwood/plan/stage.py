@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from fatwood.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values, without
@@ -92,6 +93,11 @@ def with_shadow(staged: Staged, shadow: dict[str, str], torch_include: str) -> S
     files = {os.path.join(folder, *name.split("/")): text for name, text in shadow.items()}
     flags = ahead_of(torch_include, [folder, os.path.join(folder, *API.split("/")[:-1])], staged.flags)
     return replace(staged, flags=flags, files={**staged.files, **files})
+
+
+def without_shadow(staged: Staged, names: Iterable[str]) -> Staged:
+    paths = {os.path.join(staged.folder, SHADOW, *name.split("/")) for name in names}
+    return replace(staged, files={path: text for path, text in staged.files.items() if path not in paths})
 
 
 def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:

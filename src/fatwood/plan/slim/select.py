@@ -7,9 +7,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from fatwood.plan.slim.abridge import does_without
 from fatwood.plan.slim.catalogue import OPERATOR_FILE, Catalogue, is_umbrella
 from fatwood.plan.slim.index import is_signature
-from fatwood.plan.slim.tables import ALWAYS, COMPANIONS, COSTLY, LISTS, MADE_BY_MACRO, MEMBER_TYPES, OPERATORS, TYPES
+from fatwood.plan.slim.tables import (
+    ALWAYS,
+    COMPANIONS,
+    COSTLY,
+    LISTS,
+    MADE_BY_MACRO,
+    MEMBER_TYPES,
+    OPERATORS,
+    REMOTE_TYPES,
+    TYPES,
+)
 from fatwood.source.closure import Closure
 from fatwood.source.declarations import TEMPLATE_PARAMETER, Declaration
 from fatwood.source.file import WORD, SourceFile
@@ -42,6 +53,9 @@ class Selection:
         self._unused = dict(COSTLY)
         self._waiting: list[tuple[Mention, Scope, bool]] = []  # with whether the project wrote it, or torch
         self._seen: set[tuple[Mention, frozenset[str], bool]] = set()
+        self._out_of_reach = {
+            name for name, ways in REMOTE_TYPES.items() if not any(map(ways.fullmatch, closure.words))
+        }
         # Needed once the types in their signatures are there.
         self._conditional = {item for item in catalogue.attached if self._may_attach(item.declaration)}
         self._choices: set[tuple[str, ...]] = set()  # one header of each is needed
@@ -67,6 +81,8 @@ class Selection:
         if declaration.origin and declaration.origin not in self.scope.words:
             return False  # a member that the project doesn't name; if torch's own code calls it, the link will tell
         words = declaration.signature.split()
+        if not self._out_of_reach.isdisjoint(words):
+            return False
         for_std = "operator" in words and "using" not in words and not self.device_only
         return self._is_callable(declaration) and (for_std or bool(self._catalogue.definers(declaration)))
 
@@ -93,7 +109,8 @@ class Selection:
             if is_signature(name):
                 continue
             header = catalogue.index[name]
-            self._use_libraries((), header.foreign_includes)
+            # It gets what it includes in any case, which is all there is to a library of one header.
+            self._use_libraries((), [include for include in header.foreign_includes if "/" in include])
             waiting += catalogue.wholes.get(name, ())
             waiting += [other for other in COMPANIONS.get(name, ()) if other in catalogue.headers]
             if name in LISTS and self.device_only:
@@ -102,7 +119,8 @@ class Selection:
             if name in LISTS:
                 self._read_within(name, catalogue.lists[name].always_kept)
                 continue
-            waiting += [other for other in header.includes if not is_umbrella(name) or other.startswith(OPERATORS)]
+            includes = (other for other in header.includes if not does_without(name, other, self.device_only))
+            waiting += [other for other in includes if not is_umbrella(name) or other.startswith(OPERATORS)]
             if header.stamp and (name in catalogue.loose or is_umbrella(name)):
                 self._read_within(name, without_directives(catalogue.index.source(name)))
             if match := OPERATOR_FILE.fullmatch(name):

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fatwood.plan.model import InDoubt
+from fatwood.plan.slim.abridge import abridged
 from fatwood.plan.slim.catalogue import Catalogue
 from fatwood.plan.slim.index import Header, Index
 from fatwood.plan.slim.select import Selection
 from fatwood.plan.slim.tables import BEHIND_OPERATORS, LEFT_BY, OPERATORS, TYPES
 from fatwood.source.closure import Closure
 from fatwood.source.edits import line_marker
-from fatwood.source.mentions import Scope
+from fatwood.source.mentions import Scope, words_in
 from fatwood.source.statements import Unbalanced
 
 
@@ -22,6 +23,7 @@ class Shadow:
     files: dict[str, str]  # by the name of the header that each stands for
     needed: frozenset[str]  # the headers that are compiled whole
     scope: Scope
+    abridged: frozenset[str]  # those of them that `files` has a shorter text for
 
 
 @functools.lru_cache(maxsize=8)
@@ -64,7 +66,10 @@ def shadow_for(
                 files[name] += f"\n#include <{BEHIND_OPERATORS[name]}>\n"
     if TYPES in files:
         files[TYPES] += "namespace at {} namespace torch { using namespace at; }\n"
-    return Shadow(files, frozenset(selection.needed), selection.scope)
+    with index.lock:
+        words = closure.words | words_in(command_line)
+        shorter = abridged(index, selection.needed, words, selection.device_only, keeps)
+    return Shadow(files | shorter, frozenset(selection.needed), selection.scope, frozenset(shorter))
 
 
 def _skeleton(name: str, header: Header, selection: Selection, keeps: Callable[[str], bool]) -> str:

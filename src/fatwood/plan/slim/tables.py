@@ -49,6 +49,10 @@ MEMBER_TYPES = {
     "grad_fn": ("autograd", "Node"),
 }
 
+# Types that come with Tensor's headers, though no tensor leads to a value of one: each with the names that do. Only
+# then are its operators needed.
+REMOTE_TYPES = {"Type": re.compile(r"Type|\w*TypePtr|IValue|FunctionSchema|jit")}
+
 # Costly headers of other libraries, and the names that call for them. Any other is always kept: the C headers above
 # all, since they decide which overload `abs` or `pow` means. pybind11 comes whole, for its casters show their absence
 # only when a function is called.
@@ -62,7 +66,7 @@ COSTLY = {
         r"regex": r"\w*regex\w*|w?[sc](sub_)?match",
         r"filesystem": r"filesystem",
         r"fstream": r"\w*fstream|\w*filebuf",
-        r"future": r"\w*future\w*|promise|async|packaged_task",
+        r"future": r"(?:shared_)?future(?:_status|_error|_errc)?|promise|async|packaged_task",
         r"random": r"\w+_(distribution|engine|canonical)|(mt19937|minstd_|ranlux|knuth_)\w*|random_device|seed_seq",
     }.items()
 }

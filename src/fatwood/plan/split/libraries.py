@@ -1,13 +1,21 @@
-"""Leaves other libraries' headers out of the half that doesn't use them."""
+"""Leaves other libraries' headers out of a `.cu` file, or out of the half of one that doesn't use them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable
 
+from fatwood.flags.options import values
 from fatwood.plan.model import InDoubt
-from fatwood.source.edits import Edit
+from fatwood.plan.split.spaces import Macros
+from fatwood.request import Flags
+from fatwood.source.closure import Closure
+from fatwood.source.edits import Edit, edited
 from fatwood.source.file import WORD, SourceFile
+from fatwood.source.mentions import words_in
+from fatwood.source.statements import without_directives
+
+Unused = Callable[[str], bool]  # of an included name
 
 # Headers that only nvcc can compile, each with the names that call for it.
 _FOR_NVCC = {
@@ -35,6 +43,8 @@ _LIGHT_STANDARD_NAMES = re.compile(
 )
 _LIBRARY_MACRO = re.compile(r"(?:CU[A-Z]*|THRUST|_?CCCL|_?LIBCU\w*|PY|Py|PYBIND11|__cpp_lib|_+GLIBCXX|NV)_\w+")
 _FLOAT_LIMIT = re.compile(r"(?:FLT|DBL)_(?:MAX|MIN|EPSILON)")
+# cuda.h is never left out, and torch's headers include it for nvcc.
+_WITH_CUDA_VERSION = frozenset({"cuda.h", "torch/extension.h", "torch/torch.h", "torch/types.h", "ATen/ATen.h"})
 _ALWAYS_DEFINED = ("CUDART_VERSION", "CUDA_HAS_FP16", "CUDA_API_PER_THREAD_DEFAULT_STREAM")
 
 
@@ -42,19 +52,28 @@ def _unused(table: dict[str, str], words: Collection[str]) -> list[str]:
     return [header for header, names in table.items() if not any(map(re.compile(names).fullmatch, words))]
 
 
-def unused_by_host(words: Collection[str]) -> Callable[[str], bool]:
+def _any_of(headers: list[str]) -> Unused:
+    return lambda include: any(re.fullmatch(header, include) for header in headers)
+
+
+def unused_by_host(words: Collection[str], code: str) -> Unused:
     unused = _unused(_FOR_NVCC, words)
     if used := [header for header in _FOR_NVCC if header not in unused]:
         raise InDoubt(f"its host code uses {WORD.findall(used[0])[0]}")
-    return lambda include: any(re.fullmatch(header, include) for header in unused)
+    return _any_of(unused)
 
 
-def unused_by_device(words: Collection[str], code: str) -> Callable[[str], bool]:
+def unused_by_file(words: Collection[str], code: str) -> Unused:
+    """For a file that isn't split."""
+    return _any_of(_unused(_FOR_NVCC, words))
+
+
+def unused_by_device(words: Collection[str], code: str) -> Unused:
     unused = _unused(_FOR_NVCC | _FOR_HOST, words)
     standard = set(re.findall(r"\bstd\s*::\s*(\w+)", code))
     if all(map(_LIGHT_STANDARD_NAMES.fullmatch, standard)):
         unused.append(_STANDARD.pattern)
-    return lambda include: any(re.fullmatch(header, include) for header in unused)
+    return _any_of(unused)
 
 
 def device_flags(words: Collection[str], defined: Collection[str]) -> tuple[str, ...]:
@@ -65,7 +84,23 @@ def device_flags(words: Collection[str], defined: Collection[str]) -> tuple[str,
     return ("-include", "float.h") * bool(limits)
 
 
-def check_conditions(files: Iterable[SourceFile], defined: Collection[str]) -> None:
+def without_unused(
+    closure: Closure, macros: Macros, flags: Flags, unused_by: Callable[[Collection[str], str], Unused]
+) -> tuple[Closure, Unused]:
+    code = "\n".join(without_directives(file, conditions=True) for file in closure.files.values())
+    words = macros.expand(words_in(code))
+    bodies = (body for name, body in closure.macro_bodies.items() if name in words)
+    unused = unused_by(words, "\n".join([code, *bodies]))
+    defined = {*closure.macros, *(value.partition("=")[0] for value in values(flags, "-D"))}
+    if not _WITH_CUDA_VERSION.isdisjoint(closure.outside):
+        defined.add("CUDA_VERSION")
+    _check_conditions(closure.files.values(), defined)
+    left_out = set(filter(unused, closure.outside))
+    texts = {path: edited(file.text, _without_includes(file, left_out)) for path, file in closure.files.items()}
+    return closure.with_texts(texts), unused
+
+
+def _check_conditions(files: Iterable[SourceFile], defined: Collection[str]) -> None:
     """A header that is left out takes its macros along, and `#if` would silently read 0."""
     for file in files:
         for directive in file.directives:
@@ -75,6 +110,6 @@ def check_conditions(files: Iterable[SourceFile], defined: Collection[str]) -> N
                         raise InDoubt(f"it tests {name}")
 
 
-def without_includes(file: SourceFile, unwanted: Callable[[str], bool]) -> list[Edit]:
-    includes = (include for include in file.includes if not include.probe and unwanted(include.name))
+def _without_includes(file: SourceFile, unwanted: Collection[str]) -> list[Edit]:
+    includes = (include for include in file.includes if not include.probe and include.name in unwanted)
     return [Edit(file.path, file.text.rindex("#", 0, include.start), include.end, "") for include in includes]

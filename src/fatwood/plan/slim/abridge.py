@@ -1,0 +1,86 @@
+"""Headers that nearly every extension needs, each without a part that few use and that costs seconds to read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator
+
+from fatwood.plan.slim.index import Index, is_signature
+from fatwood.source.edits import Edit, edited, line_marker
+from fatwood.source.file import SourceFile
+from fatwood.source.statements import statements, without_directives
+
+_GUARD, _TENSOR_LISTS = "ATen/DeviceGuard.h", "ATen/core/IListRef.h"
+_ACCESSORS = ("ATen/core/TensorAccessor.h", "torch/headeronly/core/TensorAccessor.h")
+_COMPLEX = ("c10/util/complex.h", "c10/util/complex_math.h", "torch/headeronly/util/complex.h")
+
+_CALLS_FOR_THRUST = re.compile(r"(?i:\w*(?:complex|thrust|cccl|libcu)\w*)|cub|CUB_\w+|__nv_fp\d\w*")
+_CUDA_LIBRARIES = ("thrust/", "cub/", "cuda/")
+_FUNCTION_BODY = re.compile(r"\)\s*(?:const\s*)?\{")
+_FOR_HOST = re.compile(r"std::(?:copy|swap)\b|CHECK|irange|IntArrayRef")
+_SIZE_LISTS = """\
+#include <cstdint>
+namespace c10 {
+template <class> class ArrayRef;
+template <class> class HeaderOnlyArrayRef;
+using IntArrayRef = ArrayRef<int64_t>;
+using IntHeaderOnlyArrayRef = HeaderOnlyArrayRef<int64_t>;
+}
+namespace torch { namespace headeronly { using c10::IntHeaderOnlyArrayRef; } }
+"""
+
+
+def does_without(name: str, included: str, device_only: bool) -> bool:
+    """Whether a needed header can be abridged so that it doesn't need this one of its includes."""
+    return (name, included) == (_GUARD, _TENSOR_LISTS) or (
+        device_only and name in _ACCESSORS and included not in _ACCESSORS
+    )
+
+
+def abridged(
+    index: Index, needed: Collection[str], words: Collection[str], device_only: bool, keeps: Callable[[str], bool]
+) -> dict[str, str]:
+    """The text of each. `words` are the project's, and `keeps` tells the other libraries' headers that stay."""
+    texts = {}
+
+    def abridge(names: Collection[str], edits: Callable[[SourceFile], Iterator[Edit]], first: str = "") -> None:
+        for name in names:
+            if name in needed:
+                file = index.source(name)
+                texts[name] = first + line_marker(file.path) + edited(file.text, edits(file))
+
+    if _TENSOR_LISTS not in needed:
+        abridge([_GUARD], _without_tensor_lists)
+    if device_only:
+        abridge(_ACCESSORS, lambda file: _without_host_functions(file, keeps), _SIZE_LISTS)
+    others = (index[name] for name in needed if name not in _COMPLEX and not is_signature(name))
+    if not any(map(_CALLS_FOR_THRUST.fullmatch, words)) and not any(
+        include.startswith(_CUDA_LIBRARIES) for header in others for include in header.foreign_includes
+    ):
+        abridge(_COMPLEX, _without_thrust)
+    return texts
+
+
+def _without_tensor_lists(file: SourceFile) -> Iterator[Edit]:
+    """One overload of `device_of` brings in the JIT's types. A call of it then matches no other, and is an error."""
+    code = without_directives(file)
+    for statement in statements(code):
+        if "ITensorListRef" in code[statement.start : statement.end]:
+            yield Edit(file.path, statement.start, statement.end, "")
+
+
+def _without_host_functions(file: SourceFile, keeps: Callable[[str], bool]) -> Iterator[Edit]:
+    """Kernels only index an accessor. To use one of its functions for the host is then an error."""
+    for include in file.includes:
+        if not keeps(include.name):
+            yield Edit(file.path, file.text.rindex("#", 0, include.start), include.end, "")
+    for opening in _FUNCTION_BODY.finditer(file.code):
+        closing = file.closing(opening.end() - 1)
+        if closing and _FOR_HOST.search(file.code, opening.end(), closing):
+            yield Edit(file.path, opening.end(), closing, 'static_assert(sizeof(*this) == 0, "for the host");')
+
+
+def _without_thrust(file: SourceFile) -> Iterator[Edit]:
+    """As a `.cpp` file sees them. Only arithmetic on complex numbers could tell, and the project names none."""
+    for name in re.finditer(r"\b__CUDACC__\b", file.code):
+        yield Edit(file.path, *name.span(), "FATWOOD_NEEDS_THRUST")
