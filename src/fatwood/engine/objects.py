@@ -27,7 +27,7 @@ from fatwood.flags.options import values
 from fatwood.plan.gnu import FEW_COLLECTIONS
 from fatwood.plan.model import InDoubt, Read, Staged, Step
 from fatwood.plan.slim.shadow import shadow_for
-from fatwood.plan.stage import SHADOW, copied, with_shadow, without_shadow
+from fatwood.plan.stage import SHADOW, copied, with_emptied, with_shadow
 from fatwood.source.closure import Closure
 
 GIB = 1 << 30
@@ -134,7 +134,7 @@ class Objects:
         wish, staged = self.wish(piece), piece.staged
         header = wish and self.workshop.headers.get(wish, piece.full.files)
         if header and piece.shadow:
-            staged = without_shadow(staged, piece.shadow.abridged.intersection(header.names))  # it has those whole
+            staged = with_emptied(staged, piece.shadow.abridged.intersection(header.names))  # it has those whole
             staged = replace(staged, flags=header.used_by(staged.flags, self._order.target.torch.include_dir))
         if wish and memory != ALL_MEMORY:
             staged = replace(staged, flags=(*FEW_COLLECTIONS, *staged.flags))

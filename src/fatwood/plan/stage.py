@@ -95,9 +95,10 @@ def with_shadow(staged: Staged, shadow: dict[str, str], torch_include: str) -> S
     return replace(staged, flags=flags, files={**staged.files, **files})
 
 
-def without_shadow(staged: Staged, names: Iterable[str]) -> Staged:
-    paths = {os.path.join(staged.folder, SHADOW, *name.split("/")) for name in names}
-    return replace(staged, files={path: text for path, text in staged.files.items() if path not in paths})
+def with_emptied(staged: Staged, names: Iterable[str]) -> Staged:
+    """These headers of the shadow. An earlier step may have written them already."""
+    paths = (os.path.join(staged.folder, SHADOW, *name.split("/")) for name in names)
+    return replace(staged, files={**staged.files, **dict.fromkeys(paths, "")})
 
 
 def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:
