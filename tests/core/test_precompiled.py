@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from support import light_module
 
 from fatwood.plan import pybind
 
@@ -55,6 +56,22 @@ def test_a_first_build_makes_none_and_later_projects_share_one(builds):
 @pytest.mark.parametrize("name", ["configured", "asking", "overriding"])
 def test_none_is_used_where_the_project_changes_what_the_headers_mean(builds, name):
     assert not builds[1][name]
+
+
+def test_a_new_header_in_place_of_a_precompiled_one_is_noticed(project):
+    project.write({"m.cpp": light_module("at::ones({SIZE}).numel()", "#include <ATen/ATen.h>"), "include/other.h": ""})
+    done = project.run("""
+        import os
+        def value(size):
+            options = dict(extra_include_paths=["include"], extra_cflags=[f"-DSIZE={size}"])
+            return load(f"rivalled{size}", ["m.cpp"], verbose=True, **options).value()
+        print(value(1), value(2))
+        os.makedirs("include/c10/util")
+        open("include/c10/util/Flags.h", "w").write("#include_next <c10/util/Flags.h>\\n#undef SIZE\\n#define SIZE 7\\n")
+        print(value(2))
+    """)
+    assert "with precompiled headers" in re.findall(r"^  slim .*", done.stderr, re.MULTILINE)[1]
+    assert done.stdout == "1 2\n7\n", done.stderr
 
 
 BINDINGS = """

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import sysconfig
 
 import pytest
 from support import light_module
@@ -68,6 +69,43 @@ setup(name="pkg", packages=["pkg"], cmdclass={"build_ext": BuildExtension},
         "-v",
     )
     assert done.stderr.count("shared.cpp: from the cache") == 2
+
+
+@pytest.mark.skipif("-g" not in sysconfig.get_config_var("CFLAGS").split(), reason="this Python was built without -g")
+@pytest.mark.parametrize(
+    ("own_flags", "variables", "has_types"),
+    [
+        ([], {}, False),
+        (["-g"], {}, True),
+        ([], {"CFLAGS": "-g", "CXXFLAGS": "-g"}, True),
+        ([], {"FATWOOD_FAST": 0}, True),
+    ],
+)
+def test_debug_information_beyond_line_tables_has_to_be_asked_for(project, own_flags, variables, has_types):
+    project.write({"m.cpp": light_module("kept.only_a_debugger_knows", "struct { int only_a_debugger_knows; } kept;")})
+    setup = f"""
+setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}},
+      ext_modules=[CppExtension("pkg.m", ["m.cpp"], extra_compile_args={own_flags})])"""
+    build(project, setup, **variables)
+    (library,) = project.folder.glob("pkg/*.so")
+    assert b".debug_line" in library.read_bytes()
+    assert (b"only_a_debugger_knows" in library.read_bytes()) == has_types
+
+
+def test_a_package_of_many_files_makes_one_precompiled_header_at_once(project):
+    """The CPU extension and the CUDA one share it, and so do the files that the two have in common."""
+    part = "#include <ATen/ATen.h>\nint part{0}() {{ return at::ones({{{0}}}).numel(); }}"
+    parts = {f"part{size}.cpp": part.format(size) for size in range(1, 6)}
+    project.write({**parts, "m.cpp": light_module("part1() + part5()", "int part1(), part5();")})
+    setup = f"""
+setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}}, ext_modules=[
+    CppExtension("pkg.cpu", {["m.cpp", *parts]}), CUDAExtension("pkg.cuda", {["m.cpp", *parts]}, define_macros=[("GPU", 1)])])"""
+    cache = project.folder / "cache"
+    done = build(project, setup, "-v", FATWOOD_CACHE_DIR=cache, MAX_JOBS=1)
+    assert values(project, "cpu", "cuda") == "[6, 6]"
+    assert not re.search(r"plain +part", done.stderr), done.stderr
+    assert done.stderr.count("with precompiled headers") >= 4
+    assert sum(path.lstat().st_size > 50 << 20 for path in cache.rglob("*")) == 1
 
 
 def test_a_subclass_without_ninja_finds_each_library_when_it_expects_it(project):

@@ -19,7 +19,7 @@ from fatwood.engine.failure import StepFailed
 from fatwood.engine.order import identity, machine_facts
 from fatwood.engine.piece import Piece, check_foreseen, named_files, record_of
 from fatwood.engine.prepare import Prepared
-from fatwood.engine.wishes import Wish, wish_of
+from fatwood.engine.wishes import Wish, is_for_gcc, wish_of
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.runner import ALL_MEMORY, Outcome
 from fatwood.faults.finding import Remedy
@@ -136,7 +136,7 @@ class Objects:
         if header and piece.shadow:
             staged = with_emptied(staged, piece.shadow.abridged.intersection(header.names))  # it has those whole
             staged = replace(staged, flags=header.used_by(staged.flags, self._order.target.torch.include_dir))
-        if wish and memory != ALL_MEMORY:
+        if piece.shadow and is_for_gcc(piece, self.prepared) and memory != ALL_MEMORY:
             staged = replace(staged, flags=(*FEW_COLLECTIONS, *staged.flags))
         threads = 1 if memory == ALL_MEMORY else self._threads(staged)
         if threads > 1:

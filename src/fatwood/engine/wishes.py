@@ -26,10 +26,15 @@ class Wish(NamedTuple):
     further_folders: list[str]  # that the piece is compiled with, and the header isn't
 
 
+def is_for_gcc(piece: Piece, prepared: Prepared) -> bool:
+    host = prepared.toolchain.host
+    return piece.staged.language == "c++" and host.family == "gcc" and not host.launcher
+
+
 def wish_of(piece: Piece, prepared: Prepared, index: Index) -> Wish | None:
     toolchain = prepared.toolchain
     host = toolchain.host
-    if piece.shadow is None or piece.staged.language != "c++" or host.family != "gcc" or host.launcher:
+    if piece.shadow is None or not is_for_gcc(piece, prepared):
         return None
 
     def is_foreign(folder: str) -> bool:

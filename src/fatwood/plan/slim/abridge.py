@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from fatwood.plan.slim.index import Index, is_signature
+from fatwood.plan.slim.tables import LEFT_BY
 from fatwood.source.edits import Edit, edited, line_marker
 from fatwood.source.file import SourceFile
 from fatwood.source.statements import statements, without_directives
 
 _GUARD, _TENSOR_LISTS = "ATen/DeviceGuard.h", "ATen/core/IListRef.h"
+_CLOCK, _INTRINSICS = "c10/util/ApproximateClock.h", "x86intrin.h"
 _ACCESSORS = ("ATen/core/TensorAccessor.h", "torch/headeronly/core/TensorAccessor.h")
 _COMPLEX = ("c10/util/complex.h", "c10/util/complex_math.h", "torch/headeronly/util/complex.h")
 
@@ -18,6 +20,7 @@ _CALLS_FOR_THRUST = re.compile(r"(?i:\w*(?:complex|thrust|cccl|libcu)\w*)|cub|CU
 _CUDA_LIBRARIES = ("thrust/", "cub/", "cuda/")
 _FUNCTION_BODY = re.compile(r"\)\s*(?:const\s*)?\{")
 _FOR_HOST = re.compile(r"std::(?:copy|swap)\b|CHECK|irange|IntArrayRef")
+_TIME_STAMP = "namespace c10 { inline unsigned long long __rdtsc() { return __builtin_ia32_rdtsc(); } }"
 _SIZE_LISTS = """\
 #include <cstdint>
 namespace c10 {
@@ -51,6 +54,8 @@ def abridged(
 
     if _TENSOR_LISTS not in needed:
         abridge([_GUARD], _without_tensor_lists)
+    if not keeps(_INTRINSICS):
+        abridge([_CLOCK], _without_intrinsics)
     if device_only:
         abridge(_ACCESSORS, lambda file: _without_host_functions(file, keeps), _SIZE_LISTS)
     others = (index[name] for name in needed if name not in _COMPLEX and not is_signature(name))
@@ -67,6 +72,14 @@ def _without_tensor_lists(file: SourceFile) -> Iterator[Edit]:
     for statement in statements(code):
         if "ITensorListRef" in code[statement.start : statement.end]:
             yield Edit(file.path, statement.start, statement.end, "")
+
+
+def _without_intrinsics(file: SourceFile) -> Iterator[Edit]:
+    """It reads thousands of them for the sake of one."""
+    for include in file.includes:
+        if include.name == _INTRINSICS:
+            text = f"#include <{LEFT_BY[_INTRINSICS]}>\n{_TIME_STAMP}"
+            yield Edit(file.path, file.text.rindex("#", 0, include.start), include.end, text)
 
 
 def _without_host_functions(file: SourceFile, keeps: Callable[[str], bool]) -> Iterator[Edit]:
