@@ -9,11 +9,11 @@ import argparse
 import importlib.metadata
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -79,10 +79,12 @@ class Row:
     code: list[str] = field(default_factory=list)
     torch_seconds: float | None = None
     same: bool | None = None  # as the plain build; None if that wasn't checked
+    same_bits: bool | None = None  # in the results of its operations on a GPU
 
     @property
     def passed(self) -> bool:
-        return self.installed and bool(self.code) and self.imported == self.libraries and self.same is not False
+        differs = False in (self.same, self.same_bits)
+        return self.installed and bool(self.code) and self.imported == self.libraries and not differs
 
 
 def timed(command: Sequence[str], variables: Mapping[str, str], log: Path) -> tuple[bool, float]:
@@ -111,8 +113,8 @@ class Bench:
             "TORCH_CUDA_ARCH_LIST": os.environ.get("TORCH_CUDA_ARCH_LIST") or "9.0",
             "MAX_JOBS": str(options.jobs),
         }
+        self._target = describe(self.environment.python).require_torch()
         if options.torch_builder:  # what its user would install by hand
-            self._target = describe(self.environment.python).require_torch()
             self._pip("install", "--upgrade", "--target", str(folder / "tools"), "setuptools<70", "wheel<0.46", "ninja")
 
     def _make_environment(self) -> Environment:
@@ -152,13 +154,11 @@ class Bench:
             self._examine(row, log)
         if self._options.torch_builder:
             row.torch_seconds = self._time_torch_builder(name, release, switches)
-        if installed and self._options.check:
-            checked = self._folder / f"{name}.check.log"
-            if row.torch_seconds:
-                row.same = self._matches_torchs_wheel(name, checked)
-            else:
-                row.same, _ = timed([*install, "--no-cache-dir"], variables | {"FATWOOD_CHECK": "1"}, checked)
-        print(f"{name}: {'passed' if row.passed else f'FAILED, see {log}'} ({seconds:.0f} s)", file=sys.stderr)
+        if installed and (self._options.check or self._options.gpu):
+            with tempfile.TemporaryDirectory(dir=self._folder) as plain:
+                self._compare(row, install, variables, plain)
+        verdict = "passed" if row.passed else f"FAILED, see {self._folder / name}*.log"
+        print(f"{name}: {verdict} ({seconds:.0f} s)", file=sys.stderr)
         return row
 
     def _cache(self, name: str) -> str:
@@ -176,15 +176,29 @@ class Bench:
         (distribution,) = importlib.metadata.distributions(name=name, path=[self.environment.site])
         return {str(file): str(file.locate()) for file in distribution.files or () if file.suffix == ".so"}
 
-    def _matches_torchs_wheel(self, name: str, log: Path) -> bool:
-        """That is the plain build already, so no third one is needed."""
+    def _compare(self, row: Row, install: Sequence[str], variables: Mapping[str, str], plain: str) -> None:
+        """With the plain build, which goes into the folder `plain`. torch's builder's wheel is one."""
+        log = self._folder / f"{row.name}.check.log"
+        if row.torch_seconds:
+            (wheel,) = (self._folder / "wheels" / row.name).glob("*.whl")
+            shutil.unpack_archive(wheel, plain, "zip")
+        elif not timed([*install, "--no-cache-dir", "--target", plain], {**variables, "FATWOOD_FAST": "0"}, log)[0]:
+            row.same = False
+            return
         cuobjdump = find_cuobjdump(self._target)
-        (wheel,) = (self._folder / "wheels" / name).glob("*.whl")
-        with zipfile.ZipFile(wheel) as archive, tempfile.TemporaryDirectory() as folder:
-            pairs = ((path, archive.extract(member, folder)) for member, path in self._libraries(name).items())
-            found = [line for ours, theirs in pairs for line in differences(ours, theirs, cuobjdump)]
-        log.write_text("\n".join(found))
-        return not found
+        pairs = ((path, os.path.join(plain, name)) for name, path in self._libraries(row.name).items())
+        found = [line for ours, theirs in pairs for line in differences(ours, theirs, cuobjdump)]
+        row.same = not found
+        with log.open("a") as output:
+            print(*found, sep="\n", file=output, flush=True)
+            if self._options.gpu:
+                command = [self.environment.python, "-I", str(Path(__file__).with_name("operations.py")), row.name]
+                digests = [
+                    subprocess.run([*command, folder], stdout=subprocess.PIPE, stderr=output, check=False).stdout
+                    for folder in (self.environment.site, plain)
+                ]
+                print(*digests, file=output)
+                row.same_bits = bool(digests[0]) and digests[0] == digests[1]
 
     def _examine(self, row: Row, log: Path) -> None:
         libraries = list(self._libraries(row.name).values())
@@ -217,6 +231,7 @@ def table(rows: Sequence[Row], with_torch: bool) -> str:
     for row in rows:
         result = "passed" if row.passed else "FAILED" if row.installed else "NOT BUILT"
         result += {None: "", True: ", same", False: ", DIFFERS"}[row.same]
+        result += {None: "", True: ", same bits", False: ", NOT THE SAME BITS"}[row.same_bits]
         cells = [f"{row.name} {RELEASES[row.name][0]}", result, ", ".join(row.code) or "none"]
         cells += [f"{row.imported} of {row.libraries}", f"{row.seconds:.0f}"]
         cells += [" / ".join(str(row.files[kind, way]) for way in WAYS) for kind in ("cu", "cpp")]
@@ -245,6 +260,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these, of: {', '.join(RELEASES)}")
     parser.add_argument("--check", action="store_true", help="also build the plain way, and compare the two")
+    parser.add_argument("--gpu", action="store_true", help="as --check, and run both builds on the GPU too")
     parser.add_argument("--torch-builder", action="store_true", help="also time torch's own builder")
     parser.add_argument("--jobs", type=_count, default=os.environ.get("MAX_JOBS") or os.cpu_count(), help="per project")
     parser.add_argument("--together", type=_count, default=1, help="how many projects to build at once")

@@ -32,12 +32,12 @@ def test_a_release_passes_and_a_missing_one_fails(conformance, make_installation
     monkeypatch.setattr(conformance, "RELEASES", {"light": ("1", {}), "absent": ("1", {})})
     monkeypatch.setenv("FATWOOD_CACHE_DIR", str(folder / "cache"))
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
-    options = ["--python", sys.executable, "--sdists", str(folder), "--folder", str(folder / "run")]
+    options = ["--check", "--python", sys.executable, "--sdists", str(folder), "--folder", str(folder / "run")]
     monkeypatch.setattr(sys, "argv", ["conformance.py", *options])
     assert conformance.main() == 1
     printed = capsys.readouterr().out
     light, absent = ([cell.strip() for cell in line.split("|")[1:-1]] for line in printed.splitlines()[4:6])
-    assert light[:4] == ["light 1", "passed", "sm_90", "1 of 1"] and float(light[4]) > 0
+    assert light[:4] == ["light 1", "passed, same", "sm_90", "1 of 1"] and float(light[4]) > 0
     assert light[5:] == ["0 / 0 / 1", "0 / 0 / 1", "0"]
     assert absent[1] == "NOT BUILT" and printed.endswith("1 of 2 passed.\n")
 
