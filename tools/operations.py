@@ -75,11 +75,10 @@ def gsplat(m: Any) -> Sequence[Tensor]:
 
 
 def mmcv(m: Any) -> Sequence[Tensor]:
-    boxes = torch.cat([rand(80, 2), 1 + rand(80, 2)], dim=1)
-    overlaps, losses = torch.zeros(80, 80).cuda(), torch.zeros(80, 10).cuda()
-    m.bbox_overlaps(boxes, boxes, overlaps, 0, False, 0)
-    m.sigmoid_focal_loss_forward(rand(80, 10), (10 * rand(80)).long(), rand(0), losses, 2.0, 0.25)
-    return overlaps, losses
+    """The release lacks the file that registers its other kernels."""
+    boxes, scores = 1 + 4 * rand(200, 5), rand(200)
+    order = scores.argsort(descending=True)
+    return [m.nms_rotated(boxes, scores, order, boxes[order], 0.5, 0)]
 
 
 # By release: how its library's name starts, and what to run with it.

@@ -16,9 +16,9 @@ from fatwood.request import Flags
 from fatwood.source.closure import Closure
 from fatwood.source.opening import Opening
 
-_BINDINGS = "torch/csrc/utils/pybind.h"
+_BINDINGS, _REGISTRATION = "torch/csrc/utils/pybind.h", "ATen/core/op_registration/op_registration.h"
 # The costly ones, each after those that it may include. Few combinations mean more sharing.
-_CANDIDATES = ("ATen/core/Tensor.h", "ATen/core/ivalue.h", "torch/library.h", _BINDINGS)
+_CANDIDATES = ("ATen/core/Tensor.h", "ATen/core/ivalue.h", _REGISTRATION, "torch/library.h", _BINDINGS)
 # What the skeletons of the other headers bring in. They declare nothing outside std.
 _STANDARD = (
     *("algorithm", "chrono", "condition_variable", "deque", "functional", "iomanip", "iostream", "list", "map"),

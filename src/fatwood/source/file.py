@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-# The common case comes first, to be skipped in long runs. A digit separator must not open a character literal.
+# Each branch opens with a plain character, which lets `re` skip the text between. A digit separator opens no literal.
 _LEXEME = re.compile(
-    r"""(?P<comment>//(?:\\\r?\n|[^\n])*|/\*.*?(?:\*/|\Z))
-    | (?P<raw>R"(?P<delimiter>[^\s()\\]{0,16})\(.*?\)(?P=delimiter)")
-    | (?P<literal>"(?:\\\r\n|\\.|[^"\\\n])*"|(?<![0-9A-Fa-f])'(?:\\.|[^'\\\n])+'|(?<=[^\w]u8)'(?:\\.|[^'\\\n])+'
-        |(?<=case)'(?:\\.|[^'\\\n])+')""",
+    r"""/(?:/(?:[^\\\n]+|\\\r?\n|\\)*|\*.*?(?:\*/|\Z))
+    | R"(?P<delimiter>[^\s()\\]{0,16})\(.*?\)(?P=delimiter)"
+    | "(?:\\\r\n|\\.|[^"\\\n])*"
+    | '(?:(?<![0-9A-Fa-f]')|(?<=[^\w]u8')|(?<=case'))(?:\\.|[^'\\\n])+'
+    """,
     re.VERBOSE | re.DOTALL,
 )
-_NOT_NEWLINE = re.compile(r"[^\n]")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
 _HEADER_NAME = re.compile(r'\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
 _HAS_INCLUDE = re.compile(r"__has_include\s*\(")
@@ -41,15 +41,15 @@ class Include(NamedTuple):
 
 def blank(text: str) -> str:
     """Spaces in place of all but the line ends."""
-    return _NOT_NEWLINE.sub(" ", text) if "\n" in text else " " * len(text)
+    return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
 def _blank_lexeme(match: re.Match[str]) -> str:
     text = match[0]
-    if match["comment"]:
+    if text[0] == "/":
         # A comment is one space to the preprocessor, so a line end inside it doesn't end a directive.
         return " " * len(text)
-    opening = 2 if match["raw"] else 1
+    opening = 2 if text[0] == "R" else 1
     return text[:opening] + " " * (len(text) - opening - 1) + text[-1]
 
 

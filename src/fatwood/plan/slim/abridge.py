@@ -8,17 +8,20 @@ from collections.abc import Callable, Collection, Iterator
 from fatwood.plan.slim.index import Index, is_signature
 from fatwood.plan.slim.tables import LEFT_BY
 from fatwood.source.edits import Edit, edited, line_marker
-from fatwood.source.file import SourceFile
+from fatwood.source.file import Include, SourceFile
 from fatwood.source.statements import statements, without_directives
 
 _GUARD, _TENSOR_LISTS = "ATen/DeviceGuard.h", "ATen/core/IListRef.h"
 _CLOCK, _INTRINSICS = "c10/util/ApproximateClock.h", "x86intrin.h"
 _ACCESSORS = ("ATen/core/TensorAccessor.h", "torch/headeronly/core/TensorAccessor.h")
 _COMPLEX = ("c10/util/complex.h", "c10/util/complex_math.h", "torch/headeronly/util/complex.h")
+_NUMBER_TYPE = re.compile(r"(?:c10|torch/headeronly)/util/(?:Half|B?Float\d\w*)\.h")
+_STREAMS = ("ostream", "iostream")
 
 _CALLS_FOR_THRUST = re.compile(r"(?i:\w*(?:complex|thrust|cccl|libcu)\w*)|cub|CUB_\w+|__nv_fp\d\w*")
 _CUDA_LIBRARIES = ("thrust/", "cub/", "cuda/")
 _FUNCTION_BODY = re.compile(r"\)\s*(?:const\s*)?\{")
+_PRINTING = re.compile(r"\boperator<<\(\s*std::ostream&[^(){};]*\)\s*\{")
 _FOR_HOST = re.compile(r"std::(?:copy|swap)\b|CHECK|irange|IntArrayRef")
 _TIME_STAMP = "namespace c10 { inline unsigned long long __rdtsc() { return __builtin_ia32_rdtsc(); } }"
 _SIZE_LISTS = """\
@@ -56,6 +59,8 @@ def abridged(
         abridge([_GUARD], _without_tensor_lists)
     if not keeps(_INTRINSICS):
         abridge([_CLOCK], _without_intrinsics)
+    if not any(map(keeps, _STREAMS)):
+        abridge(list(filter(_NUMBER_TYPE.fullmatch, needed)), _without_printing)
     if device_only:
         abridge(_ACCESSORS, lambda file: _without_host_functions(file, keeps), _SIZE_LISTS)
     others = (index[name] for name in needed if name not in _COMPLEX and not is_signature(name))
@@ -78,15 +83,28 @@ def _without_intrinsics(file: SourceFile) -> Iterator[Edit]:
     """It reads thousands of them for the sake of one."""
     for include in file.includes:
         if include.name == _INTRINSICS:
-            text = f"#include <{LEFT_BY[_INTRINSICS]}>\n{_TIME_STAMP}"
-            yield Edit(file.path, file.text.rindex("#", 0, include.start), include.end, text)
+            yield _in_place_of(file, include, f"#include <{LEFT_BY[_INTRINSICS]}>\n{_TIME_STAMP}")
+
+
+def _without_printing(file: SourceFile) -> Iterator[Edit]:
+    """For device code, which can't call `operator<<`. The C headers that the streams lead to stay."""
+    for include in file.includes:
+        if include.name in _STREAMS:
+            yield _in_place_of(file, include, "#include <iosfwd>\n#include <cstdio>\n#include <cstdlib>")
+    for opening in _PRINTING.finditer(file.code):
+        if closing := file.closing(opening.end() - 1):
+            yield Edit(file.path, opening.end() - 1, closing + 1, ";")
+
+
+def _in_place_of(file: SourceFile, include: Include, text: str) -> Edit:
+    return Edit(file.path, file.text.rindex("#", 0, include.start), include.end, text)
 
 
 def _without_host_functions(file: SourceFile, keeps: Callable[[str], bool]) -> Iterator[Edit]:
     """Kernels only index an accessor. To use one of its functions for the host is then an error."""
     for include in file.includes:
         if not keeps(include.name):
-            yield Edit(file.path, file.text.rindex("#", 0, include.start), include.end, "")
+            yield _in_place_of(file, include, "")
     for opening in _FUNCTION_BODY.finditer(file.code):
         closing = file.closing(opening.end() - 1)
         if closing and _FOR_HOST.search(file.code, opening.end(), closing):
