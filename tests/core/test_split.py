@@ -125,6 +125,68 @@ def test_each_launch_reaches_its_own_kernel_with_the_same_bits(halves):
     assert json.loads(project.run(SCRIPT, FATWOOD_FAST=0).stdout)[1] == numbers
 
 
+VARIABLES = """
+    #include <c10/macros/Macros.h>
+    struct Camera { float focus; };
+    static __constant__ float weights[2] = {FIRST, 0};
+    namespace { __device__ int calls; }
+    namespace state { __constant__ Camera camera; __device__ const float* source; }
+    __device__ float total = 0;
+    static __device__ int unread;
+    static __global__ void k() { total = *state::source + weights[0] * state::camera.focus + weights[1] + calls++; }
+
+    extern "C" float NAME(const float* source) {
+      float half = 0.5f, result = 0;
+      Camera camera{10};
+      void* address;
+      cudaMemcpyToSymbol(weights, &half, sizeof(weights[1]), sizeof(weights) / 2);
+      cudaMemcpyToSymbol(state::camera, &camera, sizeof(Camera));
+      cudaMemcpyToSymbol(state::source, &source, sizeof(source));
+      cudaGetSymbolAddress(&address, calls);
+      cudaMemset(address, 0, sizeof(int));
+      if (cudaMemcpyToSymbol(unread, &half, 4)) return -1;
+      k<<<1, 1>>>();
+      k<<<1, 1>>>();
+      cudaMemcpyFromSymbol(&result, total, sizeof(result));
+      return result;
+    }
+"""
+CONSTANT = """
+    #include <c10/macros/Macros.h>
+    using Fixed = const int;
+    __device__ Fixed size = 7;
+    int read_on_the_host() { return size; }
+"""
+
+
+@pytest.fixture(scope="module")
+def variables(new_project):
+    files = {f"{name}.cu": f"#define NAME {name}\n#define FIRST {len(name)}\n{VARIABLES}" for name in ("one", "three")}
+    module = light_module("read_on_the_host()", "int read_on_the_host();")
+    script = """
+        import ctypes, json
+        m = load("variables", ["m.cpp", "one.cu", "three.cu", "constant.cu"], verbose=True)
+        numbers = [m.value()]
+        for name in ("one", "three") * torch.cuda.is_available():
+            function, source = getattr(ctypes.CDLL(m.__file__), name), torch.tensor([100.0]).cuda()
+            function.restype = ctypes.c_float
+            numbers.append(function(ctypes.c_void_p(source.data_ptr())))
+        print(json.dumps(numbers))
+    """
+    return new_project().write({**files, "constant.cu": CONSTANT, "m.cpp": module}).run(script, FATWOOD_CHECK=1)
+
+
+def test_host_code_may_name_device_variables_unless_it_could_read_their_value(variables):
+    assert ways(variables.stderr) == {"one.cu": "split", "three.cu": "split", "constant.cu": "slim"}, variables.stderr
+    assert "don't differ" in variables.stderr
+    assert json.loads(variables.stdout)[0] == 7
+
+
+@pytest.mark.gpu
+def test_each_file_reaches_its_own_device_variables(variables):
+    assert json.loads(variables.stdout)[1:] == [131.5, 151.5]
+
+
 def test_an_edit_reruns_only_its_own_half(project):
     project.write({"m.cpp": light_module("0"), "k.cu": SECOND.replace("= 3", f"= {id(project) % 999}")})
     done = project.run("""
@@ -220,7 +282,9 @@ def plan(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("__constant__ int c; void f(int x) { cudaMemcpyToSymbol(c, &x, 4); }", "device variable c"),
+        ("__constant__ const int c = 1; int f() { return c; }", "device variable c"),
+        ("__device__ int a, b; void f(int x) { cudaMemcpyToSymbol(b, &x, 4); }", "device variable b"),
+        ("template <class T> __device__ T v; void f(int x) { cudaMemcpyToSymbol(v<int>, &x, 4); }", "variable v"),
         ("__managed__ int shared = 1; int f() { return shared; }", "device variable shared"),
         ("void f() { run([=] __device__ (int i) { return i; }); }", "device lambda"),
         ("void f(int* p) { thrust::sort(p, p + 1); }", "uses thrust"),

@@ -51,9 +51,10 @@ class Split:
     def run(self) -> Object:
         host_made = self._made(self.host_piece, "host")
         host_object = symbols.ObjectFile(Path(host_made.path).read_bytes())
-        kernels = symbols.kernels_in_use(host_object, self._half.kernels, self._half.device_only)
+        wanted = symbols.kernels_in_use(host_object, self._half.kernels, self._half.device_only)
+        wanted |= symbols.variables_in_use(host_object, self._half.variables)
 
-        texts, uses_lines = device_half(self._closure, self._macros, kernels.values())
+        texts, uses_lines = device_half(self._closure, self._macros, wanted.values())
         closure, unused = self._without_unused(texts, libraries.unused_by_device)
         staged = self._in_folder("device")
         staged = replace(staged, flags=(*staged.flags, *libraries.device_flags(closure.words, closure.macros)))
@@ -64,7 +65,7 @@ class Split:
         )
         device_object = symbols.ObjectFile(Path(device_made.path).read_bytes())
         root = self._objects.prepared.order.root
-        symbols.join(host_object, device_object, kernels, digest_of(root.relative(self._objects.source))[:16])
+        symbols.join(host_object, device_object, wanted, digest_of(root.relative(self._objects.source))[:16])
         Path(host_made.path).write_bytes(host_object.content())
         Path(device_made.path).write_bytes(device_object.content())
         return self._joined(host_made, device_made)

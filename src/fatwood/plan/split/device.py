@@ -38,7 +38,7 @@ class DeviceHalf(NamedTuple):
 
 
 def device_half(closure: Closure, macros: Macros, instances: Iterable[str]) -> DeviceHalf:
-    """`instances` are expressions for the addresses of the kernels in use."""
+    """`instances` are expressions for the addresses of the kernels and variables that the host uses."""
     roots: list[_Piece] = []
     named: dict[str, list[_Piece]] = defaultdict(list)
     groups: dict[_Piece, list[Statement]] = {}

@@ -59,6 +59,8 @@ _LAUNCH_END = re.compile(r">\s*>\s*>(?=[\s\\]*\()")
 _CALLEE_NAME = re.compile(r"(?:::[\s\\]*)?\w+(?:[\s\\]*(?:::|##)[\s\\]*(?:template\s+)?\w+)*[\s\\]*\Z")
 _KEYWORDS = re.compile(r"\A(?:else|return|do)\b\s*")
 _NEEDS_BODY = re.compile(r"\b(?:constexpr|consteval|auto)\b")
+_NOT_FOR_EXTERN = frozenset({"__managed__", "__shared__", "constexpr", "auto", "template", "extern", "inline"})
+_STATIC = re.compile(r"\bstatic\b")
 _ALIAS = re.compile(
     r"using\s+namespace\b.*|(?:using|namespace)\s+(\w+)\s*=.*|(?:typedef|using)\b.*\b(\w+)\s*;", re.DOTALL
 )
@@ -78,11 +80,12 @@ class HostHalf:
     texts: dict[str, str] = field(default_factory=dict)
     kernels: dict[str, int] = field(default_factory=dict)  # how many definitions each name has
     device_only: set[str] = field(default_factory=set)  # functions that the host may not call
+    variables: set[str] = field(default_factory=set)  # that it declares, and the device half defines
 
 
 def host_half(closure: Closure, macros: Macros) -> HostHalf:
     half = HostHalf()
-    variables: set[str] = set()
+    out_of_reach: set[str] = set()  # variables
     edits: dict[str, list[Edit]] = {}
     optional: list[_Optional] = []
     for file in closure.files.values():
@@ -92,9 +95,12 @@ def host_half(closure: Closure, macros: Macros) -> HostHalf:
         for item in marked:
             start = item.start + len(item.head) - len(item.head.lstrip())
             is_free = item.end in outermost and not item.qualified
-            if not item.is_function:
-                variables.add(item.name)
-            if item.is_function and item.space == "device" and is_free and item.name != "operator":
+            if not item.is_function and start in outermost.values() and (extern := _extern(file, item, macros)):
+                half.variables.add(item.name)
+                optional.append(
+                    _Optional(item.name, cut(file, start, item.end), cut(file, start, item.end, extern), extern)
+                )
+            elif item.is_function and item.space == "device" and is_free and item.name != "operator":
                 half.device_only.update([item.name] * (not _NEEDS_BODY.search(item.head)))
                 declared = cut(file, *item.body, ";") if item.body and not _NEEDS_BODY.search(item.head) else None
                 optional.append(
@@ -106,6 +112,7 @@ def host_half(closure: Closure, macros: Macros) -> HostHalf:
                     )
                 )
             else:
+                out_of_reach.update([item.name] * (not item.is_function))
                 edits[file.path] += _declared_only(file, item, start, is_free, half)
         for end, start in outermost.items():
             text = file.code[start:end]
@@ -128,7 +135,7 @@ def host_half(closure: Closure, macros: Macros) -> HostHalf:
         used |= more
     final = texts([edit for item in optional if (edit := item.declared if item.name in used else item.removed)])
     half.texts = {path: edited(file.text, [*_launches(file), *_without_noinline(file)]) for path, file in final.items()}
-    if shared := variables & used:
+    if shared := out_of_reach & used:
         raise InDoubt(f"its host code uses the device variable {min(shared)}")
     if "texture" in used and any(re.search(r"\btexture\s*<", file.code) for file in final.values()):
         raise InDoubt("it has a texture reference")
@@ -141,6 +148,21 @@ def _outermost(file: SourceFile) -> dict[int, int]:
         return {statement.end: statement.start for statement in statements(without_directives(file))}
     except Unbalanced:
         raise InDoubt(f"the branches of an #if in {file.path} don't each close their brackets") from None
+
+
+def _extern(file: SourceFile, variable: Marked, macros: Macros) -> str | None:
+    """A declaration of the stand-in that nvcc registers for it, whose address is all that `cudaMemcpyToSymbol` needs.
+
+    None unless it is an ordinary variable that is defined by itself. Of a constant, the host could read the value.
+    """
+    head, whole = " ".join(variable.head.split()), file.code[variable.start : variable.end]
+    words = macros.expand(WORD.findall(head))
+    outside_brackets = re.sub(r"\{.*\}|\(.*\)", "", whole, flags=re.DOTALL)
+    is_constant = "const" in WORD.findall(head.rpartition("*")[2])
+    if not variable.name or words & _NOT_FOR_EXTERN or is_constant or "," in outside_brackets or "[]" in head:
+        return None
+    guard = f'static_assert(!::std::is_const<decltype({variable.name})>::value, "a constant for the device");'
+    return f"extern {_STATIC.sub('', head)}; {guard}"
 
 
 def _declared_only(file: SourceFile, item: Marked, start: int, is_free: bool, half: HostHalf) -> Iterator[Edit]:

@@ -90,7 +90,7 @@ def kernels_in_use(host: ObjectFile, kernels: Mapping[str, int], device_only: Co
     """For each kernel that the host half calls for, by its symbol: an expression for its address."""
     found = {}
     for symbol in sorted(host.undefined):
-        text = (demangle(symbol) or symbol).replace("(anonymous namespace)::", "")
+        text = _qualified(symbol)
         name, instance, parameters = _parts(text)
         if symbol == "fatwood_inline_assembly":
             raise InDoubt("its host code has inline assembly")
@@ -104,6 +104,16 @@ def kernels_in_use(host: ObjectFile, kernels: Mapping[str, int], device_only: Co
                 f"(void*)static_cast<void (*){parameters}>({instance})" if overloaded else f"(void*){instance}"
             )
     return found
+
+
+def variables_in_use(host: ObjectFile, variables: Collection[str]) -> dict[str, str]:
+    """The same for device variables."""
+    texts = ((symbol, _qualified(symbol)) for symbol in sorted(host.undefined))
+    return {symbol: f"(void*)&{text}" for symbol, text in texts if text.rpartition("::")[2] in variables}
+
+
+def _qualified(symbol: str) -> str:
+    return (demangle(symbol) or symbol).replace("(anonymous namespace)::", "")
 
 
 def _parts(demangled: str) -> tuple[str, str, str]:
@@ -121,17 +131,17 @@ def _parts(demangled: str) -> tuple[str, str, str]:
     return demangled, demangled, ""
 
 
-def join(host: ObjectFile, device: ObjectFile, kernels: Collection[str], tag: str) -> None:
-    """Lets the host half reach each kernel's stub, whose linkage stays what nvcc made it.
+def join(host: ObjectFile, device: ObjectFile, wanted: Collection[str], tag: str) -> None:
+    """Lets the host half reach the stub of each kernel and variable, whose linkage stays what nvcc made it.
 
-    A static kernel, one in an unnamed namespace, and in CUDA 13 any template's, has a local stub, and another file
-    may have one of the same name. So each gets a second, hidden name that holds `tag`.
+    A variable, a static kernel, one in an unnamed namespace, and in CUDA 13 any template's, has a local stub, and
+    another file may have one of the same name. So each gets a second, hidden name that holds `tag`.
     """
     # nvcc spells unnamed namespaces and local names in its own way, which reads the same once demangled.
     stubs = {
         demangle(name) or name: name for name in device.index if "__device_stub_" not in name and device.defined(name)
     }
-    for number, name in enumerate(kernels):
+    for number, name in enumerate(wanted):
         stub = device.defined(name) or device.defined(stubs.get(demangle(name) or name, ""))
         if stub is None:
             raise InDoubt(f"nvcc and the host compiler disagree on the name of {demangle(name) or name}")
