@@ -11,6 +11,7 @@ SOURCE = """
     #include <ATen/ATen.h>
     extern "C" long value() {{ return at::ones({{{size}}}).numel(); }}
 """
+BOXING = "#include <ATen/ATen.h>\nstatic c10::IValue boxed(1);"
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +26,7 @@ def builds(new_project):
         "configured": "#define C10_NODEPRECATED",
         "asking": "#ifndef C10_LIKELY\n#define BEFORE_TORCH\n#endif",
         "overriding": "",
+        "wanting_more": BOXING,
     }
     project.write(
         {f"{name}/m.cpp": SOURCE.format(opening=text, size=size) for size, (name, text) in enumerate(openings.items())}
@@ -46,11 +48,34 @@ def builds(new_project):
 
 
 def test_the_results_are_right_either_way(builds):
-    assert list(builds[0].values()) == list(range(7))
+    assert list(builds[0].values()) == list(range(8))
 
 
 def test_a_first_build_makes_none_and_later_projects_share_one(builds):
     assert [builds[1][name] for name in ("first", "second", "third", "own_macros")] == [False, True, True, True]
+
+
+def test_a_lesser_one_stands_in_for_one_that_is_not_made_yet(builds):
+    assert builds[1]["wanting_more"]
+
+
+def test_files_that_are_too_few_for_their_own_share_a_lesser_one_in_a_first_build(project):
+    openings = ["", "", "", BOXING, BOXING, BOXING]
+    sources = {
+        f"m{size}.cpp": SOURCE.format(opening=text, size=size).replace("value", f"value{size}")
+        for size, text in enumerate(openings)
+    }
+    done = project.write(sources).run(
+        f"""
+        import ctypes
+        library = ctypes.CDLL(load("many", {list(sources)}, verbose=True, is_python_module=False))
+        print([library[f"value{{size}}"]() for size in range(6)])
+        """,
+        FATWOOD_CACHE_DIR=project.folder / "cache",
+        MAX_JOBS="1",
+    )
+    assert done.stdout == "[0, 1, 2, 3, 4, 5]\n"
+    assert done.stderr.count("with precompiled headers") >= 5
 
 
 @pytest.mark.parametrize("name", ["configured", "asking", "overriding"])

@@ -14,6 +14,7 @@ from fatwood.engine.prepare import Prepared
 from fatwood.engine.split import Split
 from fatwood.engine.traits import uses_own_path
 from fatwood.engine.twins import compiled_once
+from fatwood.engine.wishes import Wish
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.runner import ALL_MEMORY
 from fatwood.faults.finding import Remedy
@@ -62,13 +63,12 @@ class Compilation:
         macros = values(self.unit.flags, "-D")
         return (self.unit.source, *(macro for macro in macros if macro.partition("=")[0] in self.closure.words))
 
-    def foresee(self) -> str | None:
-        """Plans ahead, for the key of the precompiled header that it will ask for."""
+    def foresee(self) -> Wish | None:
+        """Plans ahead, for the precompiled header that it will ask for."""
         self._planned = self._fastest()
         piece = self._planned.host_piece if isinstance(self._planned, Split) else self._planned
         was_built = any(self._workshop.store.entries(self._objects.key(piece)))
-        wish = None if was_built else self._objects.wish(piece)
-        return wish and wish.key
+        return None if was_built else self._objects.wish(piece)
 
     def _fastest(self) -> Split | Piece:
         if self.unit.language == "cuda" and not (self.plain_because or self.whole_because):

@@ -11,7 +11,7 @@ import os
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -59,7 +59,6 @@ class Header(NamedTuple):
 
 class Headers:
     def __init__(self, store: Store, inputs: Inputs, runner: Runner, new_folder: Callable[[], str]) -> None:
-        self.demand: Counter[str] = Counter()  # by key: how many of this build's later files will ask for it
         self._store = store
         self._inputs = inputs
         self._runner = runner
@@ -67,10 +66,22 @@ class Headers:
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._ready: dict[str, Header | None] = {}
         self._missed: set[str] = set()
+        self._in_demand: set[str] = set()  # enough of this build's later files will use it
+
+    def expect(self, wishes: Iterable[Wish]) -> None:
+        """Files that are too few for the header that they want count towards the next lesser one."""
+        waiting = Counter(tuple(wish.headers) for wish in wishes)
+        while waiting:
+            keys = max(waiting, key=len)
+            users = waiting.pop(keys)
+            if users >= _FEWEST_USERS:
+                self._in_demand.add(keys[0])
+            elif keys[1:] and not any(self._store.entries(keys[0])):
+                waiting[keys[1:]] += users
 
     def get(self, wish: Wish, generated: Collection[str]) -> Header | None:
         """`generated` are the paths of the files that will be written for the compile."""
-        header = self._stored_or_made(wish)
+        header = next(filter(None, (self._stored_or_made(key, wish) for key in wish.headers)), None)
         if not header or not wish.opening.may_follow(header.mentioned, header.defined):
             return None
         # The project may have a header of its own in place of one that is in there.
@@ -83,16 +94,16 @@ class Headers:
                 return None
         return header
 
-    def _stored_or_made(self, wish: Wish) -> Header | None:
-        key = wish.key
+    def _stored_or_made(self, key: str, wish: Wish) -> Header | None:
+        is_wanted = key == next(iter(wish.headers))
         with self._locks[key]:
             if key not in self._ready:
                 folder = self._new_folder()
-                publish(Path(folder, _TEXT), wish.header.text.encode())
+                publish(Path(folder, _TEXT), wish.headers[key].text.encode())
                 if found := None if key in self._missed else self._stored(key, folder):
                     self._ready[key] = found
-                elif self._pays(key, os.path.join(folder, _TEXT)):
-                    self._ready[key] = self._make(key, wish.header, folder, wish.maker)
+                elif key in self._in_demand or (is_wanted and self._missed_before(key, os.path.join(folder, _TEXT))):
+                    self._ready[key] = self._make(key, wish.headers[key], folder, wish.maker)
             return self._ready.get(key)
 
     def _stored(self, key: str, folder: str) -> Header | None:
@@ -107,9 +118,10 @@ class Headers:
                 return Header(folder, entry["inputs"], entry["names"], bool(entry["declaring"]), *macros)
         return None
 
-    def _pays(self, key: str, path: str) -> bool:
-        if self.demand[key] >= _FEWEST_USERS or key in self._missed:
-            return self.demand[key] >= _FEWEST_USERS
+    def _missed_before(self, key: str, path: str) -> bool:
+        """By another build. If not, this one leaves its mark."""
+        if key in self._missed:
+            return False
         self._missed.add(key)
         mark = digest_of(["missed", key])
         if any(self._store.entries(mark)):

@@ -100,7 +100,7 @@ class _Schedule:
         jobs = self._workshop.runner.jobs
         objects, later = submit(firsts[:jobs]), firsts[jobs:]
         if len(later) >= jobs + 2:  # fewer would be done before a precompiled header had been made for them
-            self._workshop.headers.demand.update([key for item in later if (key := item.foresee())])
+            self._workshop.headers.expect([wish for item in later if (wish := item.foresee())])
         return objects | submit([*later, *twins])
 
     def _finish(self, extension: Extension, objects: dict[Compilation, Future[Object]]) -> Result:

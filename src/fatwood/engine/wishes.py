@@ -19,8 +19,7 @@ from fatwood.source.opening import Opening
 
 
 class Wish(NamedTuple):
-    key: str
-    header: Precompiled
+    headers: dict[str, Precompiled]  # by key: the one that it wants, and then the lesser ones that would help
     maker: Prepared  # with no more of the toolchain than the header needs
     opening: Opening
     further_folders: list[str]  # that the piece is compiled with, and the header isn't
@@ -41,13 +40,13 @@ def wish_of(piece: Piece, prepared: Prepared, index: Index) -> Wish | None:
         return prepared.reader.is_foreign(os.path.join(os.path.realpath(folder), ""))
 
     opening = Opening(piece.closure)
-    header = precompiled_for(piece.full, piece.closure, opening, piece.shadow, index, is_foreign, piece.first)
-    if header is None:
+    headers = precompiled_for(piece.full, piece.closure, opening, piece.shadow, index, is_foreign, piece.first)
+    if not headers:
         return None
     further = [folder for folder in include_folders(piece.full.flags) if not is_foreign(folder)]
     if toolchain.cuda and not piece.first:  # then extensions with and without CUDA share it
         further += [folder for folder in toolchain.cuda.include_dirs if folder not in host.include_dirs]
         toolchain = replace(toolchain, cuda=None, cuda_host=None, nvcc_flags=())
         prepared = replace(prepared, toolchain=toolchain, dialect=Gnu(toolchain))
-    key = digest_of([header, identity(toolchain), prepared.order.variables, own_digest()])
-    return Wish(key, header, prepared, opening, further)
+    setting = [identity(toolchain), prepared.order.variables, own_digest()]
+    return Wish({digest_of([header, setting]): header for header in headers}, prepared, opening, further)

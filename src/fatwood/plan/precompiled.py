@@ -44,21 +44,18 @@ def precompiled_for(
     index: Index,
     is_foreign: Callable[[str], bool],
     first: str = "",
-) -> Precompiled | None:
-    """`first` is text that the file is compiled after in any case."""
+) -> list[Precompiled]:
+    """The fullest first, and each lesser one after it. `first` is text that the file is compiled after in any case."""
     preludes = [file for path, file in closure.files.items() if path in staged.files and path.endswith(PRELUDE)]
     if len(values(staged.flags, "-include", "-imacros")) > bool(first) + len(preludes):
-        return None
+        return []
     if any(_CONFIGURES.match(name) for file in preludes for name in file.macros if not name.startswith("AT_")):
-        return None
+        return []
     with index.lock:
         reached = index.reachable(filter(None, map(index.resolve, opening.includes)))
         wanted = {name: index.reachable([name]) for name in _CANDIDATES if name in shadow.needed and name in reached}
     # An umbrella differs from file to file, so a header that leads to one can't be shared.
     wanted = {name: below for name, below in wanted.items() if not any(map(is_umbrella, below))}
-    headers = [name for name in wanted if not any(name in below for other, below in wanted.items() if other != name)]
-    if not headers:
-        return None
 
     def is_projects(item: Option) -> bool:
         if item.name in INCLUDE_FOLDERS:
@@ -69,6 +66,11 @@ def precompiled_for(
             or (item.name in ("-D", "-U") and not _CONFIGURES.match(item.value))
         )
 
-    divides_pybind = _BINDINGS in headers and not any(flag.startswith("-flto") for flag in staged.flags)
-    text = first + "".join(f"#include <{name}>\n" for name in (*headers, *_STANDARD))
-    return Precompiled(text, (*without(staged.flags, is_projects), "-w"), divides_pybind)
+    flags, choices = (*without(staged.flags, is_projects), "-w"), []
+    while wanted:
+        headers = [name for name in wanted if not any(name in wanted[other] for other in wanted if other != name)]
+        divides_pybind = _BINDINGS in headers and not any(flag.startswith("-flto") for flag in staged.flags)
+        text = first + "".join(f"#include <{name}>\n" for name in (*headers, *_STANDARD))
+        choices.append(Precompiled(text, flags, divides_pybind))
+        wanted.popitem()
+    return choices
