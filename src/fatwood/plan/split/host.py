@@ -100,7 +100,10 @@ def host_half(closure: Closure, macros: Macros) -> HostHalf:
                 optional.append(
                     _Optional(item.name, cut(file, start, item.end), cut(file, start, item.end, extern), extern)
                 )
-            elif item.is_function and item.space == "device" and is_free and item.name != "operator":
+            elif not item.is_function:
+                out_of_reach.add(item.name)
+                edits[file.path].append(cut(file, start, item.end))
+            elif item.space == "device" and is_free and item.name != "operator":
                 half.device_only.update([item.name] * (not _NEEDS_BODY.search(item.head)))
                 declared = cut(file, *item.body, ";") if item.body and not _NEEDS_BODY.search(item.head) else None
                 optional.append(
@@ -112,7 +115,6 @@ def host_half(closure: Closure, macros: Macros) -> HostHalf:
                     )
                 )
             else:
-                out_of_reach.update([item.name] * (not item.is_function))
                 edits[file.path] += _declared_only(file, item, start, is_free, half)
         for end, start in outermost.items():
             text = file.code[start:end]
@@ -166,8 +168,8 @@ def _extern(file: SourceFile, variable: Marked, macros: Macros) -> str | None:
 
 
 def _declared_only(file: SourceFile, item: Marked, start: int, is_free: bool, half: HostHalf) -> Iterator[Edit]:
-    if not item.is_function or (item.space == "kernel" and re.match(r"\s*(?:extern\s+)?template\b(?!\s*<)", item.head)):
-        yield cut(file, start, item.end)  # a device variable, or an explicit instantiation
+    if item.space == "kernel" and re.match(r"\s*(?:extern\s+)?template\b(?!\s*<)", item.head):
+        yield cut(file, start, item.end)  # an explicit instantiation
     elif item.body and item.space == "kernel":
         if not is_free:
             raise InDoubt(f"the kernel {item.name} is defined in a class, or outside its namespace")
