@@ -49,6 +49,8 @@ class Inputs:
         self._digests: dict[tuple[str, str | None], str | None] = {}  # by path and stamp
         self._before: dict[str, tuple[str | None, str | None]] = {}
         self._names: dict[str, tuple[list[str], list[str]]] = {}
+        self._states: dict[str, list[Any]] = {}
+        self._listings: dict[tuple[str, str], set[str]] = {}  # by folder and stamp
         self.rereads = 0  # of files whose stamp had changed, but not their content
 
     def begin(self) -> None:
@@ -119,7 +121,7 @@ class Inputs:
             folder, tree = waiting.pop()
             if folder not in listings:
                 absent[folder] = [settled(stamp(folder)), set()]
-                listings[folder] = _listing(folder) | {"", ".", ".."}
+                listings[folder] = self._names_in(folder, absent[folder][0])
             for part, below in tree:
                 if os.path.normcase(part) not in listings[folder]:
                     absent[folder][1].add(os.path.normcase(part))
@@ -134,8 +136,16 @@ class Inputs:
             },
         }
 
+    def _names_in(self, folder: str, trusted: str) -> set[str]:
+        if not trusted or (folder, trusted) not in self._listings:
+            self._listings[folder, trusted] = names = _listing(folder) | {"", ".", ".."}
+            return names
+        return self._listings[folder, trusted]
+
     def _state(self, path: str) -> list[Any]:
         file_stamp = stamp(path)
+        if (known := self._states.get(path)) and known[1] == file_stamp and not self._is_relinked(path):
+            return list(known)
         trusted = settled(file_stamp)
         digest = self._digest(path, file_stamp) if os.path.isfile(path) else None
         if path in self._before:
@@ -144,6 +154,7 @@ class Inputs:
             changed = digest is not None and (self._is_recent(file_stamp) or self._is_relinked(path))
         if changed or (digest is not None and stamp(path) != file_stamp):
             raise ChangedMeanwhile(path)
+        self._states[path] = [digest, trusted]
         return [digest, trusted]
 
     def _is_recent(self, file_stamp: str | None) -> bool:

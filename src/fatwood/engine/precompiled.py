@@ -35,6 +35,7 @@ from fatwood.source.opening import MACRO_NAME
 
 _MEMORY = 2 << 30
 _FEWEST_USERS = 4
+_ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 _TEXT, _COMPILED, _DECLARING, _DEFINITIONS = "precompiled.h", "precompiled.h.gch", "declaring", "definitions.o"
 
 
@@ -180,8 +181,10 @@ class Headers:
 
 
 def _macros_in(files: list[str]) -> tuple[list[str], list[str]]:
-    text = "\n".join(Path(file).read_text("utf-8", "replace") for file in files)
-    return sorted(set(MACRO_NAME.findall(text))), sorted(set(re.findall(r"#[ \t]*(?:define|undef)\s+(\w+)", text)))
+    text = b"\n".join(Path(file).read_bytes() for file in files)
+    words = map(bytes.decode, set(text.translate(_ONLY_WORDS).split()))  # a fifth of the time of a search
+    defined = map(bytes.decode, set(re.findall(rb"#[ \t]*(?:define|undef)\s+(\w+)", text)))
+    return sorted(filter(MACRO_NAME.fullmatch, words)), sorted(defined)
 
 
 def _within(folder: str, headers: dict[str, str]) -> dict[str, str]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 
-_WORD = re.compile(r"(?:\\[ #\t]|\\(?!\r?\n)|[^ \t\r\n\\])+")
+_WORD = re.compile(r"(?:[^ \t\r\n\\]+|\\[ #\t]|\\(?!\r?\n))+")
+_ESCAPED = re.compile(r"\\([ #\t])")
 
 
 def prerequisites(text: str) -> list[str]:
     """Of the first rule. A backslash before anything but a space or `#` is part of a Windows path."""
-    rule = re.split(r"(?<!\\)(?<!\\\r)\n", text, maxsplit=1)[0]
+    rule = re.split(r"\n(?<!\\\n)(?<!\\\r\n)", text, maxsplit=1)[0]
     after_target = re.split(r":(?:\s|$)", rule, maxsplit=1)[-1]
-    words = (re.sub(r"\\([ #\t])", r"\1", word).replace("$$", "$") for word in _WORD.findall(after_target))
-    return list(dict.fromkeys(words))
+    words = "\0".join(_WORD.findall(after_target))
+    return list(dict.fromkeys(filter(None, _ESCAPED.sub(r"\1", words).replace("$$", "$").split("\0"))))
