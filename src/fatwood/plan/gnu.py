@@ -18,6 +18,8 @@ _AWKWARD = re.compile(r"""['"`$\\,;&|<>()*?!#\n]""")
 # Messages are read by the fault catalogue, in English. gettext takes "C" as the end of its list of languages.
 # A ccache that is installed as `g++` would miss, in its direct mode, a new header that is found first.
 _ENVIRONMENT = {"LANGUAGE": "C", "CCACHE_NODIRECT": "1"}
+# Huge pages for malloc save up to 8% of a compile with a large heap. glibc ignores this before 2.35.
+_HUGE_PAGES = "glibc.malloc.hugetlb=1"
 # gcc's garbage collections free little of slim headers, and take a tenth of the time; a fifth with precompiled ones.
 FEW_COLLECTIONS = ("--param=ggc-min-heapsize=800000",)
 _UNDEFINED = re.compile(r"undefined (?:reference to|symbol:) [`']?(\w+)")
@@ -29,6 +31,11 @@ def folders_in(*variables: str) -> list[str]:
     return [
         os.path.abspath(folder) for name in variables for folder in os.environ.get(name, "").split(os.pathsep) if folder
     ]
+
+
+def _compile_environment() -> dict[str, str]:
+    """The user's own tunables come last, and so win."""
+    return _ENVIRONMENT | {"GLIBC_TUNABLES": ":".join(filter(None, (_HUGE_PAGES, os.environ.get("GLIBC_TUNABLES"))))}
 
 
 class Gnu:
@@ -80,12 +87,12 @@ class Gnu:
                 flags = without(flags, lambda item: item.name == "-std" and "++" in item.value)
             driver = host.cc if staged.language == "c" else host.cxx
             argv = (driver, *host.flags, *flags, *own, source, *action)
-            return Step(argv, output, staged.files, environment=_ENVIRONMENT)
+            return Step(argv, output, staged.files, environment=_compile_environment())
         options = os.path.join(staged.folder, "host.options")
         files = {**staged.files, options: "\n".join(re.sub(r"([^\w/=.-])", r"\\\1", flag) for flag in own)}
         language = ("-x", "cu") * (not source.endswith(".cu") and not values(flags, "-x"))
         argv = (*self._nvcc(), *flags, "-Xcompiler", f"@{options}", *language, source, *action)
-        return Step(argv, output, files, links, _ENVIRONMENT)
+        return Step(argv, output, files, links, _compile_environment())
 
     def _nvcc(self) -> Flags:
         toolkit = self._toolchain.cuda
