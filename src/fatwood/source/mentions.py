@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fatwood.source.declarations import SEES, Declaration
 from fatwood.source.file import WORD
 
-_CHAIN = re.compile(r"(?:(\.|->)\s*(?:template\s+)?)?\b([A-Za-z_]\w*(?:\s*::\s*\w+)*)\s*([(<]?)")
+_CHAIN = re.compile(r"(?:(\.|->|>::)\s*(?:template\s+)?)?\b([A-Za-z_]\w*(?:\s*::\s*\w+)*)\s*(\(\)|[(<]?)")
 _OPENED = re.compile(r"\bnamespace\s+(?:(\w+)\s*=)?([\w\s:]+)[;{]")
 
 # Where argument-dependent lookup leads from a tensor, a scalar or a standard container, with no namespace in sight.
@@ -19,7 +19,7 @@ _ARGUMENTS = ("at", "c10", "std")
 class Mention(NamedTuple):
     name: str
     qualifier: str  # what stood before `::`, if anything
-    called: bool  # followed by `(` or `<`
+    follows: str = ""  # `(`, `<` or `()`, if it is called
 
 
 class Scope(NamedTuple):
@@ -40,7 +40,8 @@ class Scope(NamedTuple):
             return len(declaration.namespace) == 1 and inner in SEES.get(mention.qualifier, ())
         if self.sees(declaration):  # `return ::f()` reads as qualified, so a global name always counts
             return True
-        return mention.called and declaration.kind == "function" and (inner in _ARGUMENTS or self._names(declaration))
+        by_arguments = mention.follows in ("(", "<") and declaration.kind == "function"
+        return by_arguments and (inner in _ARGUMENTS or self._names(declaration))
 
     def sees(self, declaration: Declaration) -> bool:
         """Whether its bare name finds it, with no help from arguments."""
@@ -59,16 +60,14 @@ def words_in(code: str) -> set[str]:
 
 def mentions(code: str) -> set[Mention]:
     """Members are left out: they come with their class."""
-    return {
-        mention for found in set(_CHAIN.findall(code)) if not found[0] for mention in _links(found[1], bool(found[2]))
-    }
+    return {mention for found in set(_CHAIN.findall(code)) if not found[0] for mention in _links(*found[1:])}
 
 
-def _links(chain: str, called: bool) -> Iterator[Mention]:
+def _links(chain: str, follows: str) -> Iterator[Mention]:
     names = WORD.findall(chain)
     for qualifier, name in zip(["", *names], names, strict=False):
         if names != ["py"]:
-            yield Mention(name, qualifier, called and name == names[-1])
+            yield Mention(name, qualifier, follows * (name == names[-1]))
 
 
 def scope_of(codes: Iterable[str], words: frozenset[str]) -> Scope:

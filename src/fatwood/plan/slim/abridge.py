@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from collections.abc import Set as AbstractSet
 
 from fatwood.plan.slim.index import Index, is_signature
+from fatwood.plan.slim.methods import SIGNATURES, TENSOR, with_named_methods
 from fatwood.plan.slim.tables import LEFT_BY
 from fatwood.source.edits import Edit, edited, line_marker
 from fatwood.source.file import Include, SourceFile
@@ -14,6 +16,7 @@ from fatwood.source.statements import statements, without_directives
 _GUARD, _TENSOR_LISTS = "ATen/DeviceGuard.h", "ATen/core/IListRef.h"
 _CLOCK, _INTRINSICS = "c10/util/ApproximateClock.h", "x86intrin.h"
 _ACCESSORS = ("ATen/core/TensorAccessor.h", "torch/headeronly/core/TensorAccessor.h")
+_STRIDES, _COLLAPSING = "ATen/cuda/detail/TensorInfo.cuh", "ATen/CollapseDims.h"
 _COMPLEX = ("c10/util/complex.h", "c10/util/complex_math.h", "torch/headeronly/util/complex.h")
 _NUMBER_TYPE = re.compile(r"(?:c10|torch/headeronly)/util/(?:Half|B?Float\d\w*)\.h")
 _STREAMS = ("ostream", "iostream")
@@ -23,6 +26,7 @@ _CUDA_LIBRARIES = ("thrust/", "cub/", "cuda/")
 _FUNCTION_BODY = re.compile(r"\)\s*(?:const\s*)?\{")
 _PRINTING = re.compile(r"\boperator<<\(\s*std::ostream&[^(){};]*\)\s*\{")
 _FOR_HOST = re.compile(r"std::(?:copy|swap)\b|CHECK|irange|IntArrayRef")
+_HOST_MEMBER = re.compile(r"(?!.*(?:__device__|DEVICE|constexpr))[^(]*>::\w+\(.*", re.DOTALL)
 _TIME_STAMP = "namespace c10 { inline unsigned long long __rdtsc() { return __builtin_ia32_rdtsc(); } }"
 _SIZE_LISTS = """\
 #include <cstdint>
@@ -38,15 +42,19 @@ namespace torch { namespace headeronly { using c10::IntHeaderOnlyArrayRef; } }
 
 def does_without(name: str, included: str, device_only: bool) -> bool:
     """Whether a needed header can be abridged so that it doesn't need this one of its includes."""
-    return (name, included) == (_GUARD, _TENSOR_LISTS) or (
-        device_only and name in _ACCESSORS and included not in _ACCESSORS
-    )
+    for_host = (name in _ACCESSORS and included not in _ACCESSORS) or (name, included) == (_STRIDES, _COLLAPSING)
+    return (name, included) == (_GUARD, _TENSOR_LISTS) or (device_only and for_host)
 
 
 def abridged(
-    index: Index, needed: Collection[str], words: Collection[str], device_only: bool, keeps: Callable[[str], bool]
+    index: Index,
+    needed: Collection[str],
+    words: AbstractSet[str],
+    members: AbstractSet[str],
+    device_only: bool,
+    keeps: Callable[[str], bool],
 ) -> dict[str, str]:
-    """The text of each. `words` are the project's, and `keeps` tells the other libraries' headers that stay."""
+    """The text of each. `words` are the project's, `members` torch's, and `keeps` tells the other headers that stay."""
     texts = {}
 
     def abridge(names: Collection[str], edits: Callable[[SourceFile], Iterator[Edit]], first: str = "") -> None:
@@ -55,6 +63,8 @@ def abridged(
                 file = index.source(name)
                 texts[name] = first + line_marker(file.path) + edited(file.text, edits(file))
 
+    if TENSOR in needed and SIGNATURES in needed:
+        texts |= with_named_methods(index.source(TENSOR), index.source(SIGNATURES), words | members)
     if _TENSOR_LISTS not in needed:
         abridge([_GUARD], _without_tensor_lists)
     if not keeps(_INTRINSICS):
@@ -63,6 +73,7 @@ def abridged(
         abridge(list(filter(_NUMBER_TYPE.fullmatch, needed)), _without_printing)
     if device_only:
         abridge(_ACCESSORS, lambda file: _without_host_functions(file, keeps), _SIZE_LISTS)
+        abridge([_STRIDES], _without_host_members)
     others = (index[name] for name in needed if name not in _COMPLEX and not is_signature(name))
     if not any(map(_CALLS_FOR_THRUST.fullmatch, words)) and not any(
         include.startswith(_CUDA_LIBRARIES) for header in others for include in header.foreign_includes
@@ -109,6 +120,14 @@ def _without_host_functions(file: SourceFile, keeps: Callable[[str], bool]) -> I
         closing = file.closing(opening.end() - 1)
         if closing and _FOR_HOST.search(file.code, opening.end(), closing):
             yield Edit(file.path, opening.end(), closing, 'static_assert(sizeof(*this) == 0, "for the host");')
+
+
+def _without_host_members(file: SourceFile) -> Iterator[Edit]:
+    """Those that are defined after their class, which bring in torch's exceptions and with them strings and streams."""
+    code = without_directives(file)
+    for statement in statements(code):
+        if statement.body and _HOST_MEMBER.fullmatch(code, statement.start, statement.body):
+            yield Edit(file.path, statement.start, statement.end, "")
 
 
 def _without_thrust(file: SourceFile) -> Iterator[Edit]:

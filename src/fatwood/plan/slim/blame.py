@@ -46,7 +46,7 @@ def suspects(printed: str, closure: Closure) -> set[Mention] | None:
     written = {mention.name for mention in found}
     quoted = {name for text in _QUOTED.findall(error[4].partition("; did you mean")[0]) for name in WORD.findall(text)}
     found |= {
-        Mention(name, qualifier, True) for name in quoted - written for qualifier in ("", "torch", "detail", "cuda")
+        Mention(name, qualifier, "(") for name in quoted - written for qualifier in ("", "torch", "detail", "cuda")
     }
     return found
 

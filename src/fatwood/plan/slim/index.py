@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,8 +17,10 @@ from fatwood.cache.sealed import digest_of, read_sealed, write_sealed
 from fatwood.plan.slim.tables import API, BEHIND_OPERATORS, LISTS, OPERATORS, OWN_FOLDERS
 from fatwood.source.declarations import Declaration, declared_by
 from fatwood.source.file import SourceFile
-from fatwood.source.statements import Unbalanced, readings
+from fatwood.source.statements import Statement, Unbalanced, readings
 
+_MEMBER = re.compile(r"(?:\.|->|\b(?:Tensor|Variable)::)\s*(?:template\s+)?([A-Za-z_]\w*)")
+_OPENS_NAMESPACES = re.compile(r"\(\w+\)((?:[\s\\]*namespace\s+\w+\s*\{)+)")
 _KEPT_PRAGMA = re.compile(r"\s*(?:once|push_macro|pop_macro|GCC\s+system_header)\b")
 
 
@@ -29,10 +31,8 @@ class Header(NamedTuple):
     declarations: list[Declaration]
     parts: list[str]  # what it includes after a declaration of its own, and so may be unable to stand alone
     readable: bool
-
-    @property
-    def includes(self) -> list[str]:
-        return [line[1:] for line in self.lines if line[0] == "@"]
+    includes: list[str]  # those of torch's own
+    members: str  # what it names of any object or of Tensor, with spaces between
 
     @property
     def foreign_includes(self) -> list[str]:
@@ -42,6 +42,18 @@ class Header(NamedTuple):
 def is_signature(name: str) -> bool:
     """An operator's bare signature. There are thousands, all alike, so they aren't read."""
     return name.startswith(OPERATORS) and name.endswith("_ops.h")
+
+
+def members_in(code: str) -> set[str]:
+    return set(_MEMBER.findall(code))
+
+
+def _in_own_namespaces(statement: Statement, file: SourceFile) -> list[Statement]:
+    """What a macro declares stands in the namespaces that it begins by opening."""
+    opening = _OPENS_NAMESPACES.match(file.macros.get(statement.macro, ""))
+    names = re.findall(r"namespace\s+(\w+)", opening[1]) if opening else []
+    inner = [(*statement.namespace, *names[: depth + 1]) for depth in range(len(names))]
+    return [statement._replace(namespace=namespace) for namespace in inner] or [statement]
 
 
 class Index:
@@ -54,6 +66,7 @@ class Index:
         self._file = folder / digest_of(version)[:32]
         self._headers: dict[str, Header] = {}
         self._sources: dict[str, SourceFile] = {}
+        self._reached: dict[tuple[str, ...], dict[str, Header]] = {}
         self._unsaved = False
 
     @cached_property
@@ -94,10 +107,15 @@ class Index:
                 self._unsaved = True
         return self._headers[name]
 
-    def reachable(self, roots: Iterable[str]) -> dict[str, Header]:
+    def reachable(self, roots: Iterable[str]) -> Mapping[str, Header]:
         """Through any branch. The operators that the lists name are left for when they are needed."""
+        roots = tuple(roots)
+        if roots not in self._reached:
+            self._reached[roots] = self._walk(list(roots))
+        return self._reached[roots]
+
+    def _walk(self, waiting: list[str]) -> dict[str, Header]:
         found: dict[str, Header] = {}
-        waiting = list(roots)
         while waiting:
             name = waiting.pop()
             if name not in found and not is_signature(name):
@@ -108,21 +126,22 @@ class Index:
         return found
 
     def save(self) -> None:
-        if self._unsaved:
-            with contextlib.suppress(OSError):
+        with self.lock, contextlib.suppress(OSError):
+            if self._unsaved:
+                self._unsaved = False
                 write_sealed(self._file, self._stored)
-        self._unsaved = False
 
     def _read(self, name: str, current: str | None) -> Header:
         if current is None:
-            return Header(None, [], {}, [], [], readable=False)
+            return Header(None, [], {}, [], [], readable=False, includes=[], members="")
         file = SourceFile.read(self.path(name))
         try:
             found = [(code, statement) for code, parts in readings(file) for statement in parts]
             readable = not file.has_computed_include
         except Unbalanced:
             found, readable = [], False
-        declarations = list(dict.fromkeys(item for code, statement in found for item in declared_by(code, statement)))
+        placed = ((code, inner) for code, statement in found for inner in _in_own_namespaces(statement, file))
+        declarations = list(dict.fromkeys(item for code, statement in placed for item in declared_by(code, statement)))
         first = next((statement.start for _, statement in found if not statement.macro), len(file.code))
         includes = iter(include for include in file.includes if not include.probe)
         lines, parts = [], []
@@ -138,4 +157,6 @@ class Index:
                 lines.append(f"#{directive.name}{file.text[directive.body_start : directive.body_start + length]}")
         if name in BEHIND_OPERATORS and any(line.startswith("@" + OPERATORS) for line in lines):
             lines.append("@" + BEHIND_OPERATORS[name])
-        return Header(current, lines, file.macros, declarations, parts, readable)
+        own_includes = [line[1:] for line in lines if line[0] == "@"]
+        members = " ".join(sorted(members_in(file.code)))
+        return Header(current, lines, file.macros, declarations, parts, readable, own_includes, members)

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 from fatwood.plan.slim.abridge import does_without
 from fatwood.plan.slim.catalogue import OPERATOR_FILE, Catalogue, is_umbrella
-from fatwood.plan.slim.index import is_signature
+from fatwood.plan.slim.index import is_signature, members_in
+from fatwood.plan.slim.methods import TENSOR
 from fatwood.plan.slim.tables import (
     ALWAYS,
     COMPANIONS,
@@ -46,6 +47,7 @@ class Selection:
         """`command_line` is the text of the macros that the flags define. `device_only` code calls no host function."""
         self.needed: set[str] = set()
         self.functions: set[str] = set()  # wanted from the lists
+        self.members: set[str] = set()  # that the needed headers, functions and macros name
         self.scope = scope_of((file.code for file in closure.files.values()), closure.words)
         self._catalogue = catalogue
         self.device_only = device_only
@@ -66,8 +68,8 @@ class Selection:
             self._use_libraries(words)
             self._waiting += [(mention, self.scope, True) for mention in found]
             for member, (namespace, type_name) in MEMBER_TYPES.items():
-                if not device_only and member in file.words and re.search(rf"(?:\.|->)\s*{member}\s*\(", file.code):
-                    self._waiting.append((Mention(type_name, namespace, False), self.scope, True))
+                if not device_only and re.search(rf"(?:\.|->)\s*{member}", file.code):
+                    self._waiting.append((Mention(type_name, namespace), self.scope, True))
         self._read(command_line, self.scope, by_project=True)
         for name, header in catalogue.headers.items():
             for_host = name in (TYPES, *LISTS) or (name.startswith(OPERATORS) and name in closure.outside)
@@ -111,6 +113,7 @@ class Selection:
             header = catalogue.index[name]
             # It gets what it includes in any case, which is all there is to a library of one header.
             self._use_libraries((), [include for include in header.foreign_includes if "/" in include])
+            self.members.update(header.members.split() if name not in (*LISTS, TENSOR) else ())
             waiting += catalogue.wholes.get(name, ())
             waiting += [other for other in COMPANIONS.get(name, ()) if other in catalogue.headers]
             if name in LISTS and self.device_only:
@@ -136,6 +139,7 @@ class Selection:
 
     def _read(self, code: str, scope: Scope, by_project: bool) -> None:
         self._use_libraries(words_in(code))
+        self.members |= members_in(code)
         self._waiting += [(mention, scope, by_project) for mention in mentions(code)]
 
     def _read_within(self, header: str, code: str) -> None:
@@ -193,7 +197,7 @@ class Selection:
         self._choices.update(map(tuple, by_namespace.values()))
 
     def _look_up_operator(self, mention: Mention, scope: Scope) -> None:
-        if not (mention.called or mention.qualifier):
+        if not (mention.follows or mention.qualifier):
             return  # a variable named `tensor` or `index`
         in_native = mention.qualifier == "native" or "native" in scope.opened
         if in_native or any(scope.may_mean(mention, home) for home in (*_OPERATOR_HOMES, _FACTORY_HOME)):

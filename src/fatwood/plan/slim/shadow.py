@@ -46,7 +46,6 @@ def shadow_for(
         except Unbalanced:
             raise InDoubt("this torch's list of functions can't be read") from None
         selection = Selection(catalogue, closure, command_line, device_only=unused_by_device is not None)
-        index.save()
 
     @functools.cache
     def keeps(include: str) -> bool:
@@ -68,7 +67,7 @@ def shadow_for(
         files[TYPES] += "namespace at {} namespace torch { using namespace at; }\n"
     with index.lock:
         words = closure.words | words_in(command_line)
-        shorter = abridged(index, selection.needed, words, selection.device_only, keeps)
+        shorter = abridged(index, selection.needed, words, selection.members, selection.device_only, keeps)
     return Shadow(files | shorter, frozenset(selection.needed), selection.scope, frozenset(shorter))
 
 

@@ -42,11 +42,10 @@ MADE_BY_MACRO = {
     ): "c10/core/ScalarType.h"
 }
 
-# Members of Tensor whose argument or result is of a type that the caller never has to name.
+# Calls of Tensor's members whose argument or result is of a type that the caller never has to name.
 MEMBER_TYPES = {
-    "index": ("indexing", "TensorIndex"),
-    "index_put_": ("indexing", "TensorIndex"),
-    "grad_fn": ("autograd", "Node"),
+    r"index(?:_put_)?\s*\((?!\s*\))": ("indexing", "TensorIndex"),  # a device's `index()` takes nothing
+    r"grad_fn\s*\(": ("autograd", "Node"),
 }
 
 # Types that come with Tensor's headers, though no tensor leads to a value of one: each with the names that do. Only
