@@ -143,3 +143,14 @@ def test_ccache_installed_under_the_compilers_name(checkout, programs, tmp_path,
     assert checkout.build().value == 1
     checkout.write({"first/x.h": "#define V 2"})
     assert checkout.build().value == 2
+
+
+def test_the_users_own_tunables_win_over_huge_pages(checkout, tmp_path, monkeypatch):
+    compiler = tmp_path / "g++"
+    compiler.write_text(f'#!/bin/sh\necho "$GLIBC_TUNABLES" >> {tmp_path / "seen"}\nexec g++ "$@"\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.hugetlb=0")
+    checkout.write({"v.h": "#define V 1"})
+    assert checkout.build().value == 1
+    assert "glibc.malloc.hugetlb=1:glibc.malloc.hugetlb=0" in (tmp_path / "seen").read_text().split()

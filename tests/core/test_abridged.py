@@ -20,6 +20,18 @@ COMPLEX = """
     __global__ void root(c10::complex<float>* x) { *x = std::sqrt(*x); }
     void launch(c10::complex<float>* x) { root<<<1, 1>>>(x); }
 """
+STRIDED = """
+    #include <ATen/ATen.h>
+    #include <ATen/cuda/detail/IndexUtils.cuh>
+    #include <ATen/cuda/detail/TensorInfo.cuh>
+    using namespace at::cuda::detail;
+    __global__ void clear(TensorInfo<float, int> x) { x.data[IndexToOffset<float, int, -1>::get(threadIdx.x, x)] = 0; }
+    void clear_all(at::Tensor x) {
+      auto info = getTensorInfo<float, int>(x);
+      info.collapseDims();
+      clear<<<1, x.numel()>>>(info);
+    }
+"""
 CLOCK = """
     #include <c10/util/ApproximateClock.h>
     #ifdef _X86INTRIN_H_INCLUDED
@@ -34,10 +46,11 @@ def line_of(name, stderr):
     return re.search(rf"^  (?:split|slim|plain) +{re.escape(name)}: .*", stderr, re.MULTILINE)[0].strip()
 
 
-def test_kernels_with_accessors_or_complex_numbers_are_split_and_the_same(project):
-    project.write({"m.cpp": light_module("0"), "accessing.cu": ACCESSING, "numbers.cu": COMPLEX})
+def test_kernels_with_accessors_strides_or_complex_numbers_are_split_and_the_same(project):
+    kernels = {"accessing.cu": ACCESSING + STRIDED, "numbers.cu": COMPLEX}
+    project.write({"m.cpp": light_module("0"), **kernels})
     done = project.run("load('abridged', ['m.cpp', 'accessing.cu', 'numbers.cu'], verbose=True)", FATWOOD_CHECK=1)
-    assert all(line_of(name, done.stderr).startswith("split") for name in ("accessing.cu", "numbers.cu")), done.stderr
+    assert all(line_of(name, done.stderr).startswith("split") for name in kernels), done.stderr
     assert "don't differ" in done.stderr
 
 
@@ -72,3 +85,19 @@ def test_a_whole_file_loses_an_unused_library_unless_it_then_fails(project, expr
     done = project.run("print(load('trimmed', ['m.cpp', 'k.cu'], verbose=True).value())")
     assert done.stdout == "3\n"
     assert line_of("k.cu", done.stderr).startswith(way)
+
+
+@pytest.mark.parametrize(
+    ("expression", "way"),
+    [
+        ("at::ones({2}).cumsum(0).add_(at::ones({2})).max().item<int>()", "slim"),
+        ("(at::ones({1}, at::kInt) |= at::full({1}, 2, at::kInt)).item<int>()", "slim"),
+        ("1 + at::ones({2}).PASTED(cum, sum)(0)[1].item<int>()", "plain"),
+    ],
+)
+def test_a_tensor_has_the_methods_that_are_used(project, expression, way):
+    project.write({"m.cpp": light_module(expression, "#include <ATen/ATen.h>\n#define PASTED(a, b) a##b")})
+    own_cache = project.folder / "cache"  # a precompiled Tensor has all its methods
+    done = project.run("print(load('methods', ['m.cpp'], verbose=True).value())", FATWOOD_CACHE_DIR=own_cache)
+    assert done.stdout == "3\n"
+    assert line_of("m.cpp", done.stderr).startswith(way)

@@ -4,7 +4,11 @@ import json
 import re
 
 import pytest
-from support import light_module
+from support import light_module, torch_folder
+
+from fatwood.plan.slim.index import Index
+from fatwood.plan.slim.shadow import shadow_for
+from fatwood.source.closure import Reader
 
 HAZARDS = """
     #include <torch/extension.h>
@@ -103,6 +107,23 @@ def hazards(new_project):
 )
 def test_slim_headers_mean_the_same(hazards, hazard, expected):
     assert hazards[hazard] == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "use", "lookalike"),
+    [
+        ("torch/enum.h", "auto f() { return torch::kMean; }", "enum Reduction { Max, Mean };"),
+        ("ATen/TensorIndexing.h", "auto f(T x) { return x.index({0}); }", "auto f(T x) { return x.device().index(); }"),
+    ],
+)
+def test_a_name_that_only_looks_like_torchs_brings_no_header(tmp_path, header, use, lookalike):
+    index = Index(str(torch_folder() / "include"), tmp_path)
+
+    def needed(code):
+        (tmp_path / "m.cpp").write_text(f"#include <torch/all.h>\nusing T = torch::Tensor;\n{code}")
+        return shadow_for(index, Reader([]).closure(str(tmp_path / "m.cpp"), []), "").needed
+
+    assert index.resolve(header) in needed(use) - needed(lookalike)
 
 
 def test_an_inline_function_left_undefined_is_caught_at_the_link(project):

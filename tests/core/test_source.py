@@ -8,6 +8,7 @@ from fatwood.source.closure import Reader
 from fatwood.source.declarations import declared_by
 from fatwood.source.edits import Edit, edited
 from fatwood.source.file import SourceFile
+from fatwood.source.mentions import mentions, scope_of
 from fatwood.source.statements import Unbalanced, readings
 
 PIECES = [
@@ -76,6 +77,26 @@ def test_branches_that_each_open_a_brace_are_read_one_at_a_time():
         ("f", "function"),
         ("g", "function"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("code", "meant"),
+    [
+        ("at::f();", True),
+        ("f(x);", True),
+        ("f<int>();", True),
+        ("using namespace at; f();", True),
+        ("f();", False),  # no argument leads to its namespace
+        ("int f;", False),
+        ("x.f(y);", False),
+        ("X<T>::f(y);", False),
+    ],
+)
+def test_what_may_mean_a_function_of_another_namespace(code, meant):
+    ((header, (statement,)), *_) = readings(SourceFile("x.h", "namespace at { int f(Tensor x = {}); }"))
+    (declaration,) = declared_by(header, statement)
+    scope = scope_of([code], SourceFile("x.cpp", code).words)
+    assert any(scope.may_mean(mention, declaration) for mention in mentions(code) if mention.name == "f") == meant
 
 
 @given(st.text("ab\n", max_size=20), st.integers(0, 20), st.integers(0, 20))
