@@ -16,7 +16,7 @@ _LEXEME = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
+_DIRECTIVE = re.compile(r"\n[ \t]*#[ \t]*(\w*)([^\\\n]*(?:\\(?:\r?\n)?[^\\\n]*)*)")
 _HEADER_NAME = re.compile(r'\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
 _HAS_INCLUDE = re.compile(r"__has_include\s*\(")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -82,9 +82,8 @@ class SourceFile:
 
     @cached_property
     def directives(self) -> list[Directive]:
-        return [
-            Directive(match[1], match.start(), match.start(2), match.end()) for match in _DIRECTIVE.finditer(self.code)
-        ]
+        found = _DIRECTIVE.finditer("\n" + self.code)
+        return [Directive(match[1], match.start(), match.start(2) - 1, match.end() - 1) for match in found]
 
     @cached_property
     def macros(self) -> dict[str, str]:

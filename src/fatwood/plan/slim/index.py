@@ -19,7 +19,8 @@ from fatwood.source.declarations import Declaration, declared_by
 from fatwood.source.file import SourceFile
 from fatwood.source.statements import Statement, Unbalanced, readings
 
-_MEMBER = re.compile(r"(?:\.|->|\b(?:Tensor|Variable)::)\s*(?:template\s+)?([A-Za-z_]\w*)")
+# Each branch opens with a plain character, which lets `re` skip the text between.
+_MEMBER = re.compile(r"(?:\.|->|::(?:(?<=\bTensor::)|(?<=\bVariable::)))\s*(?:template\s+)?([A-Za-z_]\w*)")
 _OPENS_NAMESPACES = re.compile(r"\(\w+\)((?:[\s\\]*namespace\s+\w+\s*\{)+)")
 _KEPT_PRAGMA = re.compile(r"\s*(?:once|push_macro|pop_macro|GCC\s+system_header)\b")
 
