@@ -112,7 +112,10 @@ class Bench:
             "CUDA_VISIBLE_DEVICES": "",
             "TORCH_CUDA_ARCH_LIST": os.environ.get("TORCH_CUDA_ARCH_LIST") or "9.0",
             "MAX_JOBS": str(options.jobs),
+            "PYTHONDONTWRITEBYTECODE": "",
         }
+        # Where torch was installed without bytecode, the first build would pay for making it.
+        timed([self.environment.python, "-c", "import torch.utils.cpp_extension"], self._variables, Path(os.devnull))
         self._target = describe(self.environment.python).require_torch()
         if options.torch_builder:  # what its user would install by hand
             self._pip("install", "--upgrade", "--target", str(folder / "tools"), "setuptools<70", "wheel<0.46", "ninja")
