@@ -108,6 +108,15 @@ setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}}, ex
     assert sum(path.lstat().st_size > 50 << 20 for path in cache.rglob("*")) == 1
 
 
+def test_the_file_of_bindings_does_not_start_last(project):
+    kernels = {f"{name}.cu": f"__global__ void {name}() {{}} // {'long ' * 5000}" for name in "ab"}
+    project.write({**kernels, "m.cpp": "#include <pybind11/pybind11.h>\nPYBIND11_MODULE(m, m) {}"})
+    setup = f"""
+setup(name="pkg", cmdclass={{"build_ext": BuildExtension}}, ext_modules=[CUDAExtension("pkg.m", {[*kernels, "m.cpp"]})])"""
+    order = re.findall(r"^  plain +(\S+):", build(project, setup, "-v", MAX_JOBS=1).stderr, re.MULTILINE)
+    assert order.index("m.cpp") < 2
+
+
 def test_a_subclass_without_ninja_finds_each_library_when_it_expects_it(project):
     project.write(
         {

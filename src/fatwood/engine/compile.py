@@ -53,9 +53,8 @@ class Compilation:
     def weight(self) -> int:
         """A guess at its time, to start the longest first."""
         size = sum(len(file.text) for file in self.closure.files.values()) + 100_000
-        if self.unit.language == "cuda":
-            return size * (2 + len(self._prepared.codes or "1"))
-        return size * (3 if "PYBIND11_MODULE" in self.closure.words else 1)
+        passes = 2 + len(self._prepared.codes or "1") if self.unit.language == "cuda" else 1
+        return size * passes + 400_000 * ("PYBIND11_MODULE" in self.closure.words)
 
     @property
     def likeness(self) -> tuple[str, ...]:
