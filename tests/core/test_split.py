@@ -8,7 +8,9 @@ import sys
 import pytest
 from support import light_module
 
-from fatwood.check.kernels import with_targets
+from fatwood.check.both_ways import find_cuobjdump
+from fatwood.check.kernels import device_differences, with_targets
+from fatwood.interpreter import describe
 from fatwood.plan.model import InDoubt
 from fatwood.plan.split import libraries
 from fatwood.plan.split.device import device_half
@@ -259,6 +261,23 @@ fatwood.load("sabotaged", ["m.cpp", "k.cu"])
         sys.executable, "-c", sabotage, status=1, FATWOOD_CHECK=1, FATWOOD_CACHE_DIR=project.folder / "cache"
     ).stderr
     assert "only the fast build calls pow\nonly the plain build calls powf" in stderr
+
+
+def test_the_check_sees_other_data_behind_the_same_kernels(project, monkeypatch):
+    source = """
+        #include <cstdio>
+        __constant__ float weights[2] = {1, N};
+        namespace { __device__ int steps[2] = {N, 1}; }
+        __device__ int same[2] = {5, 6};
+        __global__ void k(int i) { printf(N == 2 ? "%f" : "%e", weights[i] + steps[i]++ + same[i]); }
+    """
+    project.write({"m.cpp": light_module("0"), "k.cu": source})
+    script = "for n in '23': print(load('n' + n, ['m.cpp', 'k.cu'], extra_cuda_cflags=['-DN=' + n]).__file__)"
+    monkeypatch.setenv("FATWOOD_CACHE_DIR", project.environment["FATWOOD_CACHE_DIR"])
+    cuobjdump = find_cuobjdump(describe(sys.executable).require_torch())
+    found = device_differences(*project.run(script).stdout.split(), cuobjdump)
+    names = [re.fullmatch(r"the value of (.*) for sm_\w+ differs", line)[1].lstrip(":") for line in found]
+    assert sorted(names) == ["a literal", "steps", "weights"]
 
 
 def test_the_check_follows_a_slot_through_a_register_but_no_other_constant():

@@ -10,7 +10,8 @@ import re
 
 from fatwood.binary.fatbin import device_code
 from fatwood.binary.library import read_library
-from fatwood.check.kernels import HASHED, differing_kernels, readable
+from fatwood.check.kernels import device_differences
+from fatwood.check.names import HASHED, readable
 from fatwood.errors import FatwoodError
 
 _LIBM = re.compile(
@@ -34,7 +35,7 @@ def differences(fast: str, plain: str, cuobjdump: str | None) -> list[str]:
             raise FatwoodError(
                 "the check needs cuobjdump, which this toolkit lacks: pip install nvidia-cuda-cuobjdump."
             )
-        found += [f"the machine code of {name} differs" for name in differing_kernels(fast, plain, cuobjdump)]
+        found += device_differences(fast, plain, cuobjdump)
     return found
 
 

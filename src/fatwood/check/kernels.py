@@ -1,4 +1,4 @@
-"""Compares the machine code of two libraries' kernels."""
+"""Compares the machine code of two libraries' kernels, and the data that it reads."""
 
 from __future__ import annotations
 
@@ -12,14 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
-from elftools.elf.relocation import RelocationSection
-from elftools.elf.sections import SymbolTableSection
-from pydemumble import demangle
 
+from fatwood.check.names import readable
+from fatwood.check.variables import Data, Variable
 from fatwood.errors import FatwoodError
 
-# nvcc hashes a file's path and contents into the names of its unnamed namespace and its static entities.
-HASHED = re.compile(r"_GLOBAL__N_\w*|_INTERNAL_\w*::|__nv_static_\d+_\w+?(?=_Z)|\(anonymous namespace\)")
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s*(.*?);", re.MULTILINE)
 _ADDRESS_SLOT = re.compile(r"c\[0x4\]\[(U?RZ|0x[0-9a-f]+)\]")
 _SLOT_IN_REGISTER = re.compile(r"c\[0x4\]\[(R\d+)\]")
@@ -32,12 +29,13 @@ class _Kernel(NamedTuple):
     code: bytes
 
 
-def readable(symbol: str) -> str:
-    return HASHED.sub("", demangle(symbol) or symbol)
+class _DeviceCode(NamedTuple):
+    kernels: dict[str, list[_Kernel]]  # several of one name, where files each have their own
+    variables: set[tuple[Variable, str]]  # each with its architecture
 
 
-def differing_kernels(fast: str, plain: str, cuobjdump: str) -> list[str]:
-    """A kernel that only the plain build has is one that nothing launches, or the fast one wouldn't have linked."""
+def device_differences(fast: str, plain: str, cuobjdump: str) -> list[str]:
+    """What only the plain build has is something that nothing uses, or the fast one wouldn't have linked."""
 
     listings = functools.cache(lambda cubin: _listings(cubin, cuobjdump))
 
@@ -48,11 +46,14 @@ def differing_kernels(fast: str, plain: str, cuobjdump: str) -> list[str]:
         return bool(listing) and any(listing == listings(other.cubin).get(other.symbol) for other in candidates)
 
     with tempfile.TemporaryDirectory(prefix="fatwood-check-") as folder:
-        ours, theirs = (
-            _kernels(fast, cuobjdump, Path(folder, "fast")),
-            _kernels(plain, cuobjdump, Path(folder, "plain")),
-        )
-        return [name for name, kernels in ours.items() if not all(has_twin(item, theirs[name]) for item in kernels)]
+        ours, theirs = _read(fast, cuobjdump, Path(folder, "fast")), _read(plain, cuobjdump, Path(folder, "plain"))
+        found = [
+            f"the machine code of {name} differs"
+            for name, kernels in ours.kernels.items()
+            if not all(has_twin(item, theirs.kernels[name]) for item in kernels)
+        ]
+    unmatched = ours.variables - theirs.variables
+    return found + sorted({f"the value of {variable.name} for {arch} differs" for variable, arch in unmatched})
 
 
 def _dump(cuobjdump: str, path: str | Path, folder: Path, *options: str) -> str:
@@ -70,23 +71,26 @@ def _dump(cuobjdump: str, path: str | Path, folder: Path, *options: str) -> str:
     return done.stdout
 
 
-def _kernels(library: str, cuobjdump: str, folder: Path) -> dict[str, list[_Kernel]]:
-    """Several of one name, where files each have their own."""
+def _read(library: str, cuobjdump: str, folder: Path) -> _DeviceCode:
     folder.mkdir()
     _dump(cuobjdump, library, folder, "-xelf", "all")
-    kernels = defaultdict(list)
+    found = _DeviceCode(defaultdict(list), set())
     for cubin in folder.iterdir():
+        arch = cubin.suffixes[-2][1:]
         with cubin.open("rb") as stream:
-            for section in ELFFile(stream).iter_sections():
+            elf = ELFFile(stream)
+            found.variables.update((variable, arch) for variable in Data(elf).variables())
+            for section in elf.iter_sections():
                 if section.name.startswith(".text."):
                     kernel = _Kernel(cubin, section.name.removeprefix(".text."), section.data())
-                    kernels[f"{readable(kernel.symbol)} for {cubin.suffixes[-2][1:]}"].append(kernel)
-    return kernels
+                    found.kernels[f"{readable(kernel.symbol)} for {arch}"].append(kernel)
+    return found
 
 
 def _listings(cubin: Path, cuobjdump: str) -> dict[str, list[str]]:
     """Each kernel's instructions, by its symbol."""
-    targets = _address_table(cubin)
+    with cubin.open("rb") as stream:
+        targets = Data(ELFFile(stream)).address_table()
     _, *parts = re.split(r"Function : (\S+)", _dump(cuobjdump, cubin, cubin.parent, "-sass"))
     return {
         symbol: with_targets(_INSTRUCTION.findall(text), targets)
@@ -114,23 +118,3 @@ def with_targets(instructions: list[str], targets: dict[int, str]) -> list[str]:
             if constant := _CONSTANT.fullmatch(listing[last].strip()):
                 listing[last] = constant[1] + target(constant[2])
     return listing
-
-
-def _address_table(cubin: Path) -> dict[int, str]:
-    """By its offset, the name and the first value of what each slot points to. A literal's name is only a number."""
-    targets = {}
-    with cubin.open("rb") as stream:
-        elf = ELFFile(stream)
-        for section in elf.iter_sections():
-            if isinstance(section, RelocationSection) and section.name.endswith(".nv.constant4"):
-                symbols = elf.get_section(section["sh_link"])
-                assert isinstance(symbols, SymbolTableSection)
-                for slot in section.iter_relocations():
-                    symbol = symbols.get_symbol(slot["r_info_sym"])
-                    name = re.sub(r"^(\$str|__unnamed_).*", r"\1", readable(symbol.name))
-                    data = elf.get_section(symbol["st_shndx"]).data() if isinstance(symbol["st_shndx"], int) else b""
-                    value = data[symbol["st_value"] :][: symbol["st_size"]]
-                    value = re.sub(rb"\A.*/(?=[^/]+\.[chi]\w*\0\Z)", b"", value)  # an assertion's file, wherever it lay
-                    value = value.partition(b" [with ")[0]  # and its function, whose types may be spelled otherwise
-                    targets[slot["r_offset"]] = f"{name}={value.hex()}+{slot.entry.get('r_addend', 0)}"
-    return targets
