@@ -4,8 +4,6 @@ import re
 import pytest
 from support import light_module
 
-from fatwood.plan import pybind
-
 SOURCE = """
     {opening}
     #include <ATen/ATen.h>
@@ -128,10 +126,48 @@ def test_modules_share_pybind11s_compiled_functions_and_keep_their_own_state(pro
                 m.refuse()
             except m.Refusal as error:
                 print(m.apply(x=torch.ones(5), f=lambda n: 2 * n), counter.count, m.Colour(1), error)
+        assert b"definitions.cpp" in open(m.__file__, "rb").read()
         """
     )
     assert done.stdout.splitlines() == [f"{10 + step} {step} Colour.green no" for step in (1, 2, 3)]
     assert "with precompiled headers" in re.findall(r"^  slim .*", done.stderr, re.MULTILINE)[-1]
+
+
+OPERATORS = """
+    #include <torch/script.h>
+    #include "step.h"
+    using Numbers = c10::Dict<std::string, int64_t>;
+    static std::string describe(const at::Tensor& x, const Numbers& numbers, std::vector<double> more) {
+      auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::create(c10::FloatType::get()));
+      future->markCompleted(more);
+      c10::IValue packed = c10::ivalue::Tuple::create(x.numel() + STEP, numbers.at("a"), future->value());
+      return c10::str(packed, " ", packed.type()->annotation_str(), " ", c10::QualifiedName("a.b").name());
+    }
+    static int64_t whole(const at::Tensor& x) { return c10::IValue(x).toInt(); }
+    #define LIBRARY(name, m) TORCH_LIBRARY(name, m)
+    LIBRARY(TORCH_EXTENSION_NAME, m) { m.def("describe", describe); }
+    static auto registered = torch::RegisterOperators().op(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::whole", whole);
+"""
+
+
+def test_operators_take_from_torchs_compiled_functions_only_those_that_they_use(project):
+    done = project.write({"m.cpp": OPERATORS}).run(
+        """
+        for step in (1, 2):
+            open("step.h", "w").write(f"#define STEP {step}")
+            path = load(f"registered{step}", ["m.cpp"], verbose=True, is_python_module=False)
+            operators = getattr(torch.ops, f"registered{step}")
+            print(operators.describe(torch.ones(5), {"a": 3}, [0.5]))
+            try:
+                operators.whole(torch.ones(1))
+            except RuntimeError as error:
+                print("expected int" in str(error), b"crow_indices" in open(path, "rb").read())
+        assert b"definitions.cpp" in open(path, "rb").read()
+        """
+    )
+    described = [f"({5 + step}, 3, [0.5]) Tuple[int, int, List[float]] b" for step in (1, 2)]
+    assert done.stdout.splitlines() == [described[0], "True False", described[1], "True False"]
+    assert "with precompiled headers" in re.findall(r"^  (?:slim|plain) .*", done.stderr, re.MULTILINE)[-1]
 
 
 def test_the_host_half_of_a_repaired_file_takes_one_too(project):
@@ -151,21 +187,3 @@ def test_the_host_half_of_a_repaired_file_takes_one_too(project):
     assert done.stdout == "1\n2\n"
     assert "AT_CHECK" in done.stderr
     assert "with precompiled headers" in re.findall(r"^  split .*", done.stderr, re.MULTILINE)[-1]
-
-
-def test_only_ordinary_functions_leave_pybind11s_headers(tmp_path):
-    body = "{ " + "work(); " * 30 + "}"
-    kept = [
-        f"template <class T> void generic(T) {body}",
-        f"static void local() {body}",
-        f"inline auto deduced() {body}",
-    ]
-    members = f"class C {{ public: C(int) {body} virtual void v() {body} void member(int x = 1) const {body} void outside(); }};"
-    (tmp_path / "pybind11").mkdir()
-    (tmp_path / pybind.MAIN).write_text(
-        "\n".join([*kept, members, f"inline void C::outside() {body}", f"inline int *free() {body}"])
-    )
-    declaring, defining = (part[pybind.MAIN] for part in pybind.parts(str(tmp_path)))
-    assert re.findall(r"\(\(used\)\) ([\w:]+)", defining) == ["member", "C::outside", "free"]
-    assert declaring.count(body) == defining.count(body) - 3 == 5
-    assert "const ;" in declaring and "C::outside" not in declaring

@@ -15,6 +15,7 @@ from fatwood.cache.fingerprint import whole_digest
 from fatwood.cache.inputs import ChangedMeanwhile, Record, merged
 from fatwood.cache.sealed import digest_of
 from fatwood.cache.store import Entry
+from fatwood.engine.definitions import used_part
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.order import identity, machine_facts
 from fatwood.engine.piece import Piece, check_foreseen, named_files, record_of
@@ -149,7 +150,7 @@ class Objects:
         if piece.way == "slim":
             check_foreseen(piece, read, self.prepared, self.workshop.scratch)
         if header and header.definitions:
-            self.join([outcome.step.output, header.definitions], outcome.step.output, "pybind11's functions")
+            self._add_definitions(header.definitions, outcome.step.output)
         inputs = None
         with contextlib.suppress(ChangedMeanwhile):
             inputs = self.record(piece, read)
@@ -167,12 +168,22 @@ class Objects:
             printed=outcome.printed,
         )
 
+    def _add_definitions(self, definitions: str, output: str) -> None:
+        """They go first, so that their variables are initialised before the file's own registers an operator."""
+        what = "the precompiled header's functions"
+        if step := used_part(definitions, output, self.prepared.toolchain.host, output + ".definitions"):
+            self._link(step, what)
+            self.join([step.output, output], output, what)
+
     def join(self, objects: list[str], output: str, what: str) -> None:
         compiler, draft = self.prepared.toolchain.host, output + ".joined"
-        outcome = self.run(Step((compiler.cxx, *compiler.flags, "-r", "-nostdlib", *objects, "-o", draft), draft), GIB)
+        self._link(Step((compiler.cxx, *compiler.flags, "-r", "-nostdlib", *objects, "-o", draft), draft), what)
+        os.replace(draft, output)
+
+    def _link(self, step: Step, what: str) -> None:
+        outcome = self.run(step, GIB)
         if outcome.status != 0:
             raise InDoubt(f"joining {what}: {StepFailed(self.source, outcome).first_line}")
-        os.replace(draft, output)
 
     def run(self, step: Step, memory: int) -> Outcome:
         def run(step: Step) -> Outcome:

@@ -9,9 +9,11 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +23,12 @@ from fatwood.cache.inputs import ChangedMeanwhile, Inputs, Record
 from fatwood.cache.roots import Root
 from fatwood.cache.sealed import digest_of
 from fatwood.cache.store import Entry, Store
+from fatwood.engine.definitions import IN_SECTIONS, used_part
 from fatwood.engine.prepare import Prepared
 from fatwood.engine.wishes import Wish
 from fatwood.execute.runner import Runner
 from fatwood.files import publish, write_texts
-from fatwood.plan import pybind
+from fatwood.plan import divide
 from fatwood.plan.gnu import FEW_COLLECTIONS
 from fatwood.plan.model import Read, Staged
 from fatwood.plan.precompiled import Precompiled
@@ -43,18 +46,18 @@ class Header(NamedTuple):
     folder: str
     inputs: Record  # the compiler lists none of these for a file that uses it
     names: list[str]  # the same files, as they are included
-    divides_pybind: bool
+    is_divided: bool
     mentioned: frozenset[str]  # what looks like a macro, anywhere in them
     defined: frozenset[str]
 
     @property
     def definitions(self) -> str | None:
         """The object with the functions that it only declares."""
-        return os.path.join(self.folder, _DEFINITIONS) if self.divides_pybind else None
+        return os.path.join(self.folder, _DEFINITIONS) if self.is_divided else None
 
     def used_by(self, flags: Flags, torch_include: str) -> Flags:
         """gcc finds the compiled form beside the text."""
-        flags = ahead_of(torch_include, [os.path.join(self.folder, _DECLARING)] * self.divides_pybind, flags)
+        flags = ahead_of(torch_include, [os.path.join(self.folder, _DECLARING)] * self.is_divided, flags)
         return ("-include", os.path.join(self.folder, _TEXT), *flags)
 
 
@@ -132,12 +135,16 @@ class Headers:
 
     def _make(self, key: str, wanted: Precompiled, folder: str, prepared: Prepared) -> Header | None:
         include_dir, text = prepared.order.target.torch.include_dir, os.path.join(folder, _TEXT)
-        declaring = self._divide_pybind(wanted, folder, prepared) if wanted.divides_pybind else {}
+        declaring, defining = divide.parts(include_dir, wanted.divided)
+        write_texts(_within(os.path.join(folder, _DECLARING), declaring))
         flags = ahead_of(include_dir, [os.path.join(folder, _DECLARING)] * bool(declaring), wanted.flags)
-        read = self._compile(Staged(text, "c++", (*flags, "-x", "c++-header"), folder), _COMPILED, prepared)
+        with ThreadPoolExecutor(1) as beside:
+            defined = beside.submit(self._define, wanted, defining, folder, prepared) if defining else None
+            read = self._compile(Staged(text, "c++", (*flags, "-x", "c++-header"), folder), _COMPILED, prepared)
+        if defined and not (defined.result() and read):
+            return self._make(key, wanted._replace(divided=()), folder, prepared)
         if read is None:
-            whole = wanted._replace(divides_pybind=False)
-            return self._make(key, whole, folder, prepared) if declaring else None
+            return None
         files = [file for file in read.files if not file.startswith(folder)]
         files += [os.path.join(include_dir, name) for name in declaring]
         search = [place for place in read.search if not place.startswith(folder)]
@@ -156,27 +163,25 @@ class Headers:
             return header
         return None
 
-    def _divide_pybind(self, wanted: Precompiled, folder: str, prepared: Prepared) -> dict[str, str]:
-        """Makes the object of definitions, and returns the headers that go with it. Nothing, if pybind11 must stay whole."""
-        include_dir = prepared.order.target.torch.include_dir
-        if not os.path.isfile(os.path.join(include_dir, pybind.MAIN)):
-            return {}
-        parts = pybind.parts(include_dir)
-        defining, source = os.path.join(folder, "defining"), os.path.join(folder, "pybind11.cpp")
-        flags = ahead_of(include_dir, [defining], wanted.flags)
-        files = {**_within(defining, parts.defining), source: f"#include <{pybind.MAIN}>\n"}
-        read = self._compile(Staged(source, "c++", flags, folder, files), _DEFINITIONS, prepared)
-        if read is None or os.path.join(defining, pybind.MAIN) not in read.files:
-            return {}
-        write_texts(_within(os.path.join(folder, _DECLARING), parts.declaring))
-        return parts.declaring
+    def _define(self, wanted: Precompiled, defining: dict[str, str], folder: str, prepared: Prepared) -> bool:
+        """Makes the object of definitions, and tries whether the linker can take a part of it."""
+        own = os.path.join(folder, "defining")
+        source = os.path.join(own, "definitions.cpp")
+        flags = (*ahead_of(prepared.order.target.torch.include_dir, [own], wanted.flags), *IN_SECTIONS)
+        files = {**_within(own, defining), source: "".join(f"#include <{name}>\n" for name in wanted.defined_by)}
+        read = self._compile(Staged(source, "c++", flags, own, files), _DEFINITIONS, prepared)
+        if read is None or not all(os.path.join(own, name) in read.files for name in wanted.defined_by):
+            return False
+        whole = shutil.move(os.path.join(own, _DEFINITIONS), os.path.join(folder, _DEFINITIONS))
+        trial = used_part(whole, None, prepared.toolchain.host, os.path.join(own, "trial.o"))
+        return trial is not None and self._runner.run(trial, folder, _MEMORY).status == 0
 
     def _compile(self, staged: Staged, name: str, prepared: Prepared) -> Read | None:
         step = prepared.dialect.compile(replace(staged, flags=(*staged.flags, *FEW_COLLECTIONS)), None)
         outcome = self._runner.run(step, prepared.request.directories[0], _MEMORY)
         if outcome.status != 0:
             return None
-        os.rename(step.output, os.path.join(staged.folder, name))
+        os.replace(step.output, os.path.join(staged.folder, name))
         return prepared.dialect.compile_read(step, outcome.printed)
 
 

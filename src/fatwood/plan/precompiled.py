@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from fatwood.flags.options import INCLUDE_FOLDERS, Option, values, without
+from fatwood.plan.divide import PYBIND
 from fatwood.plan.model import Staged
 from fatwood.plan.slim.catalogue import is_umbrella
 from fatwood.plan.slim.index import Index
@@ -16,9 +17,10 @@ from fatwood.request import Flags
 from fatwood.source.closure import Closure
 from fatwood.source.opening import Opening
 
-_BINDINGS, _REGISTRATION = "torch/csrc/utils/pybind.h", "ATen/core/op_registration/op_registration.h"
+_TENSOR, _BINDINGS = "ATen/core/Tensor.h", "torch/csrc/utils/pybind.h"
+_REGISTRATION = ("ATen/core/op_registration/op_registration.h", "torch/library.h")
 # The costly ones, each after those that it may include. Few combinations mean more sharing.
-_CANDIDATES = ("ATen/core/Tensor.h", "ATen/core/ivalue.h", _REGISTRATION, "torch/library.h", _BINDINGS)
+_CANDIDATES = (_TENSOR, "ATen/core/ivalue.h", *_REGISTRATION, _BINDINGS)
 # What the skeletons of the other headers bring in. They declare nothing outside std.
 _STANDARD = (
     *("algorithm", "chrono", "condition_variable", "deque", "functional", "iomanip", "iostream", "list", "map"),
@@ -33,7 +35,12 @@ _CONFIGURES = re.compile(
 class Precompiled(NamedTuple):
     text: str
     flags: Flags
-    divides_pybind: bool
+    divided: tuple[str, ...]  # the headers whose functions are compiled once, into an object
+
+    @property
+    def defined_by(self) -> list[str]:
+        """Those of them that include the others."""
+        return [name for name in (*_REGISTRATION, PYBIND) if name in self.divided]
 
 
 def precompiled_for(
@@ -69,8 +76,15 @@ def precompiled_for(
     flags, choices = (*without(staged.flags, is_projects), "-w"), []
     while wanted:
         headers = [name for name in wanted if not any(name in wanted[other] for other in wanted if other != name)]
-        divides_pybind = _BINDINGS in headers and not any(flag.startswith("-flto") for flag in staged.flags)
+        divided = () if any(flag.startswith("-flto") for flag in staged.flags) else _divided(wanted)
         text = first + "".join(f"#include <{name}>\n" for name in (*headers, *_STANDARD))
-        choices.append(Precompiled(text, flags, divides_pybind))
+        choices.append(Precompiled(text, flags, divided))
         wanted.popitem()
     return choices
+
+
+def _divided(wanted: Mapping[str, Collection[str]]) -> tuple[str, ...]:
+    """What `Tensor` itself includes stays whole, since a project's loops call it."""
+    registering = {name for header in _REGISTRATION if _TENSOR in wanted for name in wanted.get(header, ())}
+    own = (name for name in registering if name.startswith(("ATen/core/", "torch/")) and name not in wanted[_TENSOR])
+    return (*sorted(own), *[PYBIND] * (_BINDINGS in wanted))
