@@ -135,9 +135,9 @@ class Extension:
             content = Path(item.path).read_bytes() if suspects else b""
             if found := next((name for name in suspects if name.encode() + b"\0" in content), None):
                 if item.way == "split":
-                    compilation.whole_because = f"split, it left {found} undefined"
+                    compilation.compiler.whole_because = f"split, it left {found} undefined"
                 else:
-                    compilation.plain_because = f"slim headers left {found} undefined"
+                    compilation.compiler.plain_because = f"slim headers left {found} undefined"
                 changed = True
         return changed
 

@@ -6,7 +6,6 @@ import contextlib
 import gc
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 
@@ -87,22 +86,8 @@ class _Schedule:
     def _start(self, extensions: Sequence[Extension]) -> dict[Compilation, Future[Object]]:
         owners = {compilation: extension for extension in extensions for compilation in extension.compilations}
         self._workshop.unfinished.update(owners)
-        alike: dict[tuple[str, ...], list[Compilation]] = defaultdict(list)
-        for compilation in sorted(owners, key=lambda compilation: -compilation.weight):
-            alike[compilation.likeness].append(compilation)
-        for compilation in owners:
-            compilation.may_have_twin = len(alike[compilation.likeness]) > 1
-        firsts = [group[0] for group in alike.values()]
-        twins = [compilation for group in alike.values() for compilation in group[1:]]  # last: they may only wait
-
-        def submit(compilations: Sequence[Compilation]) -> dict[Compilation, Future[Object]]:
-            return {item: self._pool.submit(self._compile, owners[item], item) for item in compilations}
-
-        jobs = self._workshop.runner.jobs
-        objects, later = submit(firsts[:jobs]), firsts[jobs:]
-        if len(later) >= jobs + 2:  # fewer would be done before a precompiled header had been made for them
-            self._workshop.headers.expect([wish for item in later if (wish := item.foresee())])
-        return objects | submit([*later, *twins])
+        longest_first = sorted(owners, key=lambda compilation: -compilation.weight)
+        return {item: self._pool.submit(self._compile, owners[item], item) for item in longest_first}
 
     def _finish(self, extension: Extension, objects: dict[Compilation, Future[Object]]) -> Result:
         def compile_again(compilations: Sequence[Compilation]) -> list[Object]:
