@@ -22,9 +22,9 @@ from pathlib import Path
 
 from fatwood import toolchain
 from fatwood.binary.fatbin import device_code
-from fatwood.check.both_ways import find_cuobjdump
-from fatwood.check.compare import differences
 from fatwood.errors import FatwoodError, UsageError
+from fatwood.fastpath.verify.both_ways import find_cuobjdump
+from fatwood.fastpath.verify.compare import differences
 from fatwood.install.environment import Environment, survey
 from fatwood.install.programs import pip_command
 from fatwood.interpreter import describe, find_python

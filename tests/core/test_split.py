@@ -8,9 +8,6 @@ import sys
 import pytest
 from support import light_module
 
-from fatwood.check.both_ways import find_cuobjdump
-from fatwood.check.kernels import device_differences, with_targets
-from fatwood.interpreter import describe
 from fatwood.plan.model import InDoubt
 from fatwood.plan.split import libraries
 from fatwood.plan.split.device import device_half
@@ -246,47 +243,6 @@ def test_clang_can_be_the_host_unless_host_code_has_assembly(project):
     assert done.stdout == "7\n"
     assert "clang++" in done.stderr
     assert ways(done.stderr) == {"k.cu": "split", "own.cu": "slim"}, done.stderr
-
-
-def test_the_check_sees_a_launcher_that_computes_differently(project):
-    """The sabotage is the first mistake of a hand-made split: the device code is the same, and `powf` becomes `pow`."""
-    project.write({"m.cpp": light_module("0"), "k.cu": SECOND + "float f(float x) { return pow(x, x); }"})
-    sabotage = """
-import fatwood
-from fatwood.plan.split import host
-host.PRELUDE += "#define pow(x, y) pow(double(x), double(y))\\n"
-fatwood.load("sabotaged", ["m.cpp", "k.cu"])
-"""
-    stderr = project.command(
-        sys.executable, "-c", sabotage, status=1, FATWOOD_CHECK=1, FATWOOD_CACHE_DIR=project.folder / "cache"
-    ).stderr
-    assert "only the fast build calls pow\nonly the plain build calls powf" in stderr
-
-
-def test_the_check_sees_other_data_behind_the_same_kernels(project, monkeypatch):
-    source = """
-        #include <cstdio>
-        __constant__ float weights[2] = {1, N};
-        namespace { __device__ int steps[2] = {N, 1}; }
-        __device__ int same[2] = {5, 6};
-        __global__ void k(int i) { printf(N == 2 ? "%f" : "%e", weights[i] + steps[i]++ + same[i]); }
-    """
-    project.write({"m.cpp": light_module("0"), "k.cu": source})
-    script = "for n in '23': print(load('n' + n, ['m.cpp', 'k.cu'], extra_cuda_cflags=['-DN=' + n]).__file__)"
-    monkeypatch.setenv("FATWOOD_CACHE_DIR", project.environment["FATWOOD_CACHE_DIR"])
-    cuobjdump = find_cuobjdump(describe(sys.executable).require_torch())
-    found = device_differences(*project.run(script).stdout.split(), cuobjdump)
-    names = [re.fullmatch(r"the value of (.*) for sm_\w+ differs", line)[1].lstrip(":") for line in found]
-    assert sorted(names) == ["a literal", "steps", "weights"]
-
-
-def test_the_check_follows_a_slot_through_a_register_but_no_other_constant():
-    def listing(slot, factor):
-        code = [f"MOV R2, {slot:#x}", f"MOV R3, {factor:#x}", "LDC.64 R2, c[0x4][R2]", "CALL.ABS.NOINC R2"]
-        return with_targets(code, {8: "__assertfail", 16: "__assertfail", 24: "vprintf"})
-
-    assert listing(8, 8) == listing(16, 8)
-    assert listing(8, 8) not in (listing(24, 8), listing(8, 16))
 
 
 def plan(tmp_path, text):

@@ -27,7 +27,7 @@ def build(target: Target, requests: Sequence[Request]) -> list[Result]:
             return [Result(hand_back=f"its flags need a shell: {text}")]
     results = fulfil(orders)
     if settings.CHECK.get():
-        from fatwood.check.both_ways import check_against_plain
+        from fatwood.fastpath.verify.both_ways import check_against_plain
 
         check_against_plain(orders, results)
     return results

@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import Symbol, SymbolTableSection
 
-from fatwood.check.names import readable
+from fatwood.fastpath.verify.names import readable
 
 _SECTIONS = (".nv.constant3", ".nv.global.init", ".nv.global")
 

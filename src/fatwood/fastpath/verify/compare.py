@@ -10,9 +10,9 @@ import re
 
 from fatwood.binary.fatbin import device_code
 from fatwood.binary.library import read_library
-from fatwood.check.kernels import device_differences
-from fatwood.check.names import HASHED, readable
 from fatwood.errors import FatwoodError
+from fatwood.fastpath.verify.kernels import device_differences
+from fatwood.fastpath.verify.names import HASHED, readable
 
 _LIBM = re.compile(
     r"(?:__|_ZGV\w+_)?c?(?:a?(?:sin|cos|tan)(?:h|pi)?|atan2|sincos|exp(?:2|10|m1)?|log(?:2|10|1p|b)?|pow|r?sqrt|cbrt|hypot"

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
-from fatwood.check.names import readable
-from fatwood.check.variables import Data, Variable
 from fatwood.errors import FatwoodError
+from fatwood.fastpath.verify.names import readable
+from fatwood.fastpath.verify.variables import Data, Variable
 
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s*(.*?);", re.MULTILINE)
 _ADDRESS_SLOT = re.compile(r"c\[0x4\]\[(U?RZ|0x[0-9a-f]+)\]")

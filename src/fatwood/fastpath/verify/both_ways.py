@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fatwood import console, toolchain
-from fatwood.check.compare import differences
 from fatwood.engine import fulfil
 from fatwood.engine.order import BuildFailure, Order, Result, blamed_on
+from fatwood.fastpath.verify.compare import differences
 from fatwood.target import Target
 
 _SHOWN = 6
