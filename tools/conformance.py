@@ -43,7 +43,7 @@ RELEASES: dict[str, tuple[str, dict[str, str]]] = {
     "torch-scatter": ("2.1.2", {}),
     "torch-cluster": ("1.6.3", {}),
     "gsplat": ("1.5.3", {}),
-    "mmcv-full": ("1.3.18", {"MMCV_WITH_OPS": "1"}),
+    "mmcv-full": ("1.4.0", {"MMCV_WITH_OPS": "1"}),
 }
 WAYS = ("split", "slim", "plain")
 _FILE_LINE = re.compile(r"^  (split|slim|plain) +\S.*?\.(cu|cpp|cc|cxx|c): (from the cache)?", re.MULTILINE)

@@ -75,10 +75,14 @@ def gsplat(m: Any) -> Sequence[Tensor]:
 
 
 def mmcv(m: Any) -> Sequence[Tensor]:
-    """The release lacks the file that registers its other kernels."""
     boxes, scores = 1 + 4 * rand(200, 5), rand(200)
     order = scores.argsort(descending=True)
-    return [m.nms_rotated(boxes, scores, order, boxes[order], 0.5, 0)]
+    corners = torch.cat([4 * rand(200, 2), 4 + 4 * rand(200, 2)], dim=1)
+    regions = torch.cat([torch.zeros(200, 1).cuda(), corners], dim=1)
+    overlaps, pooled, unused, average = rand(200, 200), rand(200, 3, 2, 2), rand(0), 1
+    m.bbox_overlaps(corners, corners, overlaps, 0, False, 0)
+    m.roi_align_forward(rand(1, 3, 9, 9), regions, pooled, unused, unused, 2, 2, 1.0, 2, average, True)
+    return m.nms_rotated(boxes, scores, order, boxes[order], 0.5, 0), m.nms(corners, scores, 0.5, 0), overlaps, pooled
 
 
 # By release: how its library's name starts, and what to run with it.

@@ -33,13 +33,6 @@ branches that this build can't take are left out. `FATWOOD_REPAIR=0` shows the r
 - A `-ccbin` that is missing, or that doesn't fit the toolkit, gives way to a compiler that does.
 """
 AFTER_FAILURE = """\
-## Source releases that lack a file
-
-Some releases are packed without sources that they call, and one undefined symbol makes a whole library fail at import.
-On Linux, a function on tensors that the release declares and none of its built sources defines gets a stand-in, which
-raises a `RuntimeError` with its name. This applies only beside a `PKG-INFO`, so in a checkout the slip stays loud. A
-definition with other parameters is not covered up either.
-
 ## After a step fails
 
 The log is matched against the [known faults](faults.md). These have a remedy, which is tried once before the build

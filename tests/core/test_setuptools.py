@@ -171,33 +171,20 @@ def test_macros_that_a_shared_source_never_tests_do_not_compile_it_again(project
     assert values(project, "slow", "fast") == "[10, 21]"
 
 
-OMITTING = """
-    #include <ATen/core/Tensor.h>
-    #include <string>
-    int on_cpu(const at::Tensor& x);
-    {definition}
-    int answer() {{
-      try {{ return on_cpu(at::Tensor()); }}
-      catch (const std::runtime_error& error) {{ return std::string(error.what()).find("on_cpu is declared in this release") + 7; }}
-    }}
-"""
-OMITTING_SETUP = """setup(name="pkg", cmdclass={"build_ext": BuildExtension}, ext_modules=[CppExtension("pkg.m", ["m.cpp", "ops.cpp"])])"""
+SIBLINGS = """setup(name="pkg", cmdclass={"build_ext": BuildExtension}, ext_modules=[
+    CppExtension(f"pkg.{name}", [f"{name}.cpp"], extra_link_args=["-Wl,-Bsymbolic-functions"]) for name in ("core", "m")])"""
 
 
-def test_a_release_that_lacks_a_source_imports_but_a_checkout_or_a_wrong_signature_does_not(project):
-    def imports():
-        script = "import torch, pkg.m; print(pkg.m.value())"
-        done = project.command(sys.executable, "-c", script, status=None)
-        return done.stdout.strip() or "undefined symbol: _Z6on_cpu" not in done.stderr
+def test_an_undefined_function_is_named_and_left_for_a_sibling_to_supply(project):
+    declared = "namespace at { class Tensor; }\nint rank_of(const at::Tensor*)"
+    sources = {"core.cpp": declared + " { return 3; }", "m.cpp": light_module("rank_of(nullptr)", declared + ";")}
+    project.write({**sources, "PKG-INFO": "Name: pkg"})
+    for origin in ("building pkg.m", "pkg.m comes from the cache"):
+        printed = build(project, SIBLINGS).stderr
+        assert origin in printed
+        assert re.findall(r"warning +(\S+) uses .* defines: (.*)", printed) == [("pkg.m", "rank_of(at::Tensor const*)")]
 
-    project.write({"m.cpp": light_module("answer()", "int answer();"), "ops.cpp": OMITTING.format(definition="")})
-    assert "repaired" not in build(project, OMITTING_SETUP).stderr
-    assert imports() is False
-
-    project.write({"PKG-INFO": "Name: pkg"})
-    assert "this release has no definition of on_cpu" in build(project, OMITTING_SETUP).stderr
-    assert imports() == "7"
-
-    project.write({"ops.cpp": OMITTING.format(definition="int on_cpu(at::Tensor& x) { return 1; }")})
-    assert "repaired" not in build(project, OMITTING_SETUP).stderr
-    assert imports() is False
+    alone = project.command(sys.executable, "-c", "import torch, pkg.m", status=1)
+    assert "undefined symbol: _Z7rank_of" in alone.stderr
+    script = "import torch, ctypes, glob; ctypes.CDLL(glob.glob('pkg/core*.so')[0], ctypes.RTLD_GLOBAL); import pkg.m"
+    assert project.command(sys.executable, "-c", script + "; print(pkg.m.value())").stdout.strip() == "3"

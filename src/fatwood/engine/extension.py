@@ -22,18 +22,16 @@ from fatwood.engine.objects import Object
 from fatwood.engine.order import Result, identity
 from fatwood.engine.prepare import Prepared
 from fatwood.engine.traits import places_looked_in, registered_operators
+from fatwood.engine.undefined import FOUND_AT_IMPORT, own_symbols, warn
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.runner import Outcome
 from fatwood.faults.finding import Remedy
 from fatwood.flags.options import values
 from fatwood.patch import ledger
-from fatwood.plan.model import Staged, Step
-from fatwood.repair import omitted
+from fatwood.plan.model import Step
 from fatwood.repair.rules import summary
 
 _LINK_MEMORY = 1 << 30
-# Python's, and those of the libraries that torch has loaded by then.
-_FOUND_AT_IMPORT = re.compile(r"_*Py|cu(?:blas|sparse|solver|dnn|fft|rand)[A-Z]|nccl[A-Z]|omp_|GOMP_")
 _TORCH_SYMBOL = re.compile(
     r"_Z(?:T[VIS])?(?:Z?N[KRO]*)?(?:2at|3c10|5torch|6caffe2|8pybind11|St)|pybind11_|\?.*@(?:at|c10|torch|pybind11)@@"
 )
@@ -48,7 +46,6 @@ class Extension:
         self._order = prepared.order
         self._workshop = workshop
         self._repairs = summary(prepared.repairs)
-        self._omitted: dict[str, str] = {}
         self._started = time.monotonic()
 
     def heading(self) -> list[tuple[str, str]]:
@@ -82,14 +79,14 @@ class Extension:
                 if not self._leave_fast_way(objects, links[-1].printed):
                     break
             objects = compile_again(self.compilations)
-        if links and self._order.repair:
-            links = self._with_stand_ins(objects, links)
+        undefined = own_symbols(self.prepared.dialect.undefined(links[-1].printed)) if links else []
+        warn(self.name, undefined)
         notes = [
             *self._repairs,
             *(remedy.note for item in objects for remedy in item.remedies),
             *(item.note for item in remedies),
         ]
-        result = self._store(objects, links, notes)
+        result = self._store(objects, links, notes, undefined)
         if self._order.repair:
             pairs = zip(self.compilations, objects, strict=True)
             units = [reduce(with_remedy, made.remedies, compilation.unit) for compilation, made in pairs]
@@ -107,26 +104,12 @@ class Extension:
             raise StepFailed(os.path.basename(step.output), outcome)
         return outcome
 
-    def _with_stand_ins(self, objects: list[Object], links: list[Outcome]) -> list[Outcome]:
-        self._omitted = omitted.omitted(self.prepared.dialect.undefined(links[-1].printed), self.prepared.closures)
-        if not self._omitted or not omitted.is_release(self.prepared.request):
-            return links
-        self._repairs.append(omitted.note(self._omitted))
-        console.detail("repaired", self._repairs[-1])
-        folder = self._workshop.new_folder()
-        source = os.path.join(folder, "stand_ins.cpp")
-        staged = Staged(source, "c++", ("-fPIC",), folder, {source: omitted.stand_ins(self._omitted)})
-        step = self._run(self.prepared.dialect.compile(staged, None)).step
-        return self._link([*(item.path for item in objects), step.output])
-
     def _leave_fast_way(self, objects: list[Object], printed: str) -> bool:
         """Takes each file one way down whose shortcut may have left a symbol undefined, as only the import would show.
 
         Slim headers may declare an inline function and lack its definition. A host half may call device code.
         """
-        undefined = [name for name in self.prepared.dialect.undefined(printed) if not _FOUND_AT_IMPORT.match(name)]
-        nowhere = omitted.omitted(undefined, self.prepared.closures)
-        undefined = [name for name in undefined if name not in nowhere]
+        undefined = [name for name in self.prepared.dialect.undefined(printed) if not FOUND_AT_IMPORT.match(name)]
         changed = False
         for compilation, item in zip(self.compilations, objects, strict=True):
             suspects = [
@@ -141,7 +124,7 @@ class Extension:
                 changed = True
         return changed
 
-    def _store(self, objects: list[Object], links: list[Outcome], notes: list[str]) -> Result:
+    def _store(self, objects: list[Object], links: list[Outcome], notes: list[str], undefined: list[str]) -> Result:
         order, prepared = self._order, self.prepared
         built = links[-1].step.output if links else objects[0].path
         entry = {
@@ -158,6 +141,7 @@ class Extension:
             "pinned_to": order.root.path if any(item.pinned for item in self.compilations) else None,
             "registers": registered_operators(prepared.closures),
             "repairs": notes if order.repair else [],
+            "undefined": undefined,
         }
         try:
             inputs = self._inputs(objects, links)
@@ -181,8 +165,6 @@ class Extension:
         # A compile of edited copies looks none of them up, so its record can't show that a new file is found first.
         for unit, closure in zip(self.prepared.units, self.prepared.closures, strict=True):
             records.append(inputs.record((), (), places_looked_in(closure, unit.flags), order.root))
-        if self._omitted:
-            records.append(inputs.record((), (), [(request.directories[0], omitted.RELEASE_MARK)], order.root))
         for outcome in links:
             read = self.prepared.dialect.link_read(outcome.step, outcome.printed)
             paths = (os.path.join(request.directories[0], path) for path in read.files)

@@ -11,6 +11,7 @@ from fatwood.cache.inputs import Inputs
 from fatwood.cache.store import Entry, Store
 from fatwood.engine.delivery import deliver
 from fatwood.engine.order import Order, Result, blamed_on, identity
+from fatwood.engine.undefined import warn
 from fatwood.flags import archs
 from fatwood.toolchain.model import Needs
 
@@ -33,6 +34,7 @@ def look_up(order: Order, store: Store) -> Result | None:
                     console.say(f"{order.request.name} comes from the cache")
                     for note in entry["repairs"]:
                         console.detail("repaired", note)
+                    warn(order.request.name, entry.get("undefined", ()))
                 return result
             reasons.append(reason or "the stored library is gone or damaged")
     order.why = reasons[0] if reasons else order.why
