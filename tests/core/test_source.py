@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fatwood.source.closure import Reader
 from fatwood.source.declarations import declared_by
-from fatwood.source.edits import Edit, edited
+from fatwood.cxx.edits import Edit, edited
 from fatwood.source.file import SourceFile
 from fatwood.source.mentions import mentions, scope_of
 from fatwood.source.statements import Unbalanced, readings

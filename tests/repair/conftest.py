@@ -9,7 +9,7 @@ from fatwood.plan.stage import closure_of
 from fatwood.repair import rules
 from fatwood.repair.model import Site, Unit
 from fatwood.source.closure import Reader
-from fatwood.source.edits import edited
+from fatwood.cxx.edits import edited
 from fatwood.toolchain.model import Needs
 
 FLAGS = ("-std=c++20", "-gencode=arch=compute_90,code=sm_90")

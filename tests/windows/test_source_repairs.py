@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.repair.windows import names, strictness, wide_long
-from fatwood.source.edits import edited
+from fatwood.cxx.edits import edited
 from fatwood.source.file import SourceFile
 
 

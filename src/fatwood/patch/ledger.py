@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any
 
 from fatwood.cache.sealed import digest_of, read_sealed, write_sealed
 from fatwood.cache.store import Store
+from fatwood.cxx.edits import Edit
 from fatwood.flags import archs
 from fatwood.flags.options import parse
 from fatwood.repair.model import Unit
 from fatwood.request import Flags
 from fatwood.source.closure import Closure
-from fatwood.source.edits import Edit
 from fatwood.source.file import SourceFile
 
 if TYPE_CHECKING:

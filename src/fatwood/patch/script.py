@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fatwood.source.edits import Edit
+from fatwood.cxx.edits import Edit
 from fatwood.source.file import SourceFile
 
 _BUILDERS = {"load": "extra_cuda_cflags={}", "load_inline": "extra_cuda_cflags={}"}

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from fatwood.cxx.edits import Edit, edited
 from fatwood.patch.ledger import Record
-from fatwood.source.edits import Edit, edited
 from fatwood.source.file import SourceFile
 
 _PREAMBLE = "// Stands in for what torch, CUDA or the compiler no longer provides.\n#pragma once\n"

@@ -12,10 +12,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.plan.model import InDoubt
 from fatwood.plan.split.cuts import cut
 from fatwood.source.closure import Reader
-from fatwood.source.edits import Edit, edited, line_marker
 from fatwood.source.file import SourceFile
 from fatwood.source.statements import Unbalanced, statements, without_directives
 

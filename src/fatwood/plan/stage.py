@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values, without
 from fatwood.plan.gnu import folders_in
 from fatwood.plan.model import Staged
@@ -14,7 +15,6 @@ from fatwood.plan.slim.tables import API
 from fatwood.repair.model import Unit
 from fatwood.request import Flags
 from fatwood.source.closure import Closure, Reader
-from fatwood.source.edits import Edit, edited, line_marker
 from fatwood.source.file import SourceFile
 
 _NAME_MACRO = "TORCH_EXTENSION_NAME"

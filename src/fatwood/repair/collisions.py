@@ -6,12 +6,12 @@ import functools
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.model import Repair, Rule, Site, editing
 from fatwood.repair.scan import Hit
 from fatwood.repair.standard import asked_standard
 from fatwood.repair.syntax import Function
-from fatwood.source.edits import Edit
 from fatwood.source.file import SourceFile
 
 # Headers whose device functions are in the global namespace.

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.model import Repair, Rule, Site, editing, places_of
 from fatwood.repair.scan import Hit
 from fatwood.repair.shims import Rename, listed, rename
-from fatwood.source.edits import Edit
 
 _API = "cuda_runtime_api.h"
 _RENAMES = (

@@ -6,10 +6,10 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.model import Repair, Rule, Site, editing
 from fatwood.repair.standard import asked_standard
-from fatwood.source.edits import Edit
 from fatwood.source.file import SourceFile
 
 _KEYWORDS = "concept requires constinit consteval co_await co_return co_yield"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.model import Repair, Rule, Site, editing
-from fatwood.source.edits import Edit
 from fatwood.source.file import WORD, SourceFile
 
 _HEAD = re.compile(r"(?:template\s*<[^<>]*>\s*)?(?:(?:static|inline)\s+)*(?:int|long|bool|int64_t)\s+")

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fatwood.cxx.edits import Edit
 from fatwood.flags.options import include_folders, values
 from fatwood.repair import predefined
 from fatwood.repair.library import Library, read_header
 from fatwood.repair.scan import Hit, Scan
 from fatwood.request import Flags, Language
 from fatwood.source.closure import Closure
-from fatwood.source.edits import Edit
 from fatwood.source.file import WORD, SourceFile
 from fatwood.target import Target
 from fatwood.toolchain.model import Toolchain

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair.model import Place, Repair, Rule, Site
-from fatwood.source.edits import Edit
 from fatwood.source.file import SourceFile
 
 _HOMES: tuple[str, ...] = ("c10/util/Exception.h", "torch/headeronly/util/Exception.h", "ATen/Dispatch.h")

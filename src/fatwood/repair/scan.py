@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.conditions import UNDEFINED, UNKNOWN, Macro, compiled_part
 from fatwood.source.closure import Closure
-from fatwood.source.edits import Edit
 from fatwood.source.file import WORD, Include, SourceFile
 
 # Macros that a compiler or a library's header may define. Any other is the project's switch, and off unless it is set.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.model import Place, Repair, Rule, Site, editing
-from fatwood.source.edits import Edit
 
 _AT = r"\b(?:at|torch)\s*::\s*"
 _CONTEXT = rf"(?:{_AT})?\bglobalContext\s*\(\s*\)\s*\.\s*"

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from collections.abc import Set as AbstractSet
 
+from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.plan.slim.index import Index, is_signature
 from fatwood.plan.slim.methods import SIGNATURES, TENSOR, with_named_methods
 from fatwood.plan.slim.tables import LEFT_BY
-from fatwood.source.edits import Edit, edited, line_marker
 from fatwood.source.file import Include, SourceFile
 from fatwood.source.statements import statements, without_directives
 

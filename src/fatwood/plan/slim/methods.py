@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from collections.abc import Set as AbstractSet
 
+from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.plan.slim.tables import OPERATORS
-from fatwood.source.edits import Edit, edited, line_marker
 from fatwood.source.file import WORD, SourceFile
 
 TENSOR, SIGNATURES = "ATen/core/TensorBody.h", "ATen/MethodOperators.h"

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fatwood.cxx.edits import line_marker
 from fatwood.plan.model import InDoubt
 from fatwood.plan.slim.abridge import abridged
 from fatwood.plan.slim.catalogue import Catalogue
@@ -13,7 +14,6 @@ from fatwood.plan.slim.index import Header, Index
 from fatwood.plan.slim.select import Selection
 from fatwood.plan.slim.tables import BEHIND_OPERATORS, LEFT_BY, OPERATORS, TYPES
 from fatwood.source.closure import Closure
-from fatwood.source.edits import line_marker
 from fatwood.source.mentions import Scope, words_in
 from fatwood.source.statements import Unbalanced
 

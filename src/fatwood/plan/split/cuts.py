@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import bisect
 
+from fatwood.cxx.edits import Edit
 from fatwood.plan.model import InDoubt
-from fatwood.source.edits import Edit
 from fatwood.source.file import SourceFile
 
 

@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from fatwood.cxx.edits import Edit, edited
 from fatwood.plan.model import InDoubt
 from fatwood.plan.split.cuts import cut
 from fatwood.plan.split.members import host_members
 from fatwood.plan.split.spaces import VARIABLE_SPACES, Macros
 from fatwood.source.closure import Closure
 from fatwood.source.declarations import Declaration, declared_by
-from fatwood.source.edits import Edit, edited
 from fatwood.source.file import WORD, SourceFile
 from fatwood.source.statements import Statement, Unbalanced, statements, without_directives
 

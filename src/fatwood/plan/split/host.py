@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fatwood.cxx.edits import Edit, edited
 from fatwood.plan.model import InDoubt
 from fatwood.plan.split.cuts import cut
 from fatwood.plan.split.libraries import NVCC_NAMESPACES
 from fatwood.plan.split.spaces import Macros, Marked, marked_in
 from fatwood.source.closure import Closure
-from fatwood.source.edits import Edit, edited
 from fatwood.source.file import WORD, SourceFile
 from fatwood.source.statements import Unbalanced, statements, without_directives
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable
 
+from fatwood.cxx.edits import Edit, edited
 from fatwood.flags.options import values
 from fatwood.plan.model import InDoubt
 from fatwood.plan.split.spaces import Macros
 from fatwood.request import Flags
 from fatwood.source.closure import Closure
-from fatwood.source.edits import Edit, edited
 from fatwood.source.file import WORD, SourceFile
 from fatwood.source.mentions import words_in
 from fatwood.source.statements import without_directives

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.plan.split.cuts import cut
 from fatwood.plan.split.spaces import Macros
-from fatwood.source.edits import Edit
 from fatwood.source.file import WORD, SourceFile
 from fatwood.source.statements import statements
 

@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from fatwood.cxx.edits import Edit
 from fatwood.errors import FatwoodError
 from fatwood.repair.model import Place, Repair, Rule, Site
 from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
 from fatwood.request import Request
 from fatwood.source.closure import Closure
-from fatwood.source.edits import Edit
 from fatwood.source.file import SourceFile
 
 _FIXED_WIDTH_HEADERS = ("stdint.h", "cstdint", "inttypes.h", "cinttypes", "Python.h")

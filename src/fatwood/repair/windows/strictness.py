@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from fatwood.source.edits import Edit
+from fatwood.cxx.edits import Edit
 from fatwood.source.file import WORD, SourceFile
 
 _TAKES_SIZES = (

@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair.windows.regions import common_code
-from fatwood.source.edits import Edit
 from fatwood.source.file import SourceFile
 
 _ACCESSOR = r"\b(?:(?:const_|mutable_)?data(?:_ptr)?|item|(?:generic_)?(?:packed_)?accessor(?:32|64)?)\s*<\s*"

@@ -1,0 +1,285 @@
+"""Reads the head of a declaration: the tokens before its body, its initializer or its semicolon."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fatwood.cxx.tokens import TOKEN, WORD, is_word
+
+
+class Kind(enum.IntEnum):
+    UNKNOWN = 0
+    FUNCTION = 1  # This includes a deduction guide, and `Type name(argument);`, which may define a variable.
+    VARIABLE = 2
+    CLASS = 3
+    ENUM = 4
+    ALIAS = 5  # `typedef`, `using name =` and `concept`
+    USING = 6  # `using scope::name;`
+    USING_NAMESPACE = 7
+    NAMESPACE_ALIAS = 8
+    NAMESPACE = 9  # The opening of one, which has no text of its own.
+    ASSERTION = 10
+    PRAGMA = 11
+
+
+OPERATOR = "operator"
+CLASS_KEYS = frozenset({"class", "struct", "union"})
+QUALIFIERS = frozenset({"const", "volatile", "__restrict__", "__restrict", "restrict", "__const", "register"})
+BUILTIN_TYPES = frozenset(
+    [
+        "void",
+        "bool",
+        "char",
+        "wchar_t",
+        "char8_t",
+        "char16_t",
+        "char32_t",
+        "short",
+        "int",
+        "long",
+        "signed",
+        "unsigned",
+        "float",
+        "double",
+        "auto",
+        "__int128",
+        "__int64",
+        "__float128",
+        "_Complex",
+        "__complex__",
+        "__signed__",
+    ]
+)
+SPECIFIERS = frozenset(
+    [
+        "static",
+        "extern",
+        "inline",
+        "__inline",
+        "__inline__",
+        "__forceinline",
+        "constexpr",
+        "consteval",
+        "constinit",
+        "virtual",
+        "explicit",
+        "friend",
+        "typedef",
+        "typename",
+        "mutable",
+        "thread_local",
+        "__thread",
+        "__noinline__",
+    ]
+)
+_NOT_A_NAME = QUALIFIERS | BUILTIN_TYPES | SPECIFIERS | CLASS_KEYS | {"enum", "template", "requires", "asm", "decltype"}
+_ATTRIBUTES = frozenset({"__attribute__", "__attribute", "__declspec", "alignas", "_Alignas", "__asm__", "__asm"})
+_COMPUTED_TYPES = frozenset({"decltype", "__decltype", "typeof", "__typeof", "__typeof__", "__underlying_type"})
+_IGNORED = frozenset({"__extension__", "__cdecl", "__stdcall", "__fastcall", "__vectorcall", '"'})
+_SPECIAL = _ATTRIBUTES | _COMPUTED_TYPES | _IGNORED | {"explicit", OPERATOR, "<", "=", ":"}
+_POINTER_NAME = re.compile(r"\(\s*(?:__cdecl\s*)?(?:[*&]\s*(?:const\b\s*)?)*([A-Za-z_]\w*)\s*(?:\[[^]]*\]\s*)*\)")
+_LIKELY_COMPARISON = re.compile(r"(?<=\w) [<>] (?=\w)|(?<=\w)<(?=0,)")
+
+
+class Head(NamedTuple):
+    kind: Kind
+    name: str = ""  # An operator's is "operator" with its symbol after a space, and a destructor's starts with "~".
+    qualifier: tuple[str, ...] = ()  # The names before `::name`, without their template arguments.
+    arguments: str = ""  # The template arguments after the name, with their angle brackets.
+    templates: tuple[str, ...] = ()  # The parameters of each `template`, with their angle brackets.
+    before: tuple[str, ...] = ()  # The specifiers and the type.
+    parameters: str = ""  # A function's, with their parentheses.
+    after: tuple[str, ...] = ()  # The tokens after the name or the parameters, up to and with a `=` or `:`.
+    attributes: frozenset[str] = frozenset()  # Every word in them. CUDA's `__device__` is the attribute "device".
+
+    @property
+    def is_operator(self) -> bool:
+        return self.name.startswith(OPERATOR + " ")
+
+    @property
+    def is_template(self) -> bool:
+        return any(parameters != "< >" for parameters in self.templates)
+
+    @property
+    def is_instantiation(self) -> bool:
+        """Whether it is an explicit instantiation, which may be `extern`."""
+        return "template" in self.before
+
+    @property
+    def is_specialization(self) -> bool:
+        return bool(self.arguments) or "< >" in self.templates or self.is_instantiation
+
+
+_UNKNOWN = Head(Kind.UNKNOWN)
+
+
+def folded(code: str, stop_at: Sequence[str] = ("=", ":")) -> tuple[list[str], frozenset[str]] | None:
+    """Return the tokens up to and with the first of `stop_at`, and the words of the attributes that were among them.
+
+    A list in angle brackets is one token, and so is an operator's name. Return None if the brackets don't pair up.
+    """
+    raw = TOKEN.findall(code)
+    tokens: list[str] = []
+    attributes: list[str] = []
+    index, count = 0, len(raw)
+    while index < count:
+        token = raw[index]
+        index += 1
+        if token not in _SPECIAL:
+            if token.startswith("[["):
+                attributes += WORD.findall(token)
+            else:
+                tokens.append(token)
+        elif token == "<" and index > 1 and is_word(raw[index - 2]):
+            end = _angle_end(raw, index)
+            if end is None:
+                return None
+            tokens.append(" ".join(raw[index - 1 : end]))
+            index = end
+        elif token == OPERATOR:
+            end = next((at for at in range(index + 1, count) if raw[at][0] == "("), count)
+            tokens.append(" ".join(part for part in raw[index - 1 : end] if not part.startswith("[[")))
+            index = end
+        elif index < count and raw[index][0] == "(" and is_word(token) and token not in _IGNORED:
+            if token in _ATTRIBUTES:
+                attributes += (token, *WORD.findall(raw[index]))
+            else:
+                tokens.append("explicit(" if token == "explicit" else "decltype")
+            index += 1
+        elif token not in _IGNORED:
+            tokens.append(token)
+            if token in stop_at:
+                break
+    return tokens, frozenset(attributes)
+
+
+def _angle_end(raw: list[str], start: int) -> int | None:
+    depth = 1
+    for index in range(start, len(raw)):
+        token = raw[index]
+        if token == "<" and is_word(raw[index - 1]):
+            depth += 1
+        elif token == ">":
+            depth -= 1
+            if not depth:
+                return index + 1
+    return None
+
+
+def read_head(code: str, has_braces: bool) -> Head:
+    """`code` is masked. `has_braces` says whether a brace follows it, and not a semicolon."""
+    found = folded(code)
+    if found is None or ">" in found[0] or "<" in found[0]:
+        found = folded(_LIKELY_COMPARISON.sub(" ? ", code))
+    if found is None or not found[0] or ">" in found[0] or "<" in found[0]:
+        return _UNKNOWN
+    tokens, attributes = found
+    templates = []
+    while len(tokens) > 2 and tokens[0] == "template" and tokens[1][0] == "<":
+        templates.append(tokens[1])
+        tokens = tokens[_constraint_end(tokens, 3) if tokens[2] == "requires" else 2 :]
+    head = _classify(tokens, has_braces) if tokens else _UNKNOWN
+    return head._replace(templates=tuple(templates), attributes=attributes) if templates or attributes else head
+
+
+def _constraint_end(tokens: list[str], index: int) -> int:
+    """Return the index after the terms of a requires-clause."""
+    while index < len(tokens) - 1:
+        token, following = tokens[index], tokens[index + 1]
+        index += 1
+        if (
+            token not in ("::", "&&", "||", "requires")
+            and following[0] not in "<("
+            and following not in ("::", "&&", "||")
+        ):
+            return index
+    return len(tokens)
+
+
+def _classify(tokens: list[str], has_braces: bool) -> Head:
+    first, last = tokens[0], tokens[-1]
+    if first in ("static_assert", "_Static_assert"):
+        return Head(Kind.ASSERTION)
+    if first in ("using", "concept", "namespace"):
+        return _alias(tokens)
+    group = next((index for index, token in enumerate(tokens) if token[0] == "("), None)
+    if group is not None:
+        return _function(tokens, group)
+    key = next((index for index, token in enumerate(tokens) if token in CLASS_KEYS or token == "enum"), None)
+    if key is not None and last != "=" and (head := _type(tokens, key, has_braces)):
+        return head
+    if "," in tokens:
+        return _UNKNOWN
+    end = tokens.index("[") if "[" in tokens else len(tokens) - (last in ("=", ":"))
+    head = _named(Kind.ALIAS if "typedef" in tokens else Kind.VARIABLE, tokens, end)
+    return head._replace(after=tuple(tokens[end:])) if head.before else _UNKNOWN
+
+
+def _alias(tokens: list[str]) -> Head:
+    if len(tokens) == 3 and tokens[2] == "=":
+        return Head(Kind.NAMESPACE_ALIAS if tokens[0] == "namespace" else Kind.ALIAS, tokens[1], after=("=",))
+    if tokens[0] != "using" or "," in tokens or "enum" in tokens:
+        return _UNKNOWN
+    head = _named(Kind.USING_NAMESPACE if "namespace" in tokens else Kind.USING, tokens, len(tokens))
+    return head._replace(before=())
+
+
+def _type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
+    """Return None if the class or enumeration is only the type of something else."""
+    kind = Kind.ENUM if tokens[key] == "enum" else Kind.CLASS
+    start = key + 2 if tokens[key + 1 : key + 2] in (["class"], ["struct"]) else key + 1
+    end = len(tokens)
+    while end > start and tokens[end - 1] in (":", "final"):
+        end -= 1
+    if end == start:
+        return Head(kind, before=tuple(tokens[:start]), after=tuple(tokens[end:])) if has_braces else _UNKNOWN
+    head = _named(kind, tokens, end)
+    return head._replace(after=tuple(tokens[end:])) if len(head.before) == start else None
+
+
+def _function(tokens: list[str], group: int) -> Head:
+    after = tokens[group + 1 :]
+    if after and after[0][0] in "([":  # The name itself is in the parentheses.
+        inner = _POINTER_NAME.fullmatch(tokens[group])
+        if not inner or "," in after:
+            return _UNKNOWN
+        if "typedef" in tokens:
+            return Head(Kind.ALIAS, inner[1], before=tuple(tokens[: group + 1]))
+        if tokens[group].strip("() ") != inner[1]:
+            return Head(Kind.VARIABLE, inner[1], before=tuple(tokens[:group]), after=tuple(after))
+        return _function([*tokens[:group], inner[1], *after], group + 1)
+    if "," in after:
+        return _UNKNOWN
+    if "typedef" in tokens:
+        return _named(Kind.ALIAS, tokens, group)._replace(parameters=tokens[group])
+    head = _named(Kind.FUNCTION, tokens, group)
+    return Head(*head[:6], tokens[group], tuple(after)) if head.kind else head
+
+
+def _named(kind: Kind, tokens: list[str], end: int) -> Head:
+    """Read the qualified name that ends before `end`."""
+    index, arguments = end - 1, ""
+    if index > 0 and tokens[index][0] == "<":
+        arguments = tokens[index]
+        index -= 1
+    name = tokens[index] if index >= 0 else ""
+    if name in _NOT_A_NAME or not (is_word(name) or name.startswith(OPERATOR + " ")):
+        return _UNKNOWN
+    if index and tokens[index - 1] == "~":
+        name = "~" + name
+        index -= 1
+    qualifier: list[str] = []
+    while index and tokens[index - 1] == "::":
+        scope = index - 3 if index > 2 and tokens[index - 2][0] == "<" else index - 2
+        if scope < 0 or tokens[scope] in _NOT_A_NAME or tokens[scope] in ("using", "namespace"):
+            scope = index - 1
+        if not is_word(tokens[scope]):
+            qualifier.insert(0, "")
+            index -= 1
+            break
+        qualifier.insert(0, tokens[scope])
+        index = scope
+    return Head(kind, name, tuple(qualifier), arguments, (), tuple(tokens[:index]))

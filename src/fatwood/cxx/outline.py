@@ -1,0 +1,236 @@
+"""Cuts C++ into its declarations: those of the namespaces, and on request those of a class."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from fatwood.cxx.heads import QUALIFIERS, SPECIFIERS, Head, Kind, folded, read_head
+from fatwood.cxx.markers import Location, Source
+from fatwood.cxx.tokens import PARENTHESES, TOKEN, Unreadable, group_end, group_start, is_word
+
+_SPACE = re.compile(r"\s*")
+_UP_TO_BRACE = re.compile(rf"[^;(){{}}]*(?:{PARENTHESES}[^;(){{}}]*)*")
+_OPENS_BLOCK = re.compile(r'(?:(?:inline|__inline__)\s+)?namespace\b[^=]*|extern\s*" *"\s*')
+_ACCESS = re.compile(r"(?:public|private|protected)\s*:(?!:)")
+_PRAGMA_CALL = re.compile(rf"__pragma\s*{PARENTHESES}")
+_DIRECTIVE = re.compile(r"\n[ \t]*(#[ \t]*(?!line\b)[a-z][^\n]*)")
+# These pragmas say something about the next declaration alone, and so are a part of it.
+_PREFIX_PRAGMA = re.compile(r"#\s*pragma\s+(?:nv_exec_check_disable|hd_warning_disable|omp\s+declare\s+simd)")
+# These can't change the meaning of any code after the declaration that they stand in.
+_LOCAL_PRAGMA = re.compile(
+    r"#\s*pragma\s+(?:nv_exec_check_disable|hd_warning_disable|(?:nv_)?diag\w+|(?:GCC|clang)\s+(?:diagnostic|loop|ivdep"
+    r"|unroll)|warning|(?:no|nv_)?unroll|ivdep|omp)\b"
+)
+# No declaration starts so. After a closing brace, it is still the same one.
+_GOES_ON = re.compile(r"\s*(?:[-,{<>.&|=+*/?(!^%]|:(?!:)|\[(?!\[)|catch\b)")
+_REQUIRES = re.compile(r"(?:(?:\brequires|&&|\|\||[!=])\s*requires|\brequires)\s*\Z")
+_LOOKS_LIKE_FUNCTION = re.compile(r"\)(?:\s|const|noexcept|override|final|&)*(?:->[^{};]*)?\Z")
+_ENUMERATOR = re.compile(r"[{,]\s*([A-Za-z_]\w*)")
+
+
+class Block(NamedTuple):
+    """An open namespace, or `extern "C" {`."""
+
+    opening: str  # Its text, up to and with the brace.
+    namespace: tuple[str, ...]  # The whole path. An unnamed namespace adds nothing to it.
+    is_inline: bool = False
+    is_unnamed: bool = False
+
+
+Blocks = tuple[Block, ...]
+
+
+class Declaration:
+    """Offsets are those of `source`. `body` is the span of the braces of a function, a class or an enumeration."""
+
+    def __init__(
+        self, source: Source, start: int, end: int, blocks: Blocks, head: Head, body: tuple[int, int] | None = None
+    ) -> None:
+        self.source = source
+        self.start = start
+        self.end = end
+        self.blocks = blocks
+        self.head = head
+        self.body = body
+
+    def __repr__(self) -> str:
+        return f"<{self.head.kind.name} {self.head.name} at {self.location.path}:{self.location.line}>"
+
+    @property
+    def namespace(self) -> tuple[str, ...]:
+        return self.blocks[-1].namespace if self.blocks else ()
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def code(self) -> str:
+        return self.source.code[self.start : self.end]
+
+    @property
+    def location(self) -> Location:
+        return self.source.location(self.start)
+
+    @cached_property
+    def declarators(self) -> list[str] | None:
+        """The names after the braces, as in `struct {} a, *b;`. It is None if there is more to them than that."""
+        found = folded(self.source.code[self.body[1] : self.end - 1], ()) if self.body else ([], None)
+        if found is None or not all(is_word(token) or token in "*,[]{}" or token.isdigit() for token in found[0]):
+            return None
+        return [token for token in found[0] if is_word(token) and token not in SPECIFIERS | QUALIFIERS]
+
+    @cached_property
+    def enumerators(self) -> list[str]:
+        """These may include a few words of the values, such as the `b` of `x = f(a, b)`."""
+        return _ENUMERATOR.findall(self.source.code, *self.body) if self.body and self.head.kind == Kind.ENUM else []
+
+    @cached_property
+    def members(self) -> list[Declaration]:
+        if self.head.kind != Kind.CLASS or not self.body:
+            return []
+        found, _ = outline(self.source, self.blocks, self.body[0] + 1, self.body[1] - 1)
+        return found
+
+    @cached_property
+    def definition(self) -> int | None:
+        """The offset at which a function's definition starts: its member initializers, or else its body."""
+        if self.head.kind != Kind.FUNCTION or not self.body:
+            return None
+        if self.head.after[-1:] != (":",):
+            return self.body[0]
+        code = self.source.code
+        parameters_end = code.index(self.head.parameters, self.start) + len(self.head.parameters)
+        return next(token.start() for token in TOKEN.finditer(code, parameters_end) if token[0] == ":")
+
+    @property
+    def pragmas(self) -> list[str]:
+        text = "\n" + self.text
+        return _DIRECTIVE.findall(text) if "pragma" in text else []
+
+    @property
+    def has_lasting_pragma(self) -> bool:
+        """Whether it holds a pragma that may reach beyond its end, such as `pack`."""
+        return any(not _LOCAL_PRAGMA.match(pragma) for pragma in self.pragmas)
+
+
+def outline(
+    source: Source, blocks: Blocks = (), start: int = 0, end: int | None = None
+) -> tuple[list[Declaration], Blocks]:
+    """Return the declarations, and the blocks that are open after them. Raise Unreadable if the last is unfinished."""
+    code, text = source.code, source.text
+    end = len(code) if end is None else end
+    if code.find("<%", start, end) >= 0:
+        raise Unreadable("it spells braces as digraphs")
+    found: list[Declaration] = []
+    has_directives = _DIRECTIVE.search(text, start, end) is not None
+    position = start
+    while True:
+        first = _skip(_SPACE, code, position, end)
+        prefix = None
+        for directive in _DIRECTIVE.finditer(text, position, first) if has_directives else ():
+            if _PREFIX_PRAGMA.match(directive[1]):
+                prefix = prefix or directive.start(1)
+            elif not prefix:
+                found.append(Declaration(source, *directive.span(1), blocks, Head(Kind.PRAGMA)))
+        if first == end:
+            return found, blocks
+        character = code[first]
+        if character == ";":
+            position = first + 1
+        elif character == "}":
+            if not blocks:
+                raise Unreadable("a brace closes nothing")
+            blocks, position = blocks[:-1], first + 1
+        elif character == "p" and (label := _ACCESS.match(code, first, end)):
+            position = label.end()
+        elif character == "_" and (call := _PRAGMA_CALL.match(code, first, end)):
+            found.append(Declaration(source, *call.span(), blocks, Head(Kind.PRAGMA)))
+            position = call.end()
+        else:
+            stop = _skip(_UP_TO_BRACE, code, first, end)
+            if code.startswith("{", stop, end) and _OPENS_BLOCK.fullmatch(code, first, stop):
+                blocks, position = (*blocks, _block(source, first, stop, blocks)), stop + 1
+                found.append(Declaration(source, position, position, blocks, Head(Kind.NAMESPACE)))
+            else:
+                head, body, position = _declaration(code, first, stop, end)
+                found.append(Declaration(source, prefix or first, position, blocks, head, body))
+
+
+def _skip(pattern: re.Pattern[str], code: str, start: int, end: int) -> int:
+    match = pattern.match(code, start, end)
+    return match.end() if match else start
+
+
+def _block(source: Source, start: int, brace: int, outer: Blocks) -> Block:
+    tokens = (folded(source.code[start:brace], ()) or ([], None))[0]
+    namespace = outer[-1].namespace if outer else ()
+    opening = source.excerpt(start, brace + 1)
+    if "namespace" not in tokens:
+        return Block(opening, namespace)
+    names = [token for token in tokens[tokens.index("namespace") + 1 :] if is_word(token) and token != "inline"]
+    is_inline = tokens[0] != "namespace" or "inline" in tokens
+    return Block(opening, (*namespace, *names), is_inline and bool(names), not names)
+
+
+def _declaration(code: str, start: int, stop: int, end: int) -> tuple[Head, tuple[int, int] | None, int]:
+    """`stop` is at the first brace or semicolon. Return the head, the body and the end."""
+    head: Head | None = None
+    body = None
+    heading = code[start:stop]
+    while code.startswith("{", stop, end):
+        closed = group_end(code, stop)
+        if closed is None or closed > end:
+            break
+        if head is None and _is_expression(code, start, stop, closed, heading):
+            heading += "()"
+        else:
+            head = head or read_head(heading, has_braces=True)
+            if head.kind in (Kind.CLASS, Kind.ENUM):
+                body = body or (stop, closed)
+            elif _ends_with_body(head, code, start, stop) and not _GOES_ON.match(code, closed, end):
+                is_try_block = "try" in head.after or code[start:stop].rstrip().endswith("try")
+                return (Head(Kind.UNKNOWN), None, closed) if is_try_block else (head, (stop, closed), closed)
+        stop = _skip(_UP_TO_BRACE, code, closed, end)
+        heading += code[closed:stop]
+    if not code.startswith(";", stop, end):
+        raise Unreadable("a declaration is unfinished")
+    head = head or read_head(heading, has_braces=False)
+    if head.kind == Kind.VARIABLE and not head.templates and "," in heading and _has_more_declarators(heading):
+        head = Head(Kind.UNKNOWN, attributes=head.attributes)
+    return head, body, stop + 1
+
+
+def _is_expression(code: str, start: int, brace: int, closed: int, heading: str) -> bool:
+    """Whether braces stand within the head: in template arguments, or as a requires-expression."""
+    if "requires" in heading:
+        before = code[start:brace].rstrip()
+        if before.endswith(")"):
+            match = _REQUIRES.search(before, 0, group_start(before, len(before)) or 0)
+            if match and not match[0].rstrip() == "requires":
+                return True
+        elif _REQUIRES.search(before):
+            return True
+    return "<" in heading and _GOES_ON.match(code, closed) is not None and folded(heading) is None
+
+
+def _ends_with_body(head: Head, code: str, start: int, brace: int) -> bool:
+    if head.kind == Kind.UNKNOWN:
+        return _LOOKS_LIKE_FUNCTION.search(code, start, brace) is not None or code[start:brace].rstrip()[-1:] == "}"
+    return head.kind == Kind.FUNCTION and head.after[-1:] != ("=",)
+
+
+def _has_more_declarators(heading: str) -> bool:
+    """`int a = 1, b = 2;` does. So may `bool a = b < c, d = e > f;`, although its comma is in angle brackets."""
+    found = folded(heading, ())
+    return found is None or "," in found[0] or TOKEN.findall(heading).count("=") > 1
+
+
+def walk(declarations: list[Declaration]) -> Iterator[Declaration]:
+    """Yield each declaration, and after a class each of its members."""
+    for declaration in declarations:
+        yield declaration
+        yield from walk(declaration.members)

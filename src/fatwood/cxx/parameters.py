@@ -1,0 +1,74 @@
+"""The parameters of a function or a template, and the arguments of a template."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from fatwood.cxx.heads import BUILTIN_TYPES, CLASS_KEYS, QUALIFIERS, folded
+from fatwood.cxx.tokens import WORD, is_word
+
+_NOT_A_TYPE = QUALIFIERS | CLASS_KEYS | {"enum", "typename", "::"}
+
+
+class Parameter(NamedTuple):
+    type: tuple[str, ...]  # Its tokens without the name. A list in angle brackets is one token.
+    name: str
+    has_default: bool
+
+    @property
+    def is_pack(self) -> bool:
+        return "..." in self.type
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def items(bracketed: str) -> list[list[str]] | None:
+    """Return the tokens of each item in `(a, b)` or `<a, b>`, or None if the commas can't be told apart."""
+    found = folded(bracketed[1:-1], ())
+    if found is None:
+        return None
+    groups: list[list[str]] = [[]]
+    depth = 0
+    for token in found[0]:
+        depth += (token in ("{", "[")) - (token in ("}", "]"))
+        if token == "," and not depth:
+            groups.append([])
+        else:
+            groups[-1].append(token)
+    # In `int a = b < c, int d = e > f`, a whole parameter has been taken for template arguments.
+    if any("=" in group and any(" = " in token for token in group if token[0] == "<") for group in groups):
+        return None
+    return [group for group in groups if group]
+
+
+def function_parameters(parenthesized: str) -> list[Parameter] | None:
+    groups = items(parenthesized)
+    return None if groups is None else [_parameter(group) for group in groups if group != ["void"]]
+
+
+def _parameter(tokens: list[str]) -> Parameter:
+    has_default = "=" in tokens
+    tokens = tokens[: tokens.index("=")] if has_default else tokens
+    group = next((token for token in tokens if token[0] == "("), "")
+    if group.lstrip("( ")[:1] in ("*", "&"):  # A pointer to a function or an array has its name in the parentheses.
+        inner = [word for word in WORD.findall(group.partition("[")[0]) if word not in QUALIFIERS]
+        return Parameter(tuple(tokens), inner[0] if inner else "", has_default)
+    last = next((index for index, token in enumerate(tokens) if token[0] in "[("), len(tokens)) - 1
+    is_named = (
+        last > 0
+        and is_word(tokens[last])
+        and tokens[last] not in QUALIFIERS | BUILTIN_TYPES
+        and tokens[last - 1] != "::"
+        and not _NOT_A_TYPE.issuperset(tokens[:last])
+    )
+    if not is_named:
+        return Parameter(tuple(tokens), "", has_default)
+    return Parameter((*tokens[:last], *tokens[last + 1 :]), tokens[last], has_default)
+
+
+def template_parameters(bracketed: str) -> list[Parameter] | None:
+    groups = items(bracketed)
+    if groups is None:
+        return None
+    # With `int` in place of `class`, a type parameter reads like any other.
+    return [_parameter(["int" if token in ("class", "typename") else token for token in group]) for group in groups]

@@ -1,0 +1,78 @@
+"""Tokens and brackets. Patterns run on masked text, where they can't match inside a comment or a literal."""
+
+from __future__ import annotations
+
+import re
+
+# Each branch opens with a plain character, which lets `re` skip the text between. A digit separator opens no literal.
+_LITERAL = r"""
+      /(?:/(?:[^\\\n]+|\\\r?\n|\\)*|\*.*?(?:\*/|\Z))
+    | "(?:(?:(?<=\bR")|(?<=\b[LuU]R")|(?<=\bu8R"))
+          (?P<delimiter>[^\s()\\]{0,16})\((?:.*?\)(?P=delimiter)"|.*\Z)
+        | [^"\\\n]*(?:\\(?:\r\n|.)[^"\\\n]*)*")
+    | '(?:(?<![0-9A-Fa-f]')|(?<=\bu8')|(?<=case'))(?:\\.|[^'\\\n])+'
+"""
+_LITERALS = re.compile(_LITERAL, re.VERBOSE | re.DOTALL)
+_LITERALS_AND_DIRECTIVES = re.compile(_LITERAL + r"| \#[^\n]*", re.VERBOSE | re.DOTALL)
+_DEEPEST = 96
+
+
+def _nested(opening: str, closing: str) -> str:
+    """Return a pattern for a bracket with all that it holds. Deeper nesting than `_DEEPEST` doesn't match."""
+    other = rf"[^\{opening}\{closing}]*"
+    pattern = rf"\{opening}{other}\{closing}"
+    for _ in range(_DEEPEST):
+        pattern = rf"\{opening}{other}(?:{pattern}{other})*\{closing}"
+    return pattern
+
+
+PARENTHESES = _nested("(", ")")
+_GROUPS = {"(": re.compile(PARENTHESES), "{": re.compile(_nested("{", "}")), "[": re.compile(_nested("[", "]"))}
+_BRACKET = re.compile(r"[(){}\[\]]")
+
+WORD = re.compile(r"[A-Za-z_]\w*")
+# A group in parentheses is one token. `>>` is two, since it may close two lists of template arguments.
+TOKEN = re.compile(rf"\w+|::|{PARENTHESES}|\[\[.*?\]\]|->|\.\.\.|<<|<=>?|(?<=\s)>=|[=!]=|&&|\|\||\S", re.DOTALL)
+
+
+class Unreadable(Exception):
+    """The text is not C++ that the front end can cut into declarations."""
+
+
+def _blank(match: re.Match[str]) -> str:
+    text = match[0]
+    if text[0] in "/#":
+        return " " * len(text)
+    if match.end() == len(match.string) and text[-1] != text[0]:
+        return "(" * len(text)  # An unfinished raw string must leave its statement unfinished too.
+    return text[0] + " " * (len(text) - 2) + text[0]
+
+
+def mask(text: str) -> str:
+    """Blank the comments and the insides of literals, line ends included. Every offset keeps its meaning."""
+    return _LITERALS.sub(_blank, text)
+
+
+def mask_preprocessed(text: str) -> str:
+    """Blank the line markers and pragmas too."""
+    return _LITERALS_AND_DIRECTIVES.sub(_blank, text)
+
+
+def group_end(code: str, opening: int) -> int | None:
+    """Return the offset after the bracket that closes the one at `opening`."""
+    group = _GROUPS[code[opening]].match(code, opening)
+    return group.end() if group else None
+
+
+def group_start(code: str, end: int) -> int | None:
+    """Return the offset of the bracket that the one before `end` closes."""
+    depth = 0
+    for bracket in _BRACKET.finditer(code[:end][::-1]):
+        depth += 1 if bracket[0] in ")]}" else -1
+        if depth == 0:
+            return end - bracket.end()
+    return None
+
+
+def is_word(token: str) -> bool:
+    return token.isidentifier()
