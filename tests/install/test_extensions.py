@@ -101,3 +101,47 @@ def test_only_setup_py_is_told_of_the_gpus(make_installation):
     assert listed == {"capabilities": [[7, 5], [8, 6]], "name": name, "major": 7, "bf16": False, "real": []}
     assert default["capabilities"][:2] == [[8, 0], [9, 0]] and default["bf16"] and not default["real"]
     assert json.loads(here.project.fatwood("run", here.python, "train.py", **variables).stdout) == [None, None]
+
+
+USING = """
+    import os, subprocess, sys, threading, torch
+    {before}
+    print("started")
+    result = "no GPU"
+    if torch.cuda.is_available():
+        properties = torch.cuda.get_device_properties(0)
+        result = {use}
+    print(result)
+"""
+A_THREAD = "threading.Thread(target=threading.Event().wait, daemon=True).start()"
+
+
+@pytest.mark.usefixtures("cuda_torch")
+@pytest.mark.parametrize(
+    ("archs", "before", "use", "expected"),
+    [
+        ("9.0", "", "properties.shared_memory_per_block_optin", ["started", "232448"]),
+        ("9.0;8.6", "", "properties.shared_memory_per_block_optin", ["started", "no GPU"]),
+        ("9.0", "", "getattr(properties, 'multi_processor_count', 1)", ["started", "no GPU"]),
+        ("9.0", "", "torch.ones(1, device='cuda')", ["started", "no GPU"]),
+        ("9.0", "", "sys.exit('the driver is too old')", ["started", "no GPU"]),
+        ("9.0", A_THREAD, "properties.major", ["started", "started", "9"]),
+        ("9.0", A_THREAD, "torch.cuda.mem_get_info()", ["started", "started", "no GPU"]),
+    ],
+)
+def test_setup_py_gets_the_truth_when_the_pretended_gpu_is_not_enough(project, archs, before, use, expected):
+    project.write({"setup.py": USING.format(before=before, use=use)})
+    done = project.fatwood("run", sys.executable, "setup.py", TORCH_CUDA_ARCH_LIST=archs, CUDA_VISIBLE_DEVICES="")
+    assert done.stdout.splitlines() == expected
+    assert ("is told that there is none" in done.stderr) == (expected[-1] == "no GPU")
+
+
+@pytest.mark.usefixtures("cuda_torch")
+def test_a_package_that_uses_the_pretended_gpu_is_installed_as_without_one(make_installation, local):
+    here = make_installation("pip")
+    using = SHY["shy/setup.py"].replace("flag = ", "torch.cuda.synchronize(); flag = ")
+    here.write({**SHY, "shy/setup.py": using})
+    done = here.install("./shy", *local)
+    assert here.value("torch, shy", "shy.value()") == "0"
+    assert done.stderr.count("is told that there is none") == 1
+    assert "no device code" in done.stderr

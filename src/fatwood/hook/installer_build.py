@@ -17,6 +17,7 @@ from .installer_imports import MissingImports
 from .installer_setuptools import patch_setuptools
 from .installer_tools import add_tools
 from .pretend import pretend_gpu
+from .trial import Trial
 
 
 class Build:
@@ -45,6 +46,7 @@ def begin_build(engine_address: str, project: str, hook_command: str | None) -> 
     """`hook_command` is the command line that calls a PEP 517 hook; None where setup.py is run itself."""
     if notices.state().get("off"):
         return
+    trial = Trial()
     if not notices.state() and hook_command and sys.argv[0] == "-c":
         notices.borrow_parents_stderr()
     build = Build(InstallEngine(engine_address), project)
@@ -63,7 +65,7 @@ def begin_build(engine_address: str, project: str, hook_command: str | None) -> 
     sys.meta_path.append(MissingImports(project, build.supply_module))
     after_import("setuptools", lambda setuptools: patch_setuptools(setuptools, build))
     if not {"test", "pytest"} & set(sys.argv):  # those run the project's tests in this process
-        after_import("torch", lambda torch: pretend_gpu(torch, build.engine))
+        after_import("torch", lambda torch: pretend_gpu(torch, build.engine, trial))
         # Walking torch's objects, during its import and again at the exit, takes a third of such a process's time.
         gc.set_threshold(500_000)
         after_import("torch", lambda torch: gc.freeze())

@@ -1,32 +1,65 @@
 """While setup.py runs with no GPU in sight, torch answers it as if the target GPUs were there.
 
 Many projects build their CUDA part only when they see a GPU, and so silently lose it in a container or on a login node.
+The answers are given in a trial run. If that fails, or asks what only a real GPU can tell, setup.py gets the truth.
 """
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import sys
-from types import SimpleNamespace
 from typing import Any, Callable
 
+from . import installer_notices as notices
 from .installer_engine import InstallEngine
+from .trial import Trial
 
 # These get the truth: they would go on to use the GPU, or build for it as for a real one.
 _UNDECEIVED = ("torch", "triton", "fatwood", "_fatwood_hook")
+_WITHDRAWN = "fatwood: the build with a pretended GPU didn't work, so setup.py is told that there is none"
 
 
-def pretend_gpu(torch: Any, engine: InstallEngine) -> None:
+class _Properties:
+    """The properties of a device, as far as its architecture decides them."""
+
+    def __init__(self, known: dict[str, Any], trial: Trial) -> None:
+        self._known = known
+        self._trial = trial
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self._known:
+            notices.show(f"fatwood: setup.py asks for the GPU's {name}, which only a real GPU can tell", "once")
+            self._trial.abandon()
+        return self._known[name]
+
+    def __repr__(self) -> str:
+        return f"_CudaDeviceProperties(name={self.name!r}, major={self.major}, minor={self.minor})"
+
+
+def pretend_gpu(torch: Any, engine: InstallEngine, trial: Trial) -> None:
     if not torch.version.cuda:
         return
     is_available = torch.cuda.is_available
     own_archs = (getattr(torch._C, "_cuda_getArchFlags", lambda: None)() or "").split()
 
     @functools.lru_cache(maxsize=None)
-    def gpus_for(arch_list: str | None) -> list[SimpleNamespace]:
+    def may_pretend() -> bool:
+        if trial.begin():
+            return True
+        notices.show(_WITHDRAWN, "once")
+        if not notices.state():  # no installer repeats the first failure at the end
+            atexit.register(notices.show, "fatwood: this ran with no GPU. Why the run with one ended is shown above.")
+        return False
+
+    @functools.lru_cache(maxsize=None)
+    def gpus_for(arch_list: str | None) -> list[_Properties]:
         """Asked anew when setup.py has changed the list."""
-        return [] if is_available() else [SimpleNamespace(**gpu) for gpu in engine.about("gpus", archs=own_archs)]
+        gpus = [] if is_available() else engine.about("gpus", archs=own_archs)
+        return [_Properties(gpu, trial) for gpu in gpus] if gpus and may_pretend() else []
 
     def replace(name: str, answer: Callable[..., Any]) -> None:
         real = getattr(torch.cuda, name, None)
@@ -41,13 +74,13 @@ def pretend_gpu(torch: Any, engine: InstallEngine) -> None:
 
         setattr(torch.cuda, name, function)
 
-    def properties(gpus: list[SimpleNamespace], device: Any = None) -> SimpleNamespace:
+    def properties(gpus: list[_Properties], device: Any = None) -> _Properties:
         index = device if isinstance(device, int) else torch.device(device or "cuda").index or 0
         if index >= len(gpus):
             raise AssertionError("Invalid device id")  # as torch does
         return gpus[max(index, 0)]
 
-    def capability(gpus: list[SimpleNamespace], device: Any = None) -> tuple[int, int]:
+    def capability(gpus: list[_Properties], device: Any = None) -> tuple[int, int]:
         return properties(gpus, device).major, properties(gpus, device).minor
 
     replace("is_available", lambda gpus: True)

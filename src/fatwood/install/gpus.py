@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from fatwood.flags import archs as architectures
 from fatwood.install.supply import repaired
 
-# A well-known GPU of each architecture: its name, GiB of memory and multiprocessors. Some projects go by the name.
-_MODELS = {
-    60: ("Tesla P100", 16, 56),
-    61: ("GeForce GTX 1080 Ti", 11, 28),
-    70: ("Tesla V100", 32, 80),
-    75: ("Tesla T4", 16, 40),
-    80: ("A100", 40, 108),
-    86: ("GeForce RTX 3090", 24, 82),
-    89: ("GeForce RTX 4090", 24, 128),
-    90: ("H100", 80, 132),
-    100: ("B200", 180, 148),
-    120: ("GeForce RTX 5090", 32, 170),
+
+class _Architecture(NamedTuple):
+    model: str  # a well-known GPU, since some projects tell the architecture by the name
+    threads: int  # on a multiprocessor
+    shared_kib: int  # on a multiprocessor
+    block_shared_kib: int  # the most that a block can opt in to
+
+
+_ARCHITECTURES = {
+    60: _Architecture("Tesla P100", 2048, 64, 48),
+    61: _Architecture("GeForce GTX 1080 Ti", 2048, 96, 48),
+    70: _Architecture("Tesla V100", 2048, 96, 96),
+    75: _Architecture("Tesla T4", 1024, 64, 64),
+    80: _Architecture("A100", 2048, 164, 163),
+    86: _Architecture("GeForce RTX 3090", 1536, 100, 99),
+    89: _Architecture("GeForce RTX 4090", 1536, 100, 99),
+    90: _Architecture("H100", 2048, 228, 227),
+    100: _Architecture("B200", 2048, 228, 227),
+    120: _Architecture("GeForce RTX 5090", 1536, 100, 99),
 }
 _FIRST_WITH_BF16 = 80
 
@@ -32,7 +39,10 @@ def pretended_gpus(archs: list[str]) -> list[dict[str, Any]]:
     names = ", ".join(f"sm_{number}" for number in numbers)
     source = f"from {architectures.LIST_VARIABLE}" if listed else f"set {architectures.LIST_VARIABLE} to choose"
     allowed = repaired(f"setup.py looks for a GPU and none is in sight, so it is told of {names} ({source})")
-    return [_properties(number) for number in numbers] if allowed else []
+    # A project that builds the first GPU's limit into its code must get one that holds for all of them.
+    first, *others = map(_limits, numbers)
+    common = {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
+    return [_identity(number) | common for number in numbers] if allowed else []
 
 
 def _default(archs: list[str]) -> list[int]:
@@ -42,18 +52,19 @@ def _default(archs: list[str]) -> list[int]:
     return sorted({number // 10: number for number in reversed(recent)}.values())
 
 
-def _properties(number: int) -> dict[str, Any]:
-    name, memory, processors = _MODELS.get(number, (f"GPU sm_{number}", 16, 64))
-    return {
-        "name": f"NVIDIA {name}",
-        "major": number // 10,
-        "minor": number % 10,
-        "total_memory": memory << 30,
-        "multi_processor_count": processors,
-        "max_threads_per_multi_processor": 2048 if number in (60, 61, 70, 80, 90, 100) else 1024,
-        "regs_per_multiprocessor": 65536,
-        "shared_memory_per_block": 48 << 10,
-        "warp_size": 32,
-        "is_integrated": 0,
-        "is_multi_gpu_board": 0,
-    }
+def _identity(number: int) -> dict[str, Any]:
+    model = _ARCHITECTURES[number].model if number in _ARCHITECTURES else f"GPU sm_{number}"
+    return {"name": f"NVIDIA {model}", "major": number // 10, "minor": number % 10}
+
+
+def _limits(number: int) -> dict[str, int]:
+    """Return what holds for every GPU of the architecture. Memory and the number of multiprocessors don't."""
+    limits = {"warp_size": 32, "max_threads_per_block": 1024, "shared_memory_per_block": 48 << 10}
+    if known := _ARCHITECTURES.get(number):
+        limits |= {
+            "regs_per_multiprocessor": 65536,
+            "max_threads_per_multi_processor": known.threads,
+            "shared_memory_per_multiprocessor": known.shared_kib << 10,
+            "shared_memory_per_block_optin": known.block_shared_kib << 10,
+        }
+    return limits

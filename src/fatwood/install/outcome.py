@@ -72,8 +72,8 @@ def last_words(output: str) -> str:
         )
     elif _USED_THE_GPU.search(output) and any("is told of" in note for note in notices.records("once")):
         lines += _advice(
-            "setup.py was told that there is a GPU, and went on to use it.",
-            "Build where there is one, or set FATWOOD_REPAIR=0 for the build that setup.py makes without.",
+            "setup.py was told that there is a GPU, and went on to use it. It also fails when told that there is none.",
+            "Build where there is a GPU.",
         )
     else:
         unknown = _advice("fatwood doesn't know this failure.", "Start from the build's own error, shown above.")

@@ -1,0 +1,100 @@
+"""Tries the rest of a program in a child process, so that this process can go on in another way if the child fails."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import warnings
+from typing import Any, NoReturn
+
+_IN_TRIAL = "FATWOOD_IN_TRIAL"
+_FAILED = 1
+
+
+class Trial:
+    """It is made before the program runs, and records how to start the program again."""
+
+    def __init__(self) -> None:
+        self._is_child = os.environ.pop(_IN_TRIAL, None) is not None
+        self._process = os.getpid()
+        self._folder = os.getcwd()
+        self._environment = dict(os.environ)
+
+    def begin(self) -> bool:
+        """Return True in the child. In the parent, exit if the child succeeds, and return False if it fails.
+
+        A fork goes on from this very point. Windows has no fork, and a fork loses the other threads, so in those cases
+        the child starts the program from its beginning.
+        """
+        if self._is_child:
+            return True
+        _flush()
+        if hasattr(os, "fork") and threading.active_count() == 1:
+            with warnings.catch_warnings():  # Python also counts the idle workers of BLAS, which survive a fork
+                warnings.simplefilter("ignore", DeprecationWarning)
+                child = os.fork()
+            if child == 0:
+                return True
+            succeeded = _wait_for(child)
+        else:
+            succeeded = os.getpid() == self._process and self._run_again()
+        if succeeded:
+            os._exit(0)
+        return False
+
+    def abandon(self) -> NoReturn:
+        """End the child at once, out of reach of the program's own `except`."""
+        _flush()
+        os._exit(_FAILED)
+
+    def _run_again(self) -> bool:
+        command = [sys.executable, *_arguments()[1:]]
+        return subprocess.call(command, cwd=self._folder, env={**self._environment, _IN_TRIAL: "1"}) == 0
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
+def _wait_for(child: int) -> bool:
+    """Return whether the child succeeded. A signal that ends the build ends both processes."""
+    received: list[int] = []
+
+    def forward(number: int, _: Any) -> None:
+        received.append(number)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(child, number)
+
+    endings = [
+        item for item in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(item) != signal.SIG_IGN
+    ]
+    handlers = {number: signal.signal(number, forward) for number in endings}
+    status = os.waitpid(child, 0)[1]
+    if received:
+        signal.signal(received[0], signal.SIG_DFL)
+        os.kill(os.getpid(), received[0])
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    return status == 0
+
+
+def _arguments() -> list[str]:
+    """Return the command line of this Python, with the interpreter's own options."""
+    if hasattr(sys, "orig_argv"):
+        return list(sys.orig_argv)
+    if sys.platform == "win32":
+        import ctypes
+
+        get, split = ctypes.windll.kernel32.GetCommandLineW, ctypes.windll.shell32.CommandLineToArgvW
+        get.restype, split.restype = ctypes.c_wchar_p, ctypes.POINTER(ctypes.c_wchar_p)
+        count = ctypes.c_int()
+        words = split(get(), ctypes.byref(count))
+        return list(words[: count.value])
+    with open("/proc/self/cmdline", "rb") as file:
+        return [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
