@@ -23,8 +23,8 @@ from pathlib import Path
 from fatwood import toolchain
 from fatwood.binary.fatbin import device_code
 from fatwood.errors import FatwoodError, UsageError
-from fatwood.fastpath.verify.both_ways import find_cuobjdump
 from fatwood.fastpath.verify.compare import differences
+from fatwood.fastpath.verify.programs import find_programs
 from fatwood.install.environment import Environment, survey
 from fatwood.install.programs import pip_command
 from fatwood.interpreter import describe, find_python
@@ -188,9 +188,9 @@ class Bench:
         elif not timed([*install, "--no-cache-dir", "--target", plain], {**variables, "FATWOOD_FAST": "0"}, log)[0]:
             row.same = False
             return
-        cuobjdump = find_cuobjdump(self._target)
+        programs = find_programs(self._target, cuda=True)
         pairs = ((path, os.path.join(plain, name)) for name, path in self._libraries(row.name).items())
-        found = [line for ours, theirs in pairs for line in differences(ours, theirs, cuobjdump)]
+        found = [line for ours, theirs in pairs for line in differences(ours, theirs, programs)]
         row.same = not found
         with log.open("a") as output:
             print(*found, sep="\n", file=output, flush=True)

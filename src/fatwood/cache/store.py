@@ -66,6 +66,11 @@ class Store:
     def mark_used(self, key: str, variant: str) -> None:
         _touch(self._entries(key) / variant)
 
+    def forget(self, key: str, variant: str) -> None:
+        """Removes an entry. Its file stays until it is evicted, since other entries may name it."""
+        with contextlib.suppress(OSError):
+            (self._entries(key) / variant).unlink()
+
     def mark_file_used(self, digest: str) -> None:
         _touch(self.file(digest))
 

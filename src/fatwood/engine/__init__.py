@@ -25,16 +25,14 @@ def build(target: Target, requests: Sequence[Request]) -> list[Result]:
                 orders.append(Order(tidy(request, target.python.windows), target, fast=settings.FAST.get()))
         except NeedsShell as text:  # only `load` has shell text, and it asks for one build
             return [Result(hand_back=f"its flags need a shell: {text}")]
-    results = fulfil(orders)
     if settings.CHECK.get():
-        from fatwood.fastpath.verify.both_ways import check_against_plain
+        from fatwood.engine.checking import build_checked
 
-        check_against_plain(orders, results)
-    return results
+        return build_checked(orders)
+    return fulfil(orders, Store())
 
 
-def fulfil(orders: Sequence[Order]) -> list[Result]:
-    store = Store()
+def fulfil(orders: Sequence[Order], store: Store) -> list[Result]:
     results = {order: look_up(order, store) for order in orders}
     if missing := [order for order, result in results.items() if result is None]:
         with store.locked((order.key for order in missing), missing[0].request.name):

@@ -1,1 +1,1 @@
-"""Builds both ways, fast and plain, and compares the two libraries. It needs no GPU."""
+"""Compares a library with its plain build. It needs no GPU."""

@@ -1,4 +1,4 @@
-"""What must be the same in a fast and a plain build: device code, strong exports, and the calls that do arithmetic.
+"""What must be the same in a fast and a plain build, in the device code and in the host code.
 
 Identical device code is not enough: a launcher that calls `pow` for `powf` hands the same kernel other numbers. Weak
 symbols differ legitimately, as they follow the inline functions that a compiler happened to emit.
@@ -7,12 +7,20 @@ symbols differ legitimately, as they follow the inline functions that a compiler
 from __future__ import annotations
 
 import re
+import tempfile
+from pathlib import Path
 
+from fatwood import console
 from fatwood.binary.fatbin import device_code
-from fatwood.binary.library import read_library
+from fatwood.binary.library import read_library, read_sections
+from fatwood.binary.model import Library
 from fatwood.errors import FatwoodError
-from fatwood.fastpath.verify.kernels import device_differences
-from fatwood.fastpath.verify.names import HASHED, readable
+from fatwood.fastpath.verify.functions import function_differences, placeholders
+from fatwood.fastpath.verify.host_code import HostCode
+from fatwood.fastpath.verify.initializers import initializer_differences
+from fatwood.fastpath.verify.kernels import DeviceCode, device_differences
+from fatwood.fastpath.verify.names import HASHED, is_generated, readable
+from fatwood.fastpath.verify.programs import Programs
 
 _LIBM = re.compile(
     r"(?:__|_ZGV\w+_)?c?(?:a?(?:sin|cos|tan)(?:h|pi)?|atan2|sincos|exp(?:2|10|m1)?|log(?:2|10|1p|b)?|pow|r?sqrt|cbrt|hypot"
@@ -22,28 +30,54 @@ _LIBM = re.compile(
 _OPERATOR = re.compile(r"_ZN2at(?:4_ops|6native)")
 
 
-def differences(fast: str, plain: str, cuobjdump: str | None) -> list[str]:
+def differences(fast: str, plain: str, programs: Programs) -> list[str]:
+    """Returns a sentence for each difference. A repair may have given the fast build more architectures."""
     found = []
-    for what, read in (("exports", _strong_exports), ("calls", _arithmetic_imports)):
-        ours, theirs = read(fast), read(plain)
-        found += [f"only the fast build {what} {readable(name)}" for name in sorted(ours - theirs)]
-        found += [f"only the plain build {what} {readable(name)}" for name in sorted(theirs - ours)]
-    if device_code(fast) != device_code(plain):
+    if not set(device_code(plain)) <= set(device_code(fast)):
         found.append(f"the fast build has code for {device_code(fast)}, and the plain one for {device_code(plain)}")
-    elif device_code(fast):
-        if cuobjdump is None:
-            raise FatwoodError(
-                "the check needs cuobjdump, which this toolkit lacks: pip install nvidia-cuda-cuobjdump."
-            )
-        found += device_differences(fast, plain, cuobjdump)
-    return found
+    if device_code(plain) and programs.cuobjdump is None:
+        raise FatwoodError("the check needs cuobjdump, which this toolkit lacks: pip install nvidia-cuda-cuobjdump.")
+    with tempfile.TemporaryDirectory(prefix="fatwood-check-") as folder:
+        ours = DeviceCode(fast, programs.cuobjdump, Path(folder, "fast"))
+        theirs = DeviceCode(plain, programs.cuobjdump, Path(folder, "plain"))
+        found += device_differences(ours, theirs)
+    return found + _host_differences(read_library(fast), read_library(plain), ours.names | theirs.names, programs)
 
 
-def _strong_exports(path: str) -> set[str]:
-    exports = read_library(path).exports
-    return {symbol.name for symbol in exports if symbol.binding == "global" and not HASHED.search(symbol.name)}
+def _host_differences(fast: Library, plain: Library, device_names: set[str], programs: Programs) -> list[str]:
+    found = _one_sided("calls", _arithmetic_imports(fast), _arithmetic_imports(plain))
+    ours, theirs = _strong_exports(fast, device_names), _strong_exports(plain, device_names)
+    if obstacle := _why_unreadable(plain, programs):
+        console.detail("note", f"the check leaves out the host's functions and static initializers: {obstacle}")
+        if device_code(plain.path):  # nvcc's placeholders for device functions can't be told from the rest
+            theirs &= ours
+        return found + _one_sided("exports", ours, theirs)
+    assert programs.objdump is not None
+    fast_code, plain_code = HostCode(str(fast.path), programs.objdump), HostCode(str(plain.path), programs.objdump)
+    found += _one_sided("exports", ours, theirs - (placeholders(plain_code) - ours))
+    found += initializer_differences(fast_code, plain_code, device_names)
+    return found + function_differences(fast_code, plain_code, device_names)
 
 
-def _arithmetic_imports(path: str) -> set[str]:
-    imports = read_library(path).imports
-    return {item.name for item in imports if _LIBM.fullmatch(item.name) or _OPERATOR.match(item.name)}
+def _why_unreadable(library: Library, programs: Programs) -> str | None:
+    if (library.format, library.machine) != ("ELF", "x86_64"):
+        return "it reads them only on Linux for x86-64"
+    if programs.objdump is None:
+        return "objdump is not installed"
+    if all(name != ".symtab" for name, _, _ in read_sections(library.path)):
+        return "the library is stripped"
+    return None
+
+
+def _one_sided(verb: str, ours: set[str], theirs: set[str]) -> list[str]:
+    found = [f"only the fast build {verb} {readable(name)}" for name in sorted(ours - theirs)]
+    return found + [f"only the plain build {verb} {readable(name)}" for name in sorted(theirs - ours)]
+
+
+def _strong_exports(library: Library, device_names: set[str]) -> set[str]:
+    names = (symbol.name for symbol in library.exports if symbol.binding == "global")
+    return {name for name in names if not (HASHED.search(name) or is_generated(name) or readable(name) in device_names)}
+
+
+def _arithmetic_imports(library: Library) -> set[str]:
+    return {item.name for item in library.imports if _LIBM.fullmatch(item.name) or _OPERATOR.match(item.name)}

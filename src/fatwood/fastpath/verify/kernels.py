@@ -1,20 +1,20 @@
-"""Compares the machine code of two libraries' kernels, and the data that it reads."""
+"""Compares the kernels of two libraries: their machine code, their attributes, and the data that they read."""
 
 from __future__ import annotations
 
 import functools
-import os
 import re
-import subprocess
-import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
-from fatwood.errors import FatwoodError
+from fatwood.binary.fatbin import device_code
+from fatwood.fastpath.verify.attributes import Attributes, kernel_attributes
 from fatwood.fastpath.verify.names import readable
+from fatwood.fastpath.verify.programs import dump
 from fatwood.fastpath.verify.variables import Data, Variable
 
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s*(.*?);", re.MULTILINE)
@@ -23,79 +23,89 @@ _SLOT_IN_REGISTER = re.compile(r"c\[0x4\]\[(R\d+)\]")
 _CONSTANT = re.compile(r"(MOV R\d+, |IMAD\.MOV\.U32 R\d+, RZ, RZ, )(RZ|0x[0-9a-f]+)")
 
 
-class _Kernel(NamedTuple):
+class Kernel(NamedTuple):
     cubin: Path
     symbol: str
     code: bytes
+    attributes: Attributes
+    addresses: dict[int, str]  # its file's table of addresses
 
 
-class _DeviceCode(NamedTuple):
-    kernels: dict[str, list[_Kernel]]  # several of one name, where files each have their own
-    variables: set[tuple[Variable, str]]  # each with its architecture
+class DeviceCode:
+    """The cubins of a library, unpacked into `folder`. With no `cuobjdump` it is empty."""
+
+    def __init__(self, library: str, cuobjdump: str | None, folder: Path) -> None:
+        # By name and architecture. There are several of one name where files each have their own.
+        self.kernels: dict[tuple[str, str], list[Kernel]] = defaultdict(list)
+        self.variables: set[tuple[Variable, str]] = set()  # each with its architecture
+        self.architectures: set[str] = set()
+        self._cuobjdump = cuobjdump or ""
+        self._disassembled = functools.cache(self._disassemble)
+        if cuobjdump and any(name.startswith("sm_") for name in device_code(library)):
+            folder.mkdir()
+            dump(cuobjdump, library, "-xelf", "all", folder=folder)
+            for cubin in sorted(folder.iterdir()):
+                self._read(cubin)
+
+    @property
+    def names(self) -> set[str]:
+        """The names of its kernels and variables, for which each build has host symbols of its own making."""
+        return {name for name, _ in self.kernels} | {variable.name for variable, _ in self.variables}
+
+    def listing(self, kernel: Kernel) -> list[str]:
+        return with_targets(self._disassembled(kernel.cubin).get(kernel.symbol, []), kernel.addresses)
+
+    def _read(self, cubin: Path) -> None:
+        arch = cubin.suffixes[-2][1:]
+        self.architectures.add(arch)
+        with cubin.open("rb") as stream:
+            elf = ELFFile(stream)
+            data, attributes = Data(elf), kernel_attributes(elf)
+            addresses = data.address_table()
+            self.variables.update((variable, arch) for variable in data.variables())
+            for section in elf.iter_sections():
+                if section.name.startswith(".text."):
+                    symbol = section.name.removeprefix(".text.")
+                    kernel = Kernel(cubin, symbol, section.data(), attributes[symbol], addresses)
+                    self.kernels[readable(symbol), arch].append(kernel)
+
+    def _disassemble(self, cubin: Path) -> dict[str, list[str]]:
+        _, *parts = re.split(r"Function : (\S+)", dump(self._cuobjdump, cubin, "-sass"))
+        return {symbol: _INSTRUCTION.findall(text) for symbol, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
-def device_differences(fast: str, plain: str, cuobjdump: str) -> list[str]:
+def device_differences(fast: DeviceCode, plain: DeviceCode) -> list[str]:
     """What only the plain build has is something that nothing uses, or the fast one wouldn't have linked."""
-
-    listings = functools.cache(lambda cubin: _listings(cubin, cuobjdump))
-
-    def has_twin(kernel: _Kernel, candidates: list[_Kernel]) -> bool:
-        if any(kernel.code == other.code for other in candidates):
-            return True
-        listing = listings(kernel.cubin).get(kernel.symbol)
-        return bool(listing) and any(listing == listings(other.cubin).get(other.symbol) for other in candidates)
-
-    with tempfile.TemporaryDirectory(prefix="fatwood-check-") as folder:
-        ours, theirs = _read(fast, cuobjdump, Path(folder, "fast")), _read(plain, cuobjdump, Path(folder, "plain"))
-        found = [
-            f"the machine code of {name} differs"
-            for name, kernels in ours.kernels.items()
-            if not all(has_twin(item, theirs.kernels[name]) for item in kernels)
-        ]
-    unmatched = ours.variables - theirs.variables
+    found = []
+    for (name, arch), kernels in fast.kernels.items():
+        if arch not in plain.architectures:
+            continue
+        for kernel in kernels:
+            candidates = (list(_unequal(kernel, fast, other, plain)) for other in plain.kernels.get((name, arch), ()))
+            nearest = min(candidates, key=len, default=None)
+            if nearest is None:
+                found.append(f"only the fast build has {name} for {arch}")
+            else:
+                found += [f"{what} of {name} for {arch} differs" for what in nearest]
+    unmatched = ((variable, arch) for variable, arch in fast.variables - plain.variables if arch in plain.architectures)
     return found + sorted({f"the value of {variable.name} for {arch} differs" for variable, arch in unmatched})
 
 
-def _dump(cuobjdump: str, path: str | Path, folder: Path, *options: str) -> str:
-    search = os.pathsep.join([os.path.dirname(cuobjdump), *os.get_exec_path()])  # it runs nvdisasm
-    done = subprocess.run(
-        [cuobjdump, *options, path],
-        cwd=folder,
-        env={**os.environ, "PATH": search},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if done.returncode != 0:
-        raise FatwoodError(f"{cuobjdump} can't read {path}: {done.stderr.strip()}")
-    return done.stdout
+def _unequal(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: DeviceCode) -> Iterator[str]:
+    if not _has_same_code(kernel, fast, other, plain):
+        yield "the machine code"
+    for what in sorted({*kernel.attributes, *other.attributes}):
+        if kernel.attributes.get(what) != other.attributes.get(what):
+            yield what
 
 
-def _read(library: str, cuobjdump: str, folder: Path) -> _DeviceCode:
-    folder.mkdir()
-    _dump(cuobjdump, library, folder, "-xelf", "all")
-    found = _DeviceCode(defaultdict(list), set())
-    for cubin in folder.iterdir():
-        arch = cubin.suffixes[-2][1:]
-        with cubin.open("rb") as stream:
-            elf = ELFFile(stream)
-            found.variables.update((variable, arch) for variable in Data(elf).variables())
-            for section in elf.iter_sections():
-                if section.name.startswith(".text."):
-                    kernel = _Kernel(cubin, section.name.removeprefix(".text."), section.data())
-                    found.kernels[f"{readable(kernel.symbol)} for {arch}"].append(kernel)
-    return found
-
-
-def _listings(cubin: Path, cuobjdump: str) -> dict[str, list[str]]:
-    """Each kernel's instructions, by its symbol."""
-    with cubin.open("rb") as stream:
-        targets = Data(ELFFile(stream)).address_table()
-    _, *parts = re.split(r"Function : (\S+)", _dump(cuobjdump, cubin, cubin.parent, "-sass"))
-    return {
-        symbol: with_targets(_INSTRUCTION.findall(text), targets)
-        for symbol, text in zip(parts[::2], parts[1::2], strict=True)
-    }
+def _has_same_code(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: DeviceCode) -> bool:
+    """Equal bytes are enough only if the slots that both files have point to the same things."""
+    slots_agree = all(other.addresses.get(slot, target) == target for slot, target in kernel.addresses.items())
+    if kernel.code == other.code and slots_agree:
+        return True
+    listing = fast.listing(kernel)
+    return listing == plain.listing(other) if listing else kernel.code == other.code
 
 
 def with_targets(instructions: list[str], targets: dict[int, str]) -> list[str]:

@@ -1,0 +1,166 @@
+"""Compares the project's own host functions and variables, as far as two right builds are sure to agree.
+
+Unoptimized code follows its source, so its calls, constants and kinds of instruction are compared. Optimized code
+depends on what the compiler chose to inline, and that depends on the rest of the file.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from fatwood.fastpath.verify.host_code import HostCode, Instruction, Symbol
+from fatwood.fastpath.verify.names import is_generated, is_own, readable
+
+_IMMEDIATE = re.compile(r"\$(0x[0-9a-f]+)")
+_ZEROING = re.compile(r"(%\w+),\1")
+_PADDING = re.compile(r"nop|xchg|endbr|int3")
+_MOVING = re.compile(r"mov[lq]?$|lea|push|pop|leave|jmp")  # these vary with the layout of the frame
+_FLOAT_SIZES = {"ss": 4, "sd": 8}
+_SOURCE_NAME = re.compile(rb"\.(?:[chi]|cc|[chi]pp|cxx|cuh?|inl)\b")
+_STOPS = ("abort", "exit")
+_LAUNCH = "__cudaPushCallConfiguration"
+_STUB = re.compile(r"__cudaPopCallConfiguration|__device_stub_|__nv_")
+_SMALL = 40  # instructions; the same calls in a function of this size mean that the same was inlined
+_LONGEST_TEXT = 4096
+_SHOWN = 3
+
+
+def function_differences(fast: HostCode, plain: HostCode, device_names: set[str]) -> list[str]:
+    ours, theirs = _own_symbols(fast, device_names), _own_symbols(plain, device_names)
+    found = []
+    for name in sorted(ours.keys() & theirs.keys()):
+        for symbol in ours[name]:
+            nearest = min((list(_unequal(symbol, fast, other, plain)) for other in theirs[name]), key=len)
+            if nearest:
+                what = "the host code" if symbol.is_function else "the host variable"
+                found.append(f"{what} {'of ' if symbol.is_function else ''}{name} differs: {'; '.join(nearest)}")
+    return list(dict.fromkeys(found))
+
+
+def placeholders(code: HostCode) -> set[str]:
+    """Returns the symbols of the host bodies that nvcc gives to `__device__` functions, which only call `exit`."""
+    candidates = (symbol for symbol in code.symbols if symbol.is_function and symbol.is_strong)
+    return {symbol.name for symbol in candidates if _only_stops(symbol, code)}
+
+
+def _own_symbols(code: HostCode, device_names: set[str]) -> dict[str, list[Symbol]]:
+    """A name with a dot is that of a part or a specialized copy of a function, or of a local variable in C."""
+    found = defaultdict(list)
+    for symbol in code.symbols:
+        # A project may add its functions to one of torch's namespaces.
+        is_projects = is_own(symbol.name) or (symbol.is_strong and symbol.name.startswith(("_ZN2at", "_ZN5torch")))
+        if is_projects and "." not in symbol.name and readable(symbol.name) not in device_names:
+            found[readable(symbol.name)].append(symbol)
+    return found
+
+
+def _unequal(symbol: Symbol, fast: HostCode, other: Symbol, plain: HostCode) -> Iterator[str]:
+    if not (symbol.is_function and other.is_function):
+        values = fast.read(symbol.address, symbol.size), plain.read(other.address, other.size)
+        if values[0] and values[1] and values[0] != values[1] and not _SOURCE_NAME.search(values[0]):
+            yield "it starts from another value"
+    elif _only_stops(symbol, fast) != _only_stops(other, plain):
+        yield f"in the {'fast' if _only_stops(symbol, fast) else 'plain'} build it only ends the process"
+    elif _is_unoptimized(fast.instructions(symbol)) and _is_unoptimized(plain.instructions(other)):
+        if not (_is_stub(symbol, fast) or _is_stub(other, plain)):
+            launches = _launches(symbol, fast) or _launches(other, plain)
+            yield from _one_sided(_facts(symbol, fast, launches), _facts(other, plain, launches))
+    else:
+        yield from _one_sided(_lost_calls(symbol, fast, other, plain), _lost_calls(other, plain, symbol, fast))
+        if _inlined_alike(symbol, fast, other, plain):
+            yield from _one_sided(_constants(symbol, fast), _constants(other, plain))
+
+
+def _one_sided(ours: set[str], theirs: set[str]) -> Iterator[str]:
+    for build, facts in (("fast", ours - theirs), ("plain", theirs - ours)):
+        if facts:
+            yield f"only the {build} build {', '.join(sorted(facts)[:_SHOWN])}"
+
+
+def _only_stops(function: Symbol, code: HostCode) -> bool:
+    listing = code.instructions(function)
+    calls = {item.name for item in code.calls(function)}
+    if any(item.mnemonic.startswith(("ret", "j")) and not item.is_call for item in listing):
+        return False
+    return calls.issubset(_STOPS) and bool(calls or any(item.mnemonic == "ud2" for item in listing))
+
+
+def _is_stub(function: Symbol, code: HostCode) -> bool:
+    """Whether it holds code that nvcc or fatwood wrote: a kernel's stub, or the wrapper of a device lambda."""
+    return any(_STUB.search(item.name) for item in code.calls(function))
+
+
+def _launches(function: Symbol, code: HostCode) -> bool:
+    return any(item.name == _LAUNCH or is_generated(item.name) for item in code.calls(function))
+
+
+def _is_unoptimized(listing: list[Instruction]) -> bool:
+    """Such code keeps a frame pointer, has every variable in the frame, and zeroes no register with `xor`."""
+    code = [item for item in listing if not _PADDING.match(item.mnemonic)]
+    if [item.operands for item in code[:2]] != ["%rbp", "%rsp,%rbp"]:
+        return False
+    zeroings = sum(item.mnemonic == "xor" and bool(_ZEROING.fullmatch(item.operands)) for item in code)
+    has_canary = any("%fs:0x28" in item.operands for item in code)  # storing it takes one
+    in_frame = sum("(%rbp)" in item.operands for item in code)
+    is_aligned = any(item.mnemonic in ("nopl", "nopw") for item in listing[: listing.index(code[-1])])
+    return zeroings <= has_canary and not is_aligned and (len(code) <= _SMALL or in_frame * 8 >= len(code))
+
+
+def _facts(function: Symbol, code: HostCode, launches: bool) -> set[str]:
+    """Returns what an unoptimized function does. Each build spells a launch in its own way, with zeros and ones."""
+    calls = {item.name for item in code.calls(function) if not is_generated(item.name)}
+    facts = _constants(function, code) | {
+        f"calls {readable(name)}" for name in calls if not name.startswith(("__", "_U"))
+    }
+    if launches:
+        return {fact for fact in facts if not fact.startswith("calls dim3::")} - {"uses 0x0", "uses 0x1"}
+    mnemonics = {item.mnemonic for item in code.instructions(function) if "%rsp" not in item.operands}
+    facts |= {f"has the instruction {name}" for name in mnemonics if not (_PADDING.match(name) or _MOVING.match(name))}
+    return facts | {f"uses the text {text!r}" for text in _texts(function, code)}
+
+
+def _constants(function: Symbol, code: HostCode) -> set[str]:
+    found = set()
+    for item in code.instructions(function):
+        if "%rsp" not in item.operands.rpartition(",")[2].partition("(")[0]:
+            found.update(_IMMEDIATE.findall(item.operands))
+        size = _FLOAT_SIZES.get(item.mnemonic[-2:])
+        if size and item.address and not item.target and (value := code.read(item.address, size)):
+            found.add(f"the floating-point number 0x{value[::-1].hex()}")
+    return {f"uses {constant}" for constant in found}
+
+
+def _texts(function: Symbol, code: HostCode) -> Iterator[str]:
+    """Yields its string literals, other than those that name a source file or spell out a function's type."""
+    for item in code.instructions(function):
+        if item.mnemonic == "lea" and item.address and not item.target:
+            text = (code.read(item.address, _LONGEST_TEXT) or b"").partition(b"\0")[0]
+            is_text = text.isascii() and text.decode().replace("\n", "").isprintable()
+            if is_text and len(text) > 1 and not _SOURCE_NAME.search(text) and not re.search(rb"\w\(.*\)|::|<", text):
+                yield text.decode()
+
+
+def _lost_calls(function: Symbol, code: HostCode, other: Symbol, other_code: HostCode) -> set[str]:
+    """Returns the function's calls that no inlining can explain, because nothing that `other` leads to has them."""
+    calls = {item.name for item in code.calls(function) if item.is_strong and is_own(item.name)}
+    calls -= {item.name for item in other_code.calls(other)}
+    if not calls or _is_stub(function, code) or _is_stub(other, other_code):
+        return set()
+
+    def mentions(symbol: Symbol) -> list[Symbol]:
+        return [item.target for item in other_code.instructions(symbol) if item.target]
+
+    reached = {readable(item.name) for item in other_code.reachable(other, mentions)}
+    return {f"calls {name}" for name in map(readable, calls) if name not in reached}
+
+
+def _inlined_alike(function: Symbol, fast: HostCode, other: Symbol, plain: HostCode) -> bool:
+    ours, theirs = (
+        Counter(readable(item.name) for item in code.calls(symbol))
+        for symbol, code in ((function, fast), (other, plain))
+    )
+    if ours != theirs or _launches(function, fast):
+        return False
+    return not ours or max(len(fast.instructions(function)), len(plain.instructions(other))) <= _SMALL

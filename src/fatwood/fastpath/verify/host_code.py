@@ -1,0 +1,148 @@
+"""The host's functions and variables in an x86-64 ELF library, with each address read as the symbol there."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import re
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from elftools.elf.elffile import ELFFile
+
+from fatwood.fastpath.verify.programs import dump
+
+_SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATION = struct.Struct("<QQq")
+_OBJECT, _FUNCTION, _GLOBAL, _WRITABLE = 1, 2, 1, 1
+_LABEL = re.compile(r"^([0-9a-f]+) <.*>:$", re.MULTILINE)
+_LINE = re.compile(
+    r"^ *[0-9a-f]+:\t(?:(?:bnd|notrack|data16|cs|rex\.W) +)*(\S+) *([^#<\n]*)(?:# (?:0x)?([0-9a-f]+))?(?:<(.*)>)?", re.M
+)
+
+
+class Symbol(NamedTuple):
+    name: str
+    address: int = 0  # 0 for an import
+    size: int = 0
+    is_function: bool = True
+    is_strong: bool = True  # it is exported or imported, and no other file has a copy
+    is_writable: bool = False
+
+
+class Instruction(NamedTuple):
+    mnemonic: str
+    operands: str
+    target: Symbol | None  # the other function that it calls, or what its address names
+    address: int  # the address that it reads or takes, or 0
+
+    @property
+    def is_call(self) -> bool:
+        """A jump to another function counts too."""
+        return self.target is not None and self.target.is_function and self.mnemonic.startswith(("call", "j"))
+
+
+class HostCode:
+    def __init__(self, library: str, objdump: str) -> None:
+        self._content = Path(library).read_bytes()
+        with open(library, "rb") as stream:
+            self._sections: list[Any] = list(ELFFile(stream).iter_sections())
+        defined = (symbol for symbol in self._symbols("SHT_SYMTAB") if symbol.address and symbol.size)
+        self.symbols = sorted(defined, key=lambda symbol: (symbol.address, symbol.is_strong, symbol.name))
+        self._addresses = [symbol.address for symbol in self.symbols]
+        self._by_name = {symbol.name: symbol for symbol in self.symbols}
+        self._pointers = dict(self._relocations())
+        self._relocated = sorted(self._pointers)
+        _, *parts = _LABEL.split(dump(objdump, library, "--disassemble", "--wide", "--no-show-raw-insn"))
+        self._listings = {int(address, 16): text for address, text in zip(parts[::2], parts[1::2], strict=True)}
+        self.instructions: Callable[[Symbol], list[Instruction]] = functools.cache(self._instructions)
+
+    def initializers(self) -> list[Symbol]:
+        """Returns the functions that run when the library is loaded."""
+        arrays = (section for section in self._sections if section["sh_type"] == "SHT_INIT_ARRAY")
+        slots = (array["sh_addr"] + offset for array in arrays for offset in range(0, array["sh_size"], 8))
+        return [function for slot in slots if (function := self._pointers.get(slot))]
+
+    def calls(self, function: Symbol) -> list[Symbol]:
+        return [item.target for item in self.instructions(function) if item.target and item.is_call]
+
+    def reachable(self, start: Symbol, successors: Callable[[Symbol], Iterable[Symbol]]) -> set[Symbol]:
+        found, waiting = {start}, [start]
+        while waiting:
+            new = set(successors(waiting.pop())) - found
+            found |= new
+            waiting += new
+        return found
+
+    def read(self, address: int, size: int) -> bytes | None:
+        """Returns the bytes as the file has them, or None if they are not there or the loader changes them."""
+        following = bisect.bisect_left(self._relocated, address)
+        if self._relocated[following:] and self._relocated[following] < address + size:
+            return None
+        for section in self._sections:
+            offset = address - section["sh_addr"]
+            if section["sh_addr"] and 0 <= offset < section["sh_size"] and section.name not in (".tbss", ".tdata"):
+                size, start = min(size, section["sh_size"] - offset), section["sh_offset"] + offset
+                return bytes(size) if section["sh_type"] == "SHT_NOBITS" else self._content[start : start + size]
+        return None
+
+    def _instructions(self, function: Symbol) -> list[Instruction]:
+        found = []
+        for mnemonic, operands, data, label in _LINE.findall(self._listings.get(function.address, "")):
+            address = int(data or "0", 16)
+            target = self._pointers.get(address) if self._is_in_got(address) else self._symbol_at(address)
+            if label and not data:
+                target = self._branch_target(int(operands, 16), label)
+                if target and target.address == function.address:
+                    target = None
+            found.append(Instruction(mnemonic, operands.strip(), target, address))
+        return found
+
+    def _branch_target(self, address: int, label: str) -> Symbol | None:
+        if label.endswith("@plt"):
+            name = label.removesuffix("@plt")
+            return self._by_name.get(name, Symbol(name))
+        return self._symbol_at(address)
+
+    @functools.cached_property
+    def _got(self) -> list[range]:
+        tables = (section for section in self._sections if section.name.startswith(".got"))
+        return [range(table["sh_addr"], table["sh_addr"] + table["sh_size"]) for table in tables]
+
+    def _is_in_got(self, address: int) -> bool:
+        return any(address in table for table in self._got)
+
+    def _symbol_at(self, address: int) -> Symbol | None:
+        index = bisect.bisect_right(self._addresses, address) - 1
+        return (
+            self.symbols[index] if index >= 0 and address < self._addresses[index] + self.symbols[index].size else None
+        )
+
+    def _data(self, section: Any) -> bytes:
+        return self._content[section["sh_offset"] : section["sh_offset"] + section["sh_size"]]
+
+    def _symbols(self, kind: str) -> Iterator[Symbol]:
+        """Unpacked here, since pyelftools is slow. Labels of sections and of thread-local data have no size."""
+        for table in (section for section in self._sections if section["sh_type"] == kind):
+            names = self._data(self._sections[table["sh_link"]])
+            for start, info, _, index, address, size in _SYMBOL.iter_unpack(self._data(table)):
+                name = names[start : names.index(b"\0", start)].decode(errors="replace")
+                is_writable = index < len(self._sections) and self._is_writable(self._sections[index])
+                extent = size if info & 15 in (_OBJECT, _FUNCTION) else 0
+                yield Symbol(name, address, extent, info & 15 != _OBJECT, info >> 4 == _GLOBAL, is_writable)
+
+    @staticmethod
+    def _is_writable(section: Any) -> bool:
+        return bool(section["sh_flags"] & _WRITABLE) and not section.name.startswith(".data.rel.ro")
+
+    def _relocations(self) -> Iterator[tuple[int, Symbol | None]]:
+        """Yields each address at which the loader writes a pointer, with what that points to."""
+        dynamic = list(self._symbols("SHT_DYNSYM"))
+        for table in (section for section in self._sections if section["sh_type"] == "SHT_RELA"):
+            for address, info, addend in _RELOCATION.iter_unpack(self._data(table)):
+                if index := info >> 32:
+                    yield address, self._by_name.get(dynamic[index].name, dynamic[index])
+                else:
+                    yield address, self._symbol_at(addend)

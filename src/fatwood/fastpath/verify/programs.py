@@ -1,0 +1,55 @@
+"""Finds and runs the disassemblers."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from fatwood import toolchain
+from fatwood.errors import FatwoodError
+from fatwood.target import Target
+
+
+class Programs(NamedTuple):
+    objdump: str | None
+    cuobjdump: str | None
+
+
+def find_programs(target: Target, cuda: bool) -> Programs:
+    found = toolchain.find(toolchain.Needs(target, cuda=cuda))
+    # conda's binutils have the prefix of its compiler, as in x86_64-conda-linux-gnu-objdump.
+    beside_compiler = re.sub(r"[gc]\+\+[-\d.]*$", "objdump", found.host.cxx) if found else ""
+    objdump = shutil.which(beside_compiler) if beside_compiler.endswith("objdump") else None
+    nvcc = found.cuda.nvcc if found and found.cuda else None
+    return Programs(objdump or shutil.which("objdump"), _find_cuobjdump(target, nvcc) if cuda else None)
+
+
+def _find_cuobjdump(target: Target, nvcc: str | None) -> str | None:
+    """NVIDIA's nvcc wheel has none, but Triton, which comes with torch, does."""
+    packages = os.path.dirname(target.torch.root)
+    folders = [os.path.dirname(nvcc)] if nvcc else []
+    folders += [os.path.join(packages, "nvidia", f"cu{(target.torch.cuda or [0])[0]}", "bin")]
+    folders += [
+        os.path.join(packages, "triton", *place, "bin") for place in (("backends", "nvidia"), ("third_party", "cuda"))
+    ]
+    return shutil.which("cuobjdump", path=os.pathsep.join([*folders, *os.get_exec_path()]))
+
+
+def dump(program: str, path: str | Path, *options: str, folder: Path | None = None) -> str:
+    search = os.pathsep.join([os.path.dirname(program), *os.get_exec_path()])  # cuobjdump runs nvdisasm
+    done = subprocess.run(
+        [program, *options, os.path.abspath(path)],
+        cwd=folder,
+        env={**os.environ, "PATH": search, "LC_ALL": "C"},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if done.returncode != 0:
+        raise FatwoodError(f"{program} can't read {path}: {done.stderr.strip()}")
+    return done.stdout
