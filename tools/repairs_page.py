@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 from fatwood.faults.catalogue import TOPICS
+from fatwood.repair import warp
 from fatwood.repair.rules import RULES
 
 INTRODUCTION = """\
@@ -45,6 +46,7 @@ def page():
     for rule in RULES:
         description = textwrap.fill(rule.description, 120, break_long_words=False, break_on_hyphens=False)
         parts.append(f"## {rule.title}\n\n{description}\n")
+    parts.append(f"## {warp.TITLE}\n\n{warp.DESCRIPTION}\n")
     remedied = (fault for faults in TOPICS.values() for fault in faults if fault.remedy)
     rows = dict.fromkeys(f"| [{fault.id}](faults.md#{fault.id}) | It {fault.automatic} |\n" for fault in remedied)
     return "\n".join([*parts, AFTER_FAILURE, "".join(["| Fault | What fatwood does |\n|---|---|\n", *rows])])

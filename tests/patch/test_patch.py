@@ -45,7 +45,7 @@ FILES = {
         int offset() { return std::array<int, 1>{{10}}[0]; }
         """,
     "src/kernel.cu": """\
-        template <int N> __global__ void kernel(int* out) { *out = __shfl(N, 0); }
+        template <int N> __global__ void kernel(int* out) { *out = N; }
         template __global__ void kernel<1>(int*);
         """,
 }

@@ -65,10 +65,6 @@ def test_an_old_standard_keeps_what_it_allows(repair):
     assert repair("int concept = 1;\nvoid f() throw(int);", flags=("-std=c++14",))[0] == []
 
 
-def test_shuffles_stay_for_a_gpu_that_has_them(repair):
-    assert repair("__device__ int f(int x) { return __shfl(x, 0); }", flags=("-arch=sm_60",))[0] == []
-
-
 def test_a_torch_that_still_has_a_name_is_not_given_it(repair):
     headers = {
         "THC/THC.h": "#include <THC/THCGeneral.h>",

@@ -57,7 +57,7 @@ def test_a_flag_turns_a_branch_on(repair):
 
 
 def test_a_version_whose_header_is_not_included_decides_nothing(repair):
-    assert repair("#if CUDA_VERSION < 9000\n__device__ int f(int x) { return __shfl(x, 0); }\n#endif")[0]
+    assert repair("#if CUDA_VERSION < 9000\nvoid f() { cudaThreadSynchronize(); }\n#endif")[0]
 
 
 def test_an_include_is_found_before_the_compile(repair):

@@ -12,13 +12,15 @@ from fatwood.engine.strategies import SourceCompiler
 from fatwood.engine.traits import uses_own_path
 from fatwood.engine.workshop import Workshop
 from fatwood.faults.finding import Remedy
+from fatwood.repair import warp
 from fatwood.repair.model import Unit
 from fatwood.source.closure import Closure
 
 
 def with_remedy(unit: Unit, remedy: Remedy) -> Unit:
     flags = unit.flags + remedy.nvcc_flags * (unit.language == "cuda")
-    return replace(unit, flags=flags, prelude=(*unit.prelude, *(f"#include <{name}>" for name in remedy.includes)))
+    prelude = (*unit.prelude, *(f"#include <{name}>" for name in remedy.includes))
+    return replace(unit, flags=flags, prelude=prelude, headers={**unit.headers, **warp.supplied(remedy.includes)})
 
 
 class Compilation:

@@ -33,7 +33,7 @@ def uv_variables() -> dict[str, str]:
 
 
 def _write_shims(programs: Sequence[str]) -> Path:
-    from fatwood.toolchain.own_python import command_for
+    from fatwood.own_python import command_for
 
     start = shlex.join(command_for(__name__))
     identity = hashlib.sha256(os.fsencode(start + " ".join(programs))).hexdigest()[:16]

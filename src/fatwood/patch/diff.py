@@ -37,6 +37,7 @@ def patch_for(folder: Path) -> Patch:
     scripts = Scripts(files)
     for record in records:
         left += [f"{record['name']}: {text}" for text in carry_flags(record, scripts.of(record))]
+        left += [f"{record['name']}: {text}" for text in record.get("by_hand", ())]
     # git takes a patch's paths from the top of the checkout, and silently skips those outside the current folder.
     top = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder)
     pieces: list[bytes] = []

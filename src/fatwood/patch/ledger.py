@@ -20,6 +20,7 @@ from fatwood.cache.store import Store
 from fatwood.cxx.edits import Edit
 from fatwood.flags import archs
 from fatwood.flags.options import parse
+from fatwood.repair import warp
 from fatwood.repair.model import Unit
 from fatwood.request import Flags
 from fatwood.source.closure import Closure
@@ -58,6 +59,8 @@ def _options(flags: Flags) -> list[str]:
 def keep(prepared: Prepared, units: Sequence[Unit], store: Store) -> None:
     """`units` are as they were compiled in the end, remedies included."""
     request, toolchain = prepared.request, prepared.toolchain
+    to_port = [os.path.basename(unit.source) for unit in units if warp.withdrawn(unit) != unit]
+    units = [warp.withdrawn(unit) for unit in units]
     files = {path: file for closure in prepared.closures for path, file in closure.files.items()}
     pairs = list(zip(units, prepared.closures, strict=True))
     edits = {edit for unit, closure in pairs for edit in (*unit.edits, *_in_place_of_includes(unit, closure))}
@@ -81,6 +84,7 @@ def keep(prepared: Prepared, units: Sequence[Unit], store: Store) -> None:
             "files": {relative[path]: _digest(files[path]) for path in paths},
             "preludes": {relative[path]: unit.prelude for path, unit in zip(sources, units, strict=True)},
             "edits": [edit._replace(path=relative[edit.path]) for edit in sorted(edits)],
+            "by_hand": [f"{name}: {warp.NOT_IN_A_PATCH}" for name in to_port],
             "flags": sorted(changed_flags),
             "own_codes": archs.from_flags(request.cuda_flags) or [],
             "listed": os.environ.get(archs.LIST_VARIABLE, ""),

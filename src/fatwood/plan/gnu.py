@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fatwood.compilers.pascal_nvcc import with_pascal_warps
 from fatwood.flags.options import PATHS, include_folders, option, parse, unparse, values, without
 from fatwood.plan.depfile import prerequisites
 from fatwood.plan.model import Read, Staged, Step
@@ -54,7 +55,7 @@ class Gnu:
         output = os.path.join(staged.folder, "unit.o")
         step = self._step(staged, ("-c", "-MD", "-MF", output + ".d", "-o", output), output, root)
         tool = (staged.language == "cuda" and self._toolchain.cuda) or self._toolchain.host
-        return step if staged.embeds else replace(step, launcher=tool.launcher)
+        return with_pascal_warps(step if staged.embeds else replace(step, launcher=tool.launcher))
 
     def preprocess(self, staged: Staged) -> Step:
         output = os.path.join(staged.folder, "unit.ii")

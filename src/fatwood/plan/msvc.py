@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from fatwood.compilers.pascal_nvcc import with_pascal_warps
 from fatwood.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values, without
 from fatwood.plan import msvc_reading
 from fatwood.plan.model import Read, Staged, Step
@@ -42,7 +43,7 @@ class Msvc:
     def compile(self, staged: Staged, root: str | None) -> Step:
         output = os.path.join(staged.folder, "unit.obj")
         if staged.language == "cuda":
-            return self._nvcc_step(staged, ("-c", "-MD", "-MF", output + ".d", "-o", output), output)
+            return with_pascal_warps(self._nvcc_step(staged, ("-c", "-MD", "-MF", output + ".d", "-o", output), output))
         # /showIncludes speaks the display language and the console's code page, so it is only for old toolsets.
         modern = self._toolchain.host.version >= _SOURCE_DEPENDENCIES_SINCE
         listing = ("/sourceDependencies", output + ".json") if modern else ("/showIncludes",)

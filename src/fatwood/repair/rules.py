@@ -25,7 +25,6 @@ from fatwood.repair import (
     thc,
     torch_calls,
     torch_names,
-    warp,
 )
 from fatwood.repair.model import Place, Repair, Site, Unit
 from fatwood.repair.windows import rules as windows
@@ -45,7 +44,6 @@ RULES = (
     cccl.RULE,
     cuda_runtime.RULE,
     textures.RULE,
-    warp.RULE,
     template_stubs.RULE,
     missing_includes.RULE,
     collisions.RULE,

@@ -1,51 +1,94 @@
-"""Shuffles and votes without `_sync`, which no GPU has had since compute capability 7.0.
+"""Shuffles and votes without `_sync`, which CUDA has not had since compute capability 7.0.
 
-They worked among the threads that were active, so that is the mask they get. A full mask would hang in a branch that
-only some of the warp takes.
+This is a remedy and no rule: it follows an error of nvcc or ptxas. This module supplies the declarations of the
+shuffles, and `compilers.pascal_ptx` makes ptxas take their instructions.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 
-from fatwood.flags import archs
-from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, Site, editing, places_of
-from fatwood.repair.shims import listed
+from fatwood.flags.warps import PASCAL_FLAG, SHUFFLES_HEADER
+from fatwood.repair.model import Unit
 
-_FIRST_WITHOUT = 70
-_SHUFFLES = {"__shfl": "int", "__shfl_up": "unsigned", "__shfl_down": "unsigned", "__shfl_xor": "int"}
-_VOTES = ("__any", "__all", "__ballot")
-# A template, so that the project's overloads for its own types still win. The host's pass has CUDA's declarations.
-_SHUFFLE = """#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
-template <typename T> __device__ __forceinline__ auto {0}(T value, {1} lane, int width = 32)
-    -> decltype({0}_sync(0u, value, lane, width)) {{
-  return {0}_sync(__activemask(), value, lane, width);
+TITLE = "Warp intrinsics without `_sync`"
+DESCRIPTION = """\
+`__shfl`, `__shfl_up`, `__shfl_down`, `__shfl_xor`, `__any`, `__all` and `__ballot`, and `shfl` and `vote` without `.sync`
+in inline PTX, rely on the threads of a warp running together. From compute capability 7.0 they don't, and no mask for
+the `_sync` forms is right in every place. So when nvcc or ptxas refuses them, fatwood declares the shuffles as CUDA did,
+keeps the old instructions, and sets the target of that file's PTX to `sm_60`. ptxas then compiles it for each of your
+architectures with the old scheduling, as it does for NVIDIA's `-arch=compute_60 -code=sm_90`, which CUDA 13 no longer
+takes. Embedded PTX has the same target. Other files are compiled as usual.
+
+The build stops, with the reason and the fix, if such a file also has one of these:
+
+- an instruction of 7.0 or later, which may come from a header: bfloat16, atomics on `half`, CUB's reductions of integers,
+  or `tanhf` under `--use_fast_math`;
+- with `-rdc`, a device function that is visible to other files or is not inlined, or a call through a pointer;
+- kernels of CUB or Thrust, since their host code tunes them by the PTX's target. Before CUDA 13, or with
+  `-static-global-template-stub=false`, including a header that brings CUB's `EmptyKernel` is enough."""
+NOT_IN_A_PATCH = "give its shuffles and votes their _sync forms, each with the mask of the threads that reach it"
+
+# By name: the instruction's mode, the type of its second argument, and the bound of a lane within its segment.
+_SHUFFLES = {
+    "__shfl": ("idx", "int", 31),
+    "__shfl_up": ("up", "unsigned", 0),
+    "__shfl_down": ("down", "unsigned", 31),
+    "__shfl_xor": ("bfly", "int", 31),
+}
+_TYPES = ("int", "unsigned", "float", "double", "long", "unsigned long", "long long", "unsigned long long")
+
+# The host's pass still has CUDA's declarations.
+_OPENING = """\
+#pragma once
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+struct __half;
+struct __half2;
+template <typename T> struct __fatwood_half {};
+template <> struct __fatwood_half<__half> { typedef __half type; };
+template <> struct __fatwood_half<__half2> { typedef __half2 type; };
+"""
+_WORDS = """\
+template <typename T> static __device__ __forceinline__ T __fatwood{name}(T value, int lane, int width) {{
+  unsigned words[(sizeof(T) + 3) / 4] = {{}};
+  memcpy(words, &value, sizeof(T));
+  for (unsigned i = 0; i < (sizeof(T) + 3) / 4; i++)
+    asm volatile("shfl.{mode}.b32 %0, %0, %1, %2;" : "+r"(words[i]) : "r"(lane), "r"((32 - width) << 8 | {bound}));
+  memcpy(&value, words, sizeof(T));
+  return value;
 }}
-#endif"""
+"""
+# CUDA's own overloads, so that arguments convert as they did. As templates, they give way to a project's function with
+# the same parameters.
+_OVERLOAD = """\
+template <{parameter}> static __device__ __forceinline__ {result} {name}({value} value, {lane} lane, int width = 32) {{
+  return __fatwood{name}(value, lane, width);
+}}
+"""
 
 
-def _synchronize(site: Site) -> Iterator[Repair]:
-    codes = archs.from_flags(site.unit.flags) if site.unit.language == "cuda" else []
-    if codes is not None and all(code.oldest < _FIRST_WITHOUT for code in codes):
-        return
-    for name in (*_SHUFFLES, *_VOTES):
-        files = [file for file in site.scan.files if name in file.words]
-        own = [item for file in files for item in syntax.functions(file) if item.name == name]
-        if site.project_defines(name) or any(item.is_template or name in _VOTES for item in own):
-            continue
-        hits = [hit for hit in site.scan.find(name, rf"\b{name}\s*\(") if syntax.is_bare(hit.file, hit.match.start())]
-        calls = [hit for hit in hits if not syntax.is_declared_at(hit.file, hit.match.start(), hit.match.end() - 1)]
-        note = f"{name} is now {name}_sync"
-        if name in _VOTES and len(calls) == len(hits):  # CUDA still declares these, so no overload can take their place
-            yield from editing(note, (hit.edit(f"{name}_sync(__activemask(), ") for hit in calls))
-        elif name in _SHUFFLES and calls:
-            yield Repair(note, places_of(calls), prelude=_SHUFFLE.format(name, _SHUFFLES[name]))
+def supplied(includes: Iterable[str]) -> dict[str, str]:
+    """Return the text of each of a remedy's headers that is fatwood's own."""
+    return {SHUFFLES_HEADER: _header()} if SHUFFLES_HEADER in includes else {}
 
 
-RULE = Rule(
-    "Warp intrinsics without `_sync`",
-    f"For compute capability 7.0 and later, {listed([*_SHUFFLES, *_VOTES])} become their `_sync` forms over the active"
-    " threads. Shuffles in inline PTX are left, and so are those that the project defines as macros or templates.",
-    _synchronize,
-)
+def withdrawn(unit: Unit) -> Unit:
+    """Return the unit without this remedy, which can't work without fatwood."""
+    return replace(
+        unit,
+        flags=tuple(flag for flag in unit.flags if flag != PASCAL_FLAG),
+        prelude=tuple(piece for piece in unit.prelude if SHUFFLES_HEADER not in piece),
+    )
+
+
+def _header() -> str:
+    forms = [("typename = void", name, name) for name in _TYPES]
+    forms.append(("typename T", "typename __fatwood_half<T>::type", "T"))
+    parts = [_OPENING]
+    for name, (mode, lane, bound) in _SHUFFLES.items():
+        parts += [f"#ifndef {name}\n", _WORDS.format(name=name, mode=mode, bound=bound)]
+        for parameter, result, value in forms:
+            parts.append(_OVERLOAD.format(parameter=parameter, result=result, name=name, value=value, lane=lane))
+        parts.append("#endif\n")
+    return "".join([*parts, "#endif\n"])

@@ -18,11 +18,11 @@ from typing import NoReturn
 
 from fatwood import console, files, settings
 from fatwood.errors import FatwoodError
+from fatwood.own_python import command_for
 from fatwood.target import Target, Version, show_version, target_from_json
 from fatwood.toolchain import exports, provide, store
 from fatwood.toolchain.memory import Watch
 from fatwood.toolchain.model import Needs
-from fatwood.toolchain.own_python import command_for
 from fatwood.toolchain.views import digest
 
 _SCRIPT = """\

@@ -14,20 +14,12 @@ __device__ double atomicAdd(double* address, double value) {
 }
 #endif
 
-__device__ float2 __shfl_xor(float2 pair, int mask) { return {__shfl_xor(pair.x, mask), __shfl_xor(pair.y, mask)}; }
-
 struct Square : thrust::unary_function<int, double> {
   __host__ __device__ result_type operator()(int x) const { return x * x; }
 };
 
 __global__ void warp(double* out) {
   register int lane = cub::LaneId();
-  float sum = 0;
-  for (int i = 0; i <= lane; i++) sum += 1;  // the lanes leave this loop at different times
-  for (int step = 16; step; step /= 2) sum += __shfl_down(sum, step);
-  out[0] = __shfl(sum, 0);
-  if (lane < 4) out[1] = __ballot(lane != 2) + 100 * __all(lane < 4) + 1000 * __any(lane > 3);
-  float2 pair = __shfl_xor(float2{(float)lane, 0}, 5);
   atomicAdd(out + 2, 0.5);
 
   __shared__ cub::BlockReduce<double, 32>::TempStorage shared;
@@ -36,7 +28,7 @@ __global__ void warp(double* out) {
   double total = cub::BlockReduce<double, 32>(shared).Reduce(squares[lane], cub::Sum());
   cub::CTA_SYNC();
   double largest = cub::BlockReduce<double, 32>(shared).Reduce(squares[lane], cub::Max());
-  if (lane == 0) out[3] = pair.x, out[4] = total, out[5] = CUB_MAX(largest, 7);
+  if (lane == 0) out[4] = total, out[5] = CUB_MAX(largest, 7);
 }
 
 extern "C" int toolkit(double* out) {

@@ -19,6 +19,7 @@ from fatwood.faults.catalogue import (
     packaging,
     sources,
     toolkit,
+    warps,
 )
 from fatwood.faults.finding import Evidence, Finding
 
@@ -29,7 +30,7 @@ TOPICS = {
     "The host compiler on Linux": compilers.FAULTS,
     "Visual Studio": msvc_setup.FAULTS,
     "Running the build": building.FAULTS,
-    "Sources written for an older torch or CUDA": sources.FAULTS,
+    "Sources written for an older torch or CUDA": (*sources.FAULTS, *warps.FAULTS),
     "Sources that fail only on Windows": msvc_sources.FAULTS,
     "Linking": linking.FAULTS,
     "Importing the module": loading.FAULTS,

@@ -149,16 +149,16 @@ FAULTS = (
     Fault(
         "cuda-api-removed",
         signs=[
-            undeclared(r"__(shfl(_up|_down|_xor)?|ballot|any|all)|cuda(Bind|Unbind)Texture\w*|cudaThreadSynchronize"),
-            says("Instruction {name} without .sync is not supported", "error: {name:word}texture is not a template"),
+            undeclared(r"cuda(Bind|Unbind)Texture\w*|cudaThreadSynchronize"),
+            says("error: {name:word}texture is not a template"),
             says(
                 "cudaDeviceProp has no member <named|> {name:word}", when=lambda c: c.like("name", _OLD_DEVICE_FIELDS)
             ),
         ],
         cause="{place|The source} uses {name|a part of CUDA}, which CUDA[[ {cuda}]] has removed.",
-        fix="Port it: `__shfl_sync` and its kin for the old warp calls, texture objects for texture references, "
+        fix="Port it: texture objects for texture references, "
         "`cudaDeviceGetAttribute` for the old cudaDeviceProp fields.",
-        automatic="supplies the warp calls and the device fields.",
+        automatic="supplies the device fields.",
     ),
     Fault(
         "atomicadd-redefined",

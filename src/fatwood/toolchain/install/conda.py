@@ -16,10 +16,10 @@ from typing import Any
 import yaml
 
 from fatwood import console, settings
+from fatwood.own_python import command_for
 from fatwood.toolchain import memory
 from fatwood.toolchain.install.job import Job
 from fatwood.toolchain.offers import conda_platform
-from fatwood.toolchain.own_python import command_for
 
 _CHANNEL = "conda-forge"
 _MIRROR = "name a mirror of conda-forge with FATWOOD_CONDA_CHANNEL"

@@ -14,5 +14,7 @@ def command_for(module: str) -> list[str]:
     pip's build isolation hides our packages through PYTHONPATH, and with `-m` a project's json.py would be imported.
     """
     parent = os.path.dirname(fatwood.__path__[0])
-    code = f"import sys; del sys.path[0]; sys.path.append({parent!a}); from {module} import main; main()"
+    # This very fatwood is imported, even if another is installed, but its neighbours don't hide the standard library.
+    load = f"import sys; sys.path[0] = {parent!a}; import fatwood; sys.path.append(sys.path.pop(0))"
+    code = f"{load}; from {module} import main; main()"
     return [sys.executable, "-E", "-c", code]
