@@ -1,0 +1,42 @@
+"""Fills in a fragment's templates with random names, types and numbers."""
+
+from __future__ import annotations
+
+import random
+import re
+import textwrap
+
+_PLACEHOLDER = re.compile(r"\$(?:\{(\w+)\}|(\d|[A-Za-z]\w*))")
+_CHOICE = re.compile(r"`([^`]*)`")
+# Words that a tool which guesses from names might take for torch's, for pybind11's or for those of a registration.
+_STEMS = ("py", "tensor", "torch", "at", "register", "module", "launch", "kernel", "device", "host", "check", "op", "x")
+_LOCALS = ("py", "Tensor", "torch", "pybind11", "inside", "m", "cub", "thrust", "state", "c10")
+_INTEGERS = ("int", "long", "short", "unsigned", "int64_t")
+
+
+class Expansion:
+    """Gives the same word the same name in each text of one fragment. `tag` makes the names unique."""
+
+    def __init__(self, chance: random.Random, tag: str, cuda: bool, qualifier: str) -> None:
+        self._chance = chance
+        self._tag = tag
+        both = ("__host__ __device__ inline", "inline C10_HOST_DEVICE", "__device__ __host__ __forceinline__")
+        self._words = {str(index): str(n) for index, n in enumerate(chance.sample(range(2, 60), 9), start=1)}
+        self._words |= {
+            "INT": chance.choice(_INTEGERS),
+            "REAL": chance.choice(("float", "double")),
+            "LOCAL": chance.choice(_LOCALS),
+            "HD": chance.choice(both if cuda else ("inline", "inline C10_HOST_DEVICE")),
+            "Q": qualifier,
+        }
+
+    def __call__(self, template: str) -> str:
+        text = textwrap.dedent(template).strip("\n")
+        text = _CHOICE.sub(lambda choice: self._chance.choice(choice[1].split("|")), text)
+        return _PLACEHOLDER.sub(lambda word: self._word(word[1] or word[2]), text)
+
+    def _word(self, word: str) -> str:
+        if word not in self._words:
+            name = f"{self._chance.choice(_STEMS)}_{word.lower()}{len(self._words)}_{self._tag}"
+            self._words[word] = name.upper() if word.isupper() else name.capitalize() if word[0].isupper() else name
+        return self._words[word]
