@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
+from fatwood.fastpath.verify.names import is_generated
 from fatwood.fastpath.verify.programs import dump
 
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -44,13 +45,18 @@ class Instruction(NamedTuple):
         return self.target is not None and self.target.is_function and self.mnemonic.startswith(("call", "j"))
 
 
+def _preference(symbol: Symbol) -> tuple[int, bool, bool, str]:
+    """Orders symbols by address. Of several aliases, the last is the name that the source has."""
+    return symbol.address, not is_generated(symbol.name) and "." not in symbol.name, symbol.is_strong, symbol.name
+
+
 class HostCode:
     def __init__(self, library: str, objdump: str) -> None:
         self._content = Path(library).read_bytes()
         with open(library, "rb") as stream:
             self._sections: list[Any] = list(ELFFile(stream).iter_sections())
         defined = (symbol for symbol in self._symbols("SHT_SYMTAB") if symbol.address and symbol.size)
-        self.symbols = sorted(defined, key=lambda symbol: (symbol.address, symbol.is_strong, symbol.name))
+        self.symbols = sorted(defined, key=_preference)
         self._addresses = [symbol.address for symbol in self.symbols]
         self._by_name = {symbol.name: symbol for symbol in self.symbols}
         self._pointers = dict(self._relocations())
