@@ -2,8 +2,11 @@
 
 import json
 import sys
+import textwrap
 
 import pytest
+
+from fatwood import hook
 
 GREET = "print(load('greeter', ['greeter.cpp']).greet())"
 SETUP = ("fatwood", "run", sys.executable, "setup.py", "build_ext", "--inplace")
@@ -106,3 +109,29 @@ def test_nvcc_takes_a_toolset_whose_folder_has_a_chinese_name(cuda_prompt):
     cl = r"C:\开发 (x64)\VS\VC\Tools\MSVC\14.42.34433\bin\Hostx64\x64\cl.exe"
     code = "load('kernel', ['module.cpp', 'kernel.cu'])"
     assert "MSVC 19.42" in cuda_prompt.build("kernel", code, cuda=True, CXX=cl).stderr
+
+
+@pytest.mark.slow
+def test_shuffles_without_sync_are_compiled_for_the_old_scheduling(cuda_prompt):
+    code = """
+        open('kernel.cu', 'a').write('__global__ void old(int* x) { *x = __shfl_down(*x, 1) + __any(*x); }')
+        load('kernel', ['module.cpp', 'kernel.cu'])
+        """
+    assert "without _sync get the warp scheduling" in cuda_prompt.build("kernel", code, cuda=True).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", [sys.executable, pytest.param(r"C:\Python38\python.exe", marks=pytest.mark.bench)])
+def test_a_trial_that_fails_gives_way_to_its_parent(prompt, python):
+    code = """
+        import sys
+        sys.modules['hook'] = type(sys)('hook')
+        sys.modules['hook'].__path__ = [sys.argv[1]]
+        from hook.trial import Trial
+        is_child = Trial().begin()
+        print(is_child, sys.argv[2])
+        sys.exit(is_child and 'fails' in sys.argv[2])
+        """
+    (prompt.root / "trial.py").write_text(textwrap.dedent(code))
+    for outcome, expected in (("it works", "True it works\n"), ("it fails", "True it fails\nFalse it fails\n")):
+        assert prompt.run(".", python, "trial.py", hook.__path__[0], outcome).stdout == expected
