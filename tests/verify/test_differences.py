@@ -36,7 +36,7 @@ bool returns_flag() { return PICK(true, false); }
 float scales(float x) { return x * PICK(0.25f, 0.75f); }
 int chooses(int x) { return overload(PICK(x, long(x))) + 1; }
 int traps(int w, int h) { PICK(return w * h, __builtin_trap()); }
-int counts(int inside) { PICK(inside++, inside = true); return inside; }
+int counts(int inside, int total) { total++; PICK(inside++, inside = true); return inside * 16 + total; }
 float power(float x) { return PICK(powf(x, x), pow(double(x), double(x))); }
 int table[2] = {1, PICK(2, 3)};
 int lost = PICK(start(), 0);
@@ -58,7 +58,7 @@ HOST_FAULTS = [
     "the host code of scales(float) differs: only the fast build uses the floating-point number 0x3f400000",
     "the host code of chooses(int) differs: only the fast build calls overload(long)",
     "the host code of traps(int, int) differs: in the fast build it only ends the process",
-    "the host code of counts(int) differs",
+    "the host code of counts(int, int) differs",
     "the host code of power(float) differs",
     "the host variable table differs",
     "only the fast build calls pow",

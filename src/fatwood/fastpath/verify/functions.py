@@ -1,6 +1,6 @@
 """Compares the project's own host functions and variables, as far as two right builds are sure to agree.
 
-Unoptimized code follows its source, so its calls, constants and kinds of instruction are compared. Optimized code
+Unoptimized code follows its source, so its calls, constants and kinds of arithmetic are compared. Optimized code
 depends on what the compiler chose to inline, and that depends on the rest of the file.
 """
 
@@ -16,7 +16,10 @@ from fatwood.fastpath.verify.names import is_generated, is_own, readable
 _IMMEDIATE = re.compile(r"\$(0x[0-9a-f]+)")
 _ZEROING = re.compile(r"(%\w+),\1")
 _PADDING = re.compile(r"nop|xchg|endbr|int3")
-_MOVING = re.compile(r"mov[lq]?$|lea|push|pop|leave|jmp")  # these vary with the layout of the frame
+# nvcc rewrites the host's conditions before g++ sees them, so moves, tests and jumps are no evidence.
+_ARITHMETIC = re.compile(r"i?mul|i?div|s[ah][lr]|neg|cvt|(?:add|sub|sqrt|min|max)s[sd]")
+_LOGIC = re.compile(r"(?:cmp|test|and|xor)\w? \$0x[01],")
+_COMPUTING = re.compile(r"add|sub|imul|s[ah][lr]")
 _FLOAT_SIZES = {"ss": 4, "sd": 8}
 _SOURCE_NAME = re.compile(rb"\.(?:[chi]|cc|[chi]pp|cxx|cuh?|inl)\b")
 _STOPS = ("abort", "exit")
@@ -117,14 +120,22 @@ def _facts(function: Symbol, code: HostCode, launches: bool) -> set[str]:
     if launches:
         return {fact for fact in facts if not fact.startswith("calls dim3::")} - {"uses 0x0", "uses 0x1"}
     mnemonics = {item.mnemonic for item in code.instructions(function) if "%rsp" not in item.operands}
-    facts |= {f"has the instruction {name}" for name in mnemonics if not (_PADDING.match(name) or _MOVING.match(name))}
+    facts |= {f"has the instruction {name}" for name in mnemonics if _ARITHMETIC.match(name)}
+    facts |= {f"has {count} of `{step}`" for step, count in _arithmetic(function, code).items()}
     return facts | {f"uses the text {text!r}" for text in _texts(function, code)}
+
+
+def _arithmetic(function: Symbol, code: HostCode) -> Counter[str]:
+    """Counts the instructions that compute with a constant, such as `addl $0x1`."""
+    listing = (item for item in code.instructions(function) if not item.operands.endswith("%rsp"))
+    computing = (item for item in listing if _COMPUTING.match(item.mnemonic) and item.operands.startswith("$"))
+    return Counter(f"{item.mnemonic} {item.operands.partition(',')[0]}" for item in computing)
 
 
 def _constants(function: Symbol, code: HostCode) -> set[str]:
     found = set()
     for item in code.instructions(function):
-        if "%rsp" not in item.operands.rpartition(",")[2].partition("(")[0]:
+        if not item.operands.endswith("%rsp") and not _LOGIC.match(f"{item.mnemonic} {item.operands}"):
             found.update(_IMMEDIATE.findall(item.operands))
         size = _FLOAT_SIZES.get(item.mnemonic[-2:])
         if size and item.address and not item.target and (value := code.read(item.address, size)):
