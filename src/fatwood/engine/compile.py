@@ -1,36 +1,42 @@
-"""Takes one source to its object, with the remedies that its errors call for."""
+"""Takes one source to its object: as it is written if that compiles, or else with the repairs that its errors ask for."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 
+from fatwood.engine.attempts import Attempt, failure_as_written
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.objects import Object
 from fatwood.engine.prepare import Prepared
 from fatwood.engine.strategies import SourceCompiler
 from fatwood.engine.traits import uses_own_path
+from fatwood.engine.verdicts import Verdicts
 from fatwood.engine.workshop import Workshop
-from fatwood.faults.finding import Remedy
-from fatwood.repair import warp
-from fatwood.repair.model import Unit
+from fatwood.repair import rules
+from fatwood.repair.diagnostics import Diagnostic, errors_in
+from fatwood.repair.model import Place, Repair, Site, Unit
+from fatwood.repair.program import Program
 from fatwood.source.closure import Closure
-
-
-def with_remedy(unit: Unit, remedy: Remedy) -> Unit:
-    flags = unit.flags + remedy.nvcc_flags * (unit.language == "cuda")
-    prelude = (*unit.prelude, *(f"#include <{name}>" for name in remedy.includes))
-    return replace(unit, flags=flags, prelude=prelude, headers={**unit.headers, **warp.supplied(remedy.includes)})
 
 
 class Compilation:
     def __init__(self, prepared: Prepared, unit: Unit, closure: Closure, workshop: Workshop) -> None:
-        self.unit = unit
+        self.unit = unit  # with the repairs so far
         self.closure = closure
+        self.repairs: list[Repair] = []  # under FATWOOD_REPAIR=0, those that would have been made
         self._prepared = prepared
+        self._scratch = os.path.join(os.path.realpath(workshop.scratch), "")
         root = prepared.order.root.path
         self.pinned = bool(root and (not prepared.dialect.can_hide_root or uses_own_path(closure, unit.flags, root)))
         self.compiler = SourceCompiler(prepared, closure, workshop, self.pinned)
+        self._verdicts: Verdicts | None = Verdicts(prepared, unit, closure, workshop)
+        self._attempts: list[Attempt] = []
+        self._alone = False
+        self._program: tuple[Unit, Program] | None = None
+        self._paths = {os.path.normcase(path): path for path in closure.files}
+        self._spellings: dict[str, str] = {}
 
     @property
     def weight(self) -> int:
@@ -40,19 +46,104 @@ class Compilation:
         return size * passes + 400_000 * ("PYBIND11_MODULE" in self.closure.words)
 
     def run(self) -> Object:
-        """Each remedy is tried once, so this ends."""
-        unit = self.unit
-        remedies: list[Remedy] = []
+        """Only the first run has a verdict. A later one has repairs that the whole extension asked for."""
+        verdicts, self._verdicts = self._verdicts, None
+        if verdicts is None or not self._prepared.order.repair:
+            return self._compile_with_repairs()
+        remembered = verdicts.look_up()
+        self.apply(remembered)
+        made = self._compile_with_repairs()
+        repairs = [repair for repair in self.repairs if rules.applied(verdicts.unit, repair) != verdicts.unit]
+        if repairs != remembered and made.inputs:
+            verdicts.store(repairs, made.inputs)
+        return made
+
+    def apply(self, repairs: Iterable[Repair]) -> bool:
+        """Return whether the unit changed."""
+        before = self.unit
+        for repair in repairs:
+            self.repairs.append(repair)
+            if self._prepared.order.repair:
+                self.unit = rules.applied(self.unit, repair)
+        return self.unit != before
+
+    def asked_of_all(self, link_log: str) -> set[str]:
+        """Return the titles of the rules that this source, or the link, asks every source to follow."""
+        own = {repair.shared for repair in self.repairs if repair.shared}
+        return own | rules.asked_of_all(self._site(log=link_log)) if link_log else own
+
+    def follow(self, titles: Collection[str]) -> bool:
+        """Apply those shared rules, and return whether the source must be compiled again."""
+        return bool(titles) and self.apply(rules.shared(self._site(), titles))
+
+    def _compile_with_repairs(self) -> Object:
+        """Each round must change the unit, and the rules have only so many changes to offer, so this ends."""
         while True:
+            if self._repair_preprocessing():
+                continue
+            self.apply(rules.before_compiling(self._site(), has_failed=bool(self._attempts)))
             try:
-                made = self.compiler.compile(unit, alone=any(item.alone for item in remedies))
+                return self.compiler.compile(self.unit, self._alone)
             except StepFailed as failure:
-                offered = (finding.remedy for finding in failure.findings if finding.remedy not in remedies)
-                remedy = next((item for item in offered if item and (self._prepared.order.repair or item.alone)), None)
-                if remedy is None:
-                    raise
-                remedies.append(remedy)
-                unit = with_remedy(unit, remedy)
-            else:
-                named = (replace(item, note=f"{os.path.basename(unit.source)}: {item.note}") for item in remedies)
-                return replace(made, remedies=tuple(named))
+                if not self._repair(failure) and not self._remedy(failure):
+                    raise failure_as_written(self._attempts, self.closure, self._scratch) from None
+
+    def _repair_preprocessing(self) -> bool:
+        if self._prepared.order.repair and rules.may_fail_early(self._site()):
+            try:
+                self.compiler.preprocess(self.unit)
+            except StepFailed as failure:
+                if self._repair(failure):
+                    return True
+                self._attempts.pop()  # the compile decides whether it is a failure
+        return False
+
+    def _repair(self, failure: StepFailed) -> bool:
+        errors = errors_in(failure.printed, self._real_path)
+        self._attempts.append(Attempt(self.unit, failure, errors))
+        return self.apply(rules.after_failure(self._site(errors, failure.log)))
+
+    def _remedy(self, failure: StepFailed) -> bool:
+        """Try what the fault catalogue offers."""
+        place = Place(self.closure.source.path, 0)
+        for remedy in filter(None, (finding.remedy for finding in failure.findings)):
+            if remedy.alone and not self._alone:
+                self._alone = True
+                self.repairs.append(Repair(remedy.note, (place,)))
+                return True
+            if self.apply(rules.of_remedy(self.unit, remedy, place)):
+                return True
+        return False
+
+    def _site(self, errors: Sequence[Diagnostic] = (), log: str = "") -> Site:
+        prepared = self._prepared
+        target, toolchain = prepared.order.target, prepared.toolchain
+        return Site(self.unit, self.closure, prepared.closures, target, toolchain, self._preprocess, errors, log)
+
+    def _preprocess(self) -> Program:
+        if self._program is None or self._program[0] != self.unit:
+            try:
+                passes = self.compiler.preprocess(self.unit)
+            except StepFailed:
+                passes = []
+            self._program = self.unit, Program(passes, self._own_path)
+        return self._program[1]
+
+    def _real_path(self, spelled: str) -> str:
+        """Return a path that a compiler printed, as the closure spells it."""
+        if spelled not in self._spellings:
+            path = os.path.realpath(os.path.join(self._prepared.request.directories[0], spelled))
+            self._spellings[spelled] = self._paths.get(os.path.normcase(path), path)
+        return self._spellings[spelled]
+
+    @cached_property
+    def _foreign(self) -> tuple[str, ...]:
+        return (*self._prepared.foreign, self._scratch)
+
+    def _own_path(self, spelled: str) -> str | None:
+        path = self._real_path(spelled)
+        if path in self.closure.files:
+            return path
+        if not self.closure.has_computed_include or spelled.startswith("<"):
+            return None
+        return None if path.startswith(self._foreign) or self._prepared.reader.is_foreign(path) else path

@@ -6,16 +6,16 @@ import os
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from functools import reduce
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from fatwood import console
 from fatwood.cache.fingerprint import whole_digest
 from fatwood.cache.inputs import ChangedMeanwhile, Record, merged
 from fatwood.cache.sealed import digest_of
-from fatwood.engine.compile import Compilation, with_remedy
+from fatwood.engine.compile import Compilation
 from fatwood.engine.delivery import deliver
+from fatwood.engine.editors import write_compile_commands
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.lookup import gpu_circumstances
 from fatwood.engine.objects import Object
@@ -25,11 +25,10 @@ from fatwood.engine.traits import places_looked_in, registered_operators
 from fatwood.engine.undefined import FOUND_AT_IMPORT, own_symbols, warn
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.runner import Outcome
-from fatwood.faults.finding import Remedy
 from fatwood.flags.options import values
 from fatwood.patch import ledger
 from fatwood.plan.model import Step
-from fatwood.repair.rules import summary
+from fatwood.repair.rules import of_remedy, summary
 
 _LINK_MEMORY = 1 << 30
 _TORCH_SYMBOL = re.compile(
@@ -46,6 +45,7 @@ class Extension:
         self._order = prepared.order
         self._workshop = workshop
         self._repairs = summary(prepared.repairs)
+        self._shown: list[str] = []  # the lines of the sources' repairs
         self._started = time.monotonic()
 
     def heading(self) -> list[tuple[str, str]]:
@@ -58,41 +58,56 @@ class Extension:
         lines += [("note", text) for text in (*toolchain.passed_over, *toolchain.warnings) if text not in self._repairs]
         return lines + [("repaired" if self._order.repair else "left", text) for text in self._repairs]
 
+    def show_repairs(self) -> list[str]:
+        """Print a line for each repair of the sources that has none yet, and return all their lines."""
+        for line in summary(repair for compilation in self.compilations for repair in compilation.repairs):
+            if line not in self._shown:
+                self._shown.append(line)
+                console.detail("repaired" if self._order.repair else "left", line)
+        return self._shown
+
     def finish(self, objects: list[Object], compile_again: Callable[[Sequence[Compilation]], list[Object]]) -> Result:
-        """Each remedy is tried once, and the full headers once, so this ends."""
-        remedies: list[Remedy] = []
+        """Each repair is made once, and the full headers are tried once, so this ends."""
         links: list[Outcome] = []
+        if self._share_repairs():
+            objects = compile_again(self.compilations)
+        self.show_repairs()
         while self.prepared.request.kind != "object":
             try:
                 links = self._link([item.path for item in objects])
             except StepFailed as failure:
-                offered = (finding.remedy for finding in failure.findings if finding.remedy not in remedies)
-                remedy = next(filter(None, offered), None) if self._order.repair else None
-                if remedy:
-                    remedies.append(remedy)
-                    console.detail("repaired", remedy.note)
-                    for compilation in self.compilations:
-                        compilation.unit = with_remedy(compilation.unit, remedy)
-                elif not self._leave_fast_way(objects, failure.outcome.printed):
+                printed = failure.outcome.printed
+                if not (
+                    self._share_repairs(printed) or self._remedy(failure) or self._leave_fast_way(objects, printed)
+                ):
                     raise
             else:
-                if not self._leave_fast_way(objects, links[-1].printed):
+                if not (self._share_repairs(links[-1].printed) or self._leave_fast_way(objects, links[-1].printed)):
                     break
             objects = compile_again(self.compilations)
         undefined = own_symbols(self.prepared.dialect.undefined(links[-1].printed)) if links else []
         warn(self.name, undefined)
-        notes = [
-            *self._repairs,
-            *(remedy.note for item in objects for remedy in item.remedies),
-            *(item.note for item in remedies),
-        ]
+        notes = [*self._repairs, *self.show_repairs()]
         result = self._store(objects, links, notes, undefined)
+        units = tuple(compilation.unit for compilation in self.compilations)
+        if units != self.prepared.units:
+            write_compile_commands(replace(self.prepared, units=units))
         if self._order.repair:
-            pairs = zip(self.compilations, objects, strict=True)
-            units = [reduce(with_remedy, made.remedies, compilation.unit) for compilation, made in pairs]
             ledger.keep(self.prepared, units, self._workshop.store)
         console.say(f"built {self.name} in {time.monotonic() - self._started:.0f} s")
         return result
+
+    def _share_repairs(self, link_log: str = "") -> bool:
+        """Give every source the repairs that all must agree on, and return whether any source changed."""
+        titles = {title for compilation in self.compilations for title in compilation.asked_of_all(link_log)}
+        changed = [compilation.follow(titles) for compilation in self.compilations]
+        return any(changed)
+
+    def _remedy(self, failure: StepFailed) -> bool:
+        """Apply what the fault catalogue offers for a failed link, and return whether any source changed."""
+        remedies = filter(None, (finding.remedy for finding in failure.findings))
+        changed = [item.apply(of_remedy(item.unit, remedy)) for remedy in remedies for item in self.compilations]
+        return any(changed)
 
     def _link(self, objects: list[str]) -> list[Outcome]:
         steps = self.prepared.dialect.link(self.prepared.request, objects, self._workshop.new_folder())

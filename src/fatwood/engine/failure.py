@@ -29,9 +29,17 @@ def transcript(outcome: Outcome) -> str:
 
 
 class StepFailed(Exception):
-    def __init__(self, what: str, outcome: Outcome) -> None:
+    def __init__(self, what: str, outcome: Outcome, note: str = "", appendix: str = "") -> None:
+        """`note` is a line for the message, and `appendix` is more text for the full log."""
+        self.what = what
         self.outcome = outcome
+        self._note = note
+        self._appendix = appendix
         self.log = f"FAILED: {what}\n{transcript(outcome)}"
+
+    @property
+    def printed(self) -> str:
+        return restore_paths(self.outcome.printed, self.outcome.step)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -52,11 +60,11 @@ class StepFailed(Exception):
 
         excerpt = [evidence.text[:_LINE_LENGTH] for evidence in first_error(self.log)[:_EXCERPT_LINES]]
         lines = [self.log.partition("\n")[0].replace("FAILED:", "failed at"), *excerpt, render.short(self.findings)]
-        lines += self.outcome.second_try.splitlines()[-1:]
+        lines += self.outcome.second_try.splitlines()[-1:] + self._note.splitlines()
         for place in (folder, Path(tempfile.gettempdir())):
             with contextlib.suppress(OSError):
                 path = place / f"fatwood-{os.path.basename(name)}-{key[:8]}.log"
-                publish(path, (preamble + self.log + self.outcome.second_try).encode(errors="replace"))
+                publish(path, (preamble + self.log + self.outcome.second_try + self._appendix).encode(errors="replace"))
                 lines.append(f"full log: {path}")
                 break
         return BuildFailure(name, "\n".join(line.rstrip() for line in lines))

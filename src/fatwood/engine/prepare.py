@@ -1,4 +1,4 @@
-"""All that is decided before any step runs: the toolchain, the architectures and the repairs."""
+"""All that is decided before any step runs: the toolchain, the architectures and the options."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from fatwood.plan.gnu import Gnu, folders_in
 from fatwood.plan.model import Dialect
 from fatwood.plan.msvc import Msvc
 from fatwood.plan.stage import closure_of
-from fatwood.repair import archs, rules
-from fatwood.repair.model import Repair, Site, Unit
+from fatwood.repair import archs
+from fatwood.repair.model import Repair, Unit
 from fatwood.repair.standard import asked_standard
-from fatwood.repair.windows.rules import repair_link
+from fatwood.repair.windows.rules import repair_link, repair_options
 from fatwood.request import Request
 from fatwood.source.closure import Closure, Reader
 from fatwood.toolchain.model import Needs, Toolchain, Toolkit
@@ -38,7 +38,7 @@ class Prepared:
     units: tuple[Unit, ...]
     closures: tuple[Closure, ...]  # of each unit, before its repairs
     codes: list[Code] | None  # the architectures, where there are any and fatwood knows them
-    repairs: list[Repair]
+    repairs: list[Repair]  # of the options; those of the sources are found as they are compiled
 
     @property
     def foreign(self) -> list[str]:
@@ -93,10 +93,9 @@ def prepare(order: Order, inputs: Inputs) -> Prepared:
                 )
                 flags = tuple(flag for flag in flags if flag != "-dlto" or not order.repair)
             request = replace(request, dlink_flags=flags)
-    for index, closure in enumerate(closures):
-        unit, found = rules.repaired(Site(units[index], closure, closures, target, toolchain))
-        units[index] = unit if order.repair else units[index]
-        repairs += found
+    for index, closure in enumerate(closures) if target.python.windows else ():
+        unit, found = repair_options(units[index], closure)
+        units[index], repairs = unit if order.repair else units[index], repairs + found
     ccbin = None if order.repair else request.ccbin
     dialect: Dialect = Msvc(toolchain, target, closures, ccbin) if target.python.windows else Gnu(toolchain, ccbin)
     if target.python.windows:

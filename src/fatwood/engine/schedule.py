@@ -106,8 +106,6 @@ class _Schedule:
         self._done += 1
         self._workshop.unfinished.remove(compilation)
         self._show(lambda: self._running.remove(name))
-        for note in (remedy.note for remedy in made.remedies):
-            console.detail("repaired", note)
         if extension.prepared.order.verbose:
             headers = " with precompiled headers" * made.precompiled
             how = f"{made.seconds:.1f} s{headers}, since {made.why}" if made.why else "from the cache"
@@ -127,6 +125,7 @@ class _Schedule:
             try:
                 yield
             except StepFailed as failure:
-                preamble = "".join(f"{label or 'fatwood'}: {text}\n" for label, text in extension.heading())
+                lines = [*extension.heading(), *(("repair", text) for text in extension.show_repairs())]
+                preamble = "".join(f"{label or 'fatwood'}: {text}\n" for label, text in lines)
                 logs, key = self._workshop.store.logs, extension.prepared.order.key
                 raise failure.as_error(extension.name, preamble, logs, key) from None

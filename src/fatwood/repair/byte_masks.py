@@ -7,10 +7,16 @@ from collections.abc import Iterator
 
 from fatwood.repair import syntax
 from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.scan import Hit
 from fatwood.source.file import SourceFile
 
 _REFUSED_FROM = (2, 1)  # no header shows it
-_MADE = r"\b(?:auto|Tensor)\s+(\w+)\s*=\s*(?:at|torch)::(?:zeros|empty)\s*\([^;]*?\b(kByte|kUInt8)\b[^;]*;"
+_METHODS = "masked_select_out masked_select masked_fill_ masked_fill masked_scatter_ masked_scatter"
+_COMPARISONS = "gt_out ge_out lt_out le_out eq_out ne_out"
+_MADE = (
+    r"\b(?:auto|Tensor)\s+(\w+)\s*=\s*(?:at|torch)::(?:zeros|empty)\s*\([^;?]*?[(,]\s*(?:(?:at|torch|c10)::)?"
+    r"(kByte|kUInt8)\s*[,)][^;?]*;"
+)
 _FILLED = re.compile(r"\b(?:gt|ge|lt|le|eq|ne)_out\s*\(\Z")
 _MASKING = re.compile(r"\bmasked_select_out\s*\([^,()]*,[^,()]*,\Z|\.\s*masked_(?:fill_?|scatter_?|select)\s*\(\Z")
 
@@ -18,10 +24,12 @@ _MASKING = re.compile(r"\bmasked_select_out\s*\([^,()]*,[^,()]*,\Z|\.\s*masked_(
 def _only_masks(file: SourceFile, name: str, start: int) -> bool:
     """Whether, to the end of its block, it only takes comparisons and masks other tensors."""
     depth, masks = 0, False
-    for match in re.compile(rf"[{{}}]|\b{name}\b").finditer(file.code, start):
+    for match in re.compile(rf"[{{}}]|\bcatch\b|\b{name}\b").finditer(file.code, start):
         depth += {"{": 1, "}": -1}.get(match[0], 0)
         if depth < 0:
-            break
+            return masks and not syntax.after(file, match.end()).startswith("catch")
+        if match[0] == "catch":
+            return False
         if match[0] == name:
             text = syntax.before(file, match.start())
             masks = masks or bool(_MASKING.search(text))
@@ -30,17 +38,31 @@ def _only_masks(file: SourceFile, name: str, start: int) -> bool:
     return masks
 
 
+def _is_mask_when_expanded(site: Site, hit: Hit) -> bool:
+    """A macro may use the tensor too, and a function of the project's may have the name of one of torch's."""
+    program, where = site.program, (hit.file.path, hit.file.line_of(hit.match.start()))
+    same = [other for other in program.find(_METHODS, _MADE) if other.match[1] == hit.match[1]]
+    same = [other for other in same if program.location(other.file, other.match.start()) == where]
+    return (
+        bool(same)
+        and all(_only_masks(file, match[1], match.end()) for file, match in same)
+        and not any(map(program.declares, f"{_METHODS} {_COMPARISONS} zeros empty".split()))
+    )
+
+
 def _make_bool(site: Site) -> Iterator[Repair]:
     if site.target.torch.release < _REFUSED_FROM:
         return
-    hits = site.scan.find("masked_select_out masked_select masked_fill_ masked_fill masked_scatter_", _MADE)
-    edits = [hit.edit("kBool", 2) for hit in hits if _only_masks(hit.file, hit.match[1], hit.match.end())]
+    hits = [hit for hit in site.scan.find(_METHODS, _MADE) if _only_masks(hit.file, hit.match[1], hit.match.end())]
+    edits = (hit.edit("kBool", 2) for hit in hits if _is_mask_when_expanded(site, hit))
     yield from editing("a mask of bytes is one of bools", edits)
 
 
 RULE = Rule(
     "Masks of bytes",
     "From torch 2.1, `masked_fill_` and its kin refuse a `kByte` mask when they run. A local tensor that is only filled"
-    " by comparisons and only used as a mask becomes `kBool`.",
+    " by comparisons and only used as a mask becomes `kBool`. The preprocessor's output must show no other use of it,"
+    " no `catch` in its block, and no function of the project's with one of those names. Nothing else can then read the"
+    " tensor, so the edit changes only calls that would have raised an error.",
     _make_bool,
 )

@@ -2,141 +2,132 @@
 
 from __future__ import annotations
 
-import functools
+import os
 import re
 from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
+from fatwood.cxx.markers import Location
 from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.diagnostics import AMBIGUOUS, REDEFINED, Diagnostic
+from fatwood.repair.model import Repair, Rule, Site, editing, is_within
+from fatwood.repair.program import Function
 from fatwood.repair.scan import Hit
-from fatwood.repair.standard import asked_standard
-from fatwood.repair.syntax import Function
-from fatwood.source.file import SourceFile
+from fatwood.source.file import WORD
 
-# Headers whose device functions are in the global namespace.
-_GLOBAL_HOMES = (
-    *("sm_60_atomic_functions.h", "cuda_fp16.h", "cuda_bf16.h"),
-    *("torch/headeronly/cuda/Atomic.h", "ATen/cuda/Atomic.cuh", "THC/THCAtomics.cuh", "ATen/cuda/DeviceUtils.cuh"),
-)
 # Any sound definition of these does the same, so the library's can serve.
 _INTRINSIC = re.compile(r"atomic[A-Z]\w+|gpuAtomic\w+|__ldg|__shfl\w*|__h(?:max|min|abs|neg|fma)2?")
 _HELPER = re.compile(r"WARP_[A-Z_]+|ACTIVE_MASK|doLdg")
-# With the standard that brought each, and its number of parameters.
-_STANDARD = {"clamp": (17, 3), "gcd": (17, 2), "lcm": (17, 2), "midpoint": (20, 2), "lerp": (20, 3)}
+_IN_STD = ("clamp", "gcd", "lcm", "midpoint")
 _IN_AT = {"ceil_div": "ATen/ceil_div.h", "round_up": "ATen/ceil_div.h"}
-
-
-def _global_functions(files: list[SourceFile]) -> list[tuple[SourceFile, Function]]:
-    return [(file, item) for file in files for item in syntax.functions(file) if not item.statement.namespace]
-
-
-def _bare_uses(site: Site, name: str, tail: str = "") -> list[Hit]:
-    return [hit for hit in site.scan.find(name, rf"\b{name}\b{tail}") if syntax.is_bare(hit.file, hit.match.start())]
+_UNRESOLVED = r"unresolved overloaded|<unknown-type>|overloaded function|<overloaded function type>|\bC(?:2672|2783)\b"
+_BOUND = re.compile(r'\.\s*(?:def|op|impl)\s*\(\s*"[^"]*"\s*,\s*&?\Z')
+_SPECIFIERS = re.compile(r"(?m)(?:^[ \t]*#.*|[;{}]|\A)\s*([\w\s:*&]*)\Z")
 
 
 def _renamed(site: Site, name: str) -> list[Edit]:
-    """Every mention, members' included, so that each still meets its declaration."""
+    """Rename every mention, members' included, so that each still meets its declaration."""
     hits = site.scan.find(name, rf"\b{name}\b")
     foreign = re.compile(r"\b(?:std|at|torch|c10|glm)\s*::\Z|#\s*include.*\Z")
-    return [hit.edit(f"own_{name}") for hit in hits if not foreign.search(syntax.before(hit.file, hit.match.start()))]
+    new = site.scan.unused(f"own_{name}")
+    return [hit.edit(new) for hit in hits if not foreign.search(syntax.before(hit.file, hit.match.start()))]
+
+
+def _own_functions(site: Site, name: str) -> list[Function]:
+    return [function for function in site.program.functions(name) if function.is_global]
+
+
+def _clashes(site: Site, name: str) -> Iterator[tuple[Function, Diagnostic]]:
+    """Yield each of the project's global functions that an error sets against a declaration of a library's."""
+    errors = site.saying(rf"\b{name}\b", f"{REDEFINED}|{AMBIGUOUS}") if name in site.scan.words else []
+    for function in _own_functions(site, name) if errors else ():
+        for error in errors:
+            others = [place for place in (error.location, *error.related) if place and place != function.location]
+            if len(others) <= len(error.related) and not (others and _are_own(site, others)):
+                yield function, error
+
+
+def _are_own(site: Site, places: list[Location]) -> bool:
+    return all(place.path in site.closure.files for place in places)
 
 
 def _redefinitions(site: Site) -> Iterator[Repair]:
-    if site.unit.language != "cuda":
-        return
-    names = {word for word in site.scan.words if _INTRINSIC.fullmatch(word) or _HELPER.fullmatch(word)}
-    files = [file for file in site.scan.files if any(syntax.declares(file, name) for name in names & file.words)]
-    for file, own in _global_functions(files):
-        # The headers for half precision are long, and can't clash unless one of their types is named.
-        wanted = (home for home in _GLOBAL_HOMES if "16" not in home or re.search("__half|__nv_b", "".join(own.types)))
-        homes = [home for home in wanted if own.name in names and _has_same(site.library[home], own)]
-        if not (home := next(filter(site.reaches, homes), None)):
-            continue
-        owner = "torch" if "/" in home else "CUDA"
-        if _HELPER.fullmatch(own.name) or own.is_template:
-            yield from editing(f"its {own.name} is renamed, since {owner} has one", _renamed(site, own.name))
-        else:
-            # A template clashes with no function, and loses to one that fits as well. It serves where that is absent.
-            edit = Edit(file.path, own.statement.start, own.statement.start, "template <int... Fallback> ")
-            yield from editing(f"its {own.name} gives way to {owner}'s", [edit])
+    names = sorted(word for word in site.scan.words if _INTRINSIC.fullmatch(word) or _HELPER.fullmatch(word))
+    for name in names if site.unit.language == "cuda" else ():
+        for own, error in _clashes(site, name):
+            if not site.program.library_mentions(name):
+                continue
+            torch = os.path.realpath(site.target.torch.include_dir)
+            owner = "torch" if any(place.path.startswith(torch) for place in error.locations) else "CUDA"
+            if _HELPER.fullmatch(name) or own.is_template:
+                yield from editing(f"its {name} is renamed, since {owner} has one", _renamed(site, name))
+            else:
+                yield from editing(f"its {name} gives way to {owner}'s", _as_fallback(site, own))
 
 
-@functools.cache
-def _overloads(home: SourceFile, name: str) -> list[Function]:
-    """CUDA's declarations end in a macro, and so can't be cut into statements. Each is read on its own."""
-    found = []
-    for match in re.finditer(rf"\s{name}\s*\([^()]*\)", home.code) if name in home.code else ():
-        head = re.split(r"[;{}()]|#.*", syntax.before(home, match.start()))[-1]
-        found += syntax.functions(SourceFile("", f"{head}{match[0]};"))
-    return found
-
-
-def _has_same(home: SourceFile, own: Function) -> bool:
-    return any(item.types == own.types and item.is_template == own.is_template for item in _overloads(home, own.name))
+def _as_fallback(site: Site, own: Function) -> Iterator[Edit]:
+    """A template clashes with no function, and loses to one that fits as well. It serves where that is absent."""
+    spans = site.blame.spans_at(own.location)
+    for hit in site.scan.find(own.name, rf"\b{own.name}(?=\s*\()"):
+        file, start = hit.file, hit.match.start()
+        head = _SPECIFIERS.search(file.code, max(0, start - 400), start) if is_within(hit, spans) else None
+        if head and syntax.is_declared_at(file, *hit.match.span()):
+            yield Edit(file.path, head.start(1), head.start(1), "template <int... Fallback> ")
 
 
 def _against_standard(site: Site) -> Iterator[Repair]:
-    year = asked_standard(site.unit.flags)
-    for name, (since, count) in _STANDARD.items():
-        files = [file for file in site.scan.files if name in file.words] if year >= since else []
-        own = [item for _, item in _global_functions(files) if item.name == name]
-        # <math.h> puts std::lerp into the global namespace. The others need a using-directive to get there.
-        clashing = name == "lerp" and any(item.types in (("float",) * 3, ("double",) * 3) for item in own)
-        if clashing and site.toolchain.host.family != "msvc" and site.reaches("math.h"):
-            yield from editing(f"its {name} is renamed, since C++{since} has one", _renamed(site, name))
-        elif name != "lerp" and any(item.types == ("T",) * count for item in own) and site.scan.opens("std"):
-            yield from editing(f"its {name} is told from std::{name}", _qualified_calls(site, name, {count}))
-    has_byte = any(site.scan.find("byte", r"\btypedef\s+[\w\s:]+\sbyte\s*;|\busing\s+byte\s*=(?!\s*std)"))
-    if year >= 17 and has_byte and site.scan.opens("std"):
+    # <math.h> puts std::lerp into the global namespace. The others need a using-directive to get there.
+    if any(_clashes(site, "lerp")):
+        yield from editing("its lerp is renamed, since C++20 has one", _renamed(site, "lerp"))
+    own_byte = r"\btypedef\s+[\w\s:]+\sbyte\s*;|\busing\s+byte\s*=(?!\s*std)"
+    if site.saying(r"\bbyte\b", AMBIGUOUS) and any(site.program.find("byte", own_byte)):
         yield from editing("its byte is renamed, since C++17 has one", _renamed(site, "byte"))
 
 
-def _qualified_calls(site: Site, name: str, counts: set[int]) -> Iterator[Edit]:
-    """Nothing, if a class or a namespace of the project's has the name too, since a bare call may mean that one."""
-    known = {(file.path, item.offset) for file, item in _global_functions(site.scan.files) if item.name == name}
-    hits = [hit for hit in _bare_uses(site, name, r"\s*\(") if (hit.file.path, hit.match.start()) not in known]
-    if not any(syntax.is_declared_at(file, match.start(), match.end() - 1) for file, match in hits):
-        yield from (
-            hit.edit(f"::{hit.match[0]}") for hit in hits if len(hit.file.arguments(hit.match.end() - 1)) in counts
-        )
+def _has_operator(site: Site, name: str) -> bool:
+    return site.uses_torch and site.library.mentions(f"{_IN_AT.get(name, '')} ATen/ops/{name}.h ATen/Functions.h", name)
 
 
-def _against_operators(site: Site) -> Iterator[Repair]:
+def _ambiguous_calls(site: Site) -> Iterator[Repair]:
     """Lookup by argument finds `at::f` from any call with a tensor, and a using-directive from any mention."""
-    if not site.uses_torch:
-        return
-    files = [file for file in site.scan.files if not file.words.isdisjoint(("Tensor", *_IN_AT))]
-    functions = [item for _, item in _global_functions(files) if not item.statement.unnamed]
-    for name in sorted({item.name for item in functions}):
-        home = _IN_AT.get(name, f"ATen/ops/{name}.h")
-        theirs = [item for item in syntax.functions(site.library[home]) if item.name == name]
-        theirs = [item for item in theirs if item.statement.namespace == ("at",)]
-        if not theirs or not site.reaches(_IN_AT.get(name, "ATen/Functions.h")):
-            continue
-        opened = site.scan.opens("at|torch")
-        counts = {
-            count
-            for own in functions
-            for other in theirs
-            for count in range(max(own.required, other.required, 1), min(len(own.types), len(other.types)) + 1)
-            if own.name == name
-            and own.types[:count] == other.types[:count]
-            and (opened or "Tensor" in own.types[:count])
-        }
-        edits = list(_qualified_calls(site, name, counts))
-        if opened:
-            bound = re.compile(r'\.\s*(?:def|op|impl)\s*\(\s*"[^"]*"\s*,\s*&?\Z')
-            hits = _bare_uses(site, name, r"(?=\s*[,)])")
-            edits += [hit.edit(f"::{name}") for hit in hits if bound.search(syntax.before(hit.file, hit.match.start()))]
-        yield from editing(f"its {name} is told from at::{name}", edits)
+    errors = site.saying(AMBIGUOUS)
+    named = {word for error in errors for word in WORD.findall(error.details)} & site.scan.words
+    for name in sorted(named):
+        scope = "std" if name in _IN_STD else "at"
+        asking = [error for error in errors if error.says(rf"\b{name}\b\s*[(<'\"’]") and error.says(rf"\b{scope}::")]
+        own = _own_functions(site, name) if asking else []
+        if own and (name in _IN_STD or _has_operator(site, name)):
+            # Where the compiler lists the candidates, one of them must be a global function of the project's.
+            places = {function.location for function in own}
+            asking = [error for error in asking if not error.related or not places.isdisjoint(error.related)]
+            calls = [hit for hit in site.blamed(asking, name, rf"\b{name}\s*\(") if _may_call(hit, own)]
+            yield from editing(f"its {name} is told from {scope}::{name}", (_qualified(hit) for hit in calls))
+
+
+def _may_call(hit: Hit, functions: list[Function]) -> bool:
+    file, match = hit
+    is_call = syntax.is_bare(file, match.start()) and not syntax.is_declared_at(file, match.start(), match.end() - 1)
+    return is_call and any(function.takes(len(file.arguments(match.end() - 1))) for function in functions)
+
+
+def _qualified(hit: Hit) -> Edit:
+    return hit.edit(f"::{hit.match[0]}")
+
+
+def _ambiguous_bindings(site: Site) -> Iterator[Repair]:
+    for hit in site.blamed(site.saying(_UNRESOLVED), "def op impl", r"(?<![\w:.>])[A-Za-z_]\w*(?=\s*[,)])"):
+        name = hit.match[0]
+        is_bound = _BOUND.search(syntax.before(hit.file, hit.match.start()))
+        if is_bound and site.program.opens("at|torch") and _own_functions(site, name) and _has_operator(site, name):
+            yield from editing(f"its {name} is told from at::{name}", [_qualified(hit)])
 
 
 def _separate(site: Site) -> Iterator[Repair]:
     if site.unit.language != "c":
         yield from _redefinitions(site)
         yield from _against_standard(site)
-        yield from _against_operators(site)
+        yield from _ambiguous_calls(site)
+        yield from _ambiguous_bindings(site)
 
 
 RULE = Rule(

@@ -56,12 +56,14 @@ def _restore(site: Site) -> Iterator[Repair]:
         return
     yield from rename(site, _RENAMES)
     for field, attribute in _ATTRIBUTES.items():
-        hits = list(site.scan.find(field, rf"(\.|->)\s*{field}\b(?!\s*(?:=[^=]|\())"))
+        errors = site.saying(rf"\b{field}\b", "cudaDeviceProp")
+        hits = site.blamed(errors, field, rf"(\.|->)\s*{field}\b(?!\s*(?:=[^=]|\())")
         if hits and not site.library.mentions("driver_types.h", field):
             edits = (edit for hit in hits for edit in _ask_device(site, hit, field, attribute))
             yield from editing(f"cudaDeviceProp has lost {field}, so the device is asked", edits, _ASK_DEVICE)
     for name, (parameters, arguments) in _BY_NUMBER.items():
-        hits = site.scan.uses(name) if site.unit.language != "c" and "cudaMemLocation" not in site.scan.words else []
+        errors = site.saying("cudaMemLocation") if site.unit.language != "c" else []
+        hits = site.blamed(errors, name, rf"\b{name}\s*\([^;]*")
         if hits and re.search(rf"\b{name}\s*\([^()]*cudaMemLocation", site.library[_API].code):
             overload = f"inline cudaError_t {name}(const void* memory, size_t size, {parameters})"
             for piece in (_LOCATION, f"{overload} {{\n  return {name}(memory, size, {arguments});\n}}"):
@@ -76,15 +78,14 @@ def _ask_device(site: Site, hit: Hit, field: str, attribute: str) -> Iterator[Ed
     receiver = file.text[start : match.start()]
     variable = re.search(r"(\w+)\s*(?:\[[^\]]*\])?\s*\Z", receiver)
     kind = syntax.declared_type(file, variable[1], start) if variable else ""
-    if kind == "cudaDeviceProp" or "DeviceProperties" in receiver or _is_cudas_alone(site, field):
+    # The helper takes no other type, so a wrong guess doesn't compile.
+    if kind == "cudaDeviceProp" or "DeviceProperties" in receiver or not _has_own_member(site, field):
         pointer = receiver if match[1] == "->" else f"&{receiver}"
         yield Edit(file.path, start, match.end(), f"cuda_compat_attribute({pointer}, cudaDevAttr{attribute})")
 
 
-def _is_cudas_alone(site: Site, field: str) -> bool:
-    """The project has properties of a device at hand, and no member of its own by that name."""
-    has_properties = any("DeviceProp" in word for word in site.scan.words)
-    return has_properties and not any(site.scan.find(field, rf"[\w,]\s+{field}\s*[;,={{]"))
+def _has_own_member(site: Site, field: str) -> bool:
+    return any(site.program.find(field, rf"[\w,]\s+{field}\s*[;,={{]"))
 
 
 RULE = Rule(

@@ -5,48 +5,50 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.repair.model import Place, Repair, Rule, Site, places_of
+from fatwood.repair.diagnostics import Diagnostic
+from fatwood.repair.model import Repair, Rule, Site, places_of
 
-_TYPE_CALL = re.compile(r"(?:\.|->)\s*type\s*\(\s*\)(?!\s*\.)|\bDeprecatedTypeProperties\b")
-_EVIDENT = re.compile(r"(?:scalar_type|scalarType|toScalarType)\s*\(\s*\)[\s)]*\Z|\bScalarType::|\bk[A-Z]\w+\s*\Z")
-_LEADING_TYPES = re.compile(r"_AND(\d*)\Z")
-
+_PROPERTIES = "DeprecatedTypeProperties"
+_DISPATCH = r"\bAT_DISPATCH_(?!CASE)\w+\s*\(|\bdetail\s*::\s*scalar_type\s*\("
 # The macros hand their argument to this function, which has lost its overload. Putting that back serves a type that
-# arrives through a variable or the project's own macro as well as one that is written in place.
-_OVERLOAD = (
-    "namespace detail { template <class Properties> auto scalar_type(const Properties& type)"
-    " -> decltype(type.scalarType()) { return type.scalarType(); } }"
-)
+# arrives through a variable or the project's own macro as well as one that is written in place. It takes no other type.
+_OVERLOAD = """namespace at { class DeprecatedTypeProperties; }
+namespace detail {
+char is_type_properties(const at::DeprecatedTypeProperties*);
+template <class T> auto scalar_type(const T& type) -> decltype((void)is_type_properties(&type), type.scalarType()) {
+  return type.scalarType();
+}
+}"""
+
+
+def evident_errors(site: Site) -> Iterator[Diagnostic]:
+    """Yield an error for each `x.type()` that the preprocessor's output shows in one of torch's dispatch macros.
+
+    No program that builds can tell that the overload is there, unless it has or probes a `scalar_type` of its own.
+    """
+    if not site.saying(_PROPERTIES) and _lacks_overload(site) and _is_written_in_place(site):
+        program = site.program
+        calls = program.find("scalar_type", r"\bdetail\s*::\s*scalar_type\b(?!\s*\(the_type\))")
+        if not any(calls) and not program.declares("scalar_type") and not program.declares("type"):
+            for file, match in program.find("the_type", r"\bthe_type =[^;]*(?:\.|->)\s*type\s*\(\s*\)\s*;"):
+                if not re.search(r"(?i)device", match[0]):
+                    yield Diagnostic(program.location(file, match.start()), "", f"{_PROPERTIES} is no ScalarType")
+
+
+def _is_written_in_place(site: Site) -> bool:
+    dispatches = any(word.startswith("AT_DISPATCH_") for word in site.scan.words)
+    return dispatches and any(site.scan.find("type", r"\b\w*DISPATCH\w*\s*\([^;{\"]*(?:\.|->)\s*type\s*\(\s*\)\s*,"))
+
+
+def _lacks_overload(site: Site) -> bool:
+    return _OVERLOAD not in site.unit.prelude and _PROPERTIES not in site.torch_header("ATen/Dispatch.h").words
 
 
 def _restore(site: Site) -> Iterator[Repair]:
-    if "DeprecatedTypeProperties" in site.torch_header("ATen/Dispatch.h").words:
-        return
-    written: list[Place] = []
-    indirect: list[Place] = []
-    for file in (file for file in site.scan.files if "AT_DISPATCH_" in file.code):
-        for call in file.calls(r"AT_DISPATCH_(?!CASE)\w+"):
-            leading = _LEADING_TYPES.search(call[1])
-            for start, end in file.arguments(call.end() - 1)[int(leading[1] or 1) if leading else 0 :][:1]:
-                if _TYPE_CALL.search(file.code, start, end):
-                    written.append(Place(file.path, start))
-                elif not _EVIDENT.search(file.code[start:end]):
-                    indirect.append(Place(file.path, start))
-    # A project's own dispatch macro is often a copy of torch's.
-    indirect += places_of(site.scan.find("detail", r"\bdetail\s*::\s*scalar_type\s*\("))
-    if indirect and not any(_passes_type_on(file.code) for file in site.scan.files):
-        indirect = []
-    if written or indirect:
-        yield Repair("AT_DISPATCH given tensor.type()", tuple(written or indirect), prelude=_OVERLOAD)
-
-
-def _passes_type_on(code: str) -> bool:
-    """Whether the result of a `type()` is kept or handed on. A device's is of another kind, and is only compared."""
-    return any(
-        not re.search(r"device\w*\s*(?:\(\s*\))?\s*\Z", code[max(0, match.start() - 40) : match.start()])
-        and not re.match(r"\s*[=!]=", code[match.end() : match.end() + 40])
-        for match in _TYPE_CALL.finditer(code)
-    )
+    words = " ".join(word for word in site.scan.words if word.startswith("AT_DISPATCH_") or word == "scalar_type")
+    hits = site.blamed(site.saying(_PROPERTIES), words, _DISPATCH)
+    if hits and _lacks_overload(site):
+        yield Repair("AT_DISPATCH given tensor.type()", places_of(hits), prelude=_OVERLOAD)
 
 
 RULE = Rule(

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Callable, Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.model import Place, Repair, Rule, Site
+from fatwood.repair.scan import Hit
 from fatwood.repair.standard import asked_standard
-from fatwood.source.file import SourceFile
 
 _KEYWORDS = "concept requires constinit consteval co_await co_return co_yield"
+_NUMBERS = ("int", "long", "unsigned", "short", "char", "float", "double", "size_t", "int32_t", "int64_t")
 _CLASS = re.compile(r"\b(?:class|struct)\s+(\w+)\s*(?:final\s*)?(?::[^;{}]*)?\{")
 _ALLOCATOR_TYPES = {
     "pointer": "typename std::allocator_traits<@>::pointer",
@@ -20,10 +20,23 @@ _ALLOCATOR_TYPES = {
     "reference": "typename @::value_type&",
     "const_reference": "const typename @::value_type&",
 }
+# An error names only a line, which may be a macro's or a template's that serves several types. These mean `++` for all
+# the types that have it, so they can't change an increment that compiles.
+_INCREMENT = """#ifdef __CUDACC__
+#define COMPAT_INCREMENT __host__ __device__ inline
+#else
+#define COMPAT_INCREMENT inline
+#endif
+COMPAT_INCREMENT bool& pre_increment(bool& flag) { return flag = true; }
+COMPAT_INCREMENT bool post_increment(bool& flag) { const bool old = flag; flag = true; return old; }
+template <class T> COMPAT_INCREMENT constexpr auto pre_increment(T&& x) -> decltype(++x) { return ++x; }
+template <class T> COMPAT_INCREMENT constexpr auto post_increment(T&& x) -> decltype(x++) { return x++; }
+#undef COMPAT_INCREMENT""".replace("pre_", "compat_pre_").replace("post_", "compat_post_")
+_OPERAND = re.compile(r"\s*\**[A-Za-z_]\w*(?:\s*(?:(?:\.|->|::)\s*\w+|\[[^\[\]]*\]))*(?![\w\s]*[(\[.]|\w|\s*->)")
 
 
 def _register(site: Site) -> Iterator[Edit]:
-    for hit in site.scan.find("register", r"\bregister\s+(?=[A-Za-z_][^;(]*[;,=)\[])"):
+    for hit in site.blamed(site.saying(r"\bregister\b"), "register", r"\bregister\s+(?=[A-Za-z_][^;(]*[;,=)\[])"):
         statement = syntax.after(hit.file, hit.match.end()).partition(";")[0]
         if not re.search(r"\b(?:__)?asm", statement) and not site.project_defines("register"):
             yield Edit(hit.file.path, hit.match.start(), hit.match.start() + len("register "), "")
@@ -31,76 +44,86 @@ def _register(site: Site) -> Iterator[Edit]:
 
 def _exception_lists(site: Site) -> Iterator[Edit]:
     """`if (x) throw (y);` looks the same, up to the word before the parenthesis."""
-    for hit in site.scan.find("throw", r"\)\s*(?:const\s*)?(throw\s*\(\s*[A-Za-z_:.][^()]*\))"):
+    for hit in site.blamed(
+        site.saying("exception specification"), "throw", r"\)\s*(?:const\s*)?(throw\s*\(\s*[A-Za-z_:.][^()]*\))"
+    ):
         start = syntax.receiver_start(hit.file, hit.match.start() + 1)
         head = hit.file.code[start : hit.match.start()] if start is not None else ""
         if not re.match(r"(?:if|while|for|switch|constexpr)\b|\(\s*void\s*\Z", head):
             yield hit.edit("noexcept(false)", 1)
 
 
-def _in_each_file(find: Callable[[SourceFile], Iterator[Edit]]) -> Callable[[Site], Iterator[Edit]]:
-    """For a search that no word narrows down: a header is then searched once, however many sources include it."""
-    remembered = functools.lru_cache(maxsize=4096)(lambda file: list(find(file)))
-    return lambda site: (edit for file in site.scan.files for edit in remembered(file))
+def _bool_increments(site: Site) -> Iterator[Edit]:
+    errors = site.saying(r"\bbool\b", r"\+\+|[Ii]ncrement")
+    for file, match in site.blamed(errors, " ".join(site.scan.words) if errors else "", r"(?<!operator)\+\+"):
+        start = syntax.receiver_start(file, match.start()) if syntax.ends_operand(file, match.start()) else None
+        operand = _OPERAND.match(file.code, match.end()) if start is None else None
+        text = file.code[start : match.start()] if start is not None else operand and operand[0]
+        if not text or syntax.declared_type(file, text.strip(), match.start()) in _NUMBERS:
+            continue
+        if operand:
+            yield Edit(file.path, *match.span(), "compat_pre_increment(")
+            yield Edit(file.path, operand.end(), operand.end(), ")")
+        elif start is not None:
+            yield Edit(file.path, start, start, "compat_post_increment(")
+            yield Edit(file.path, *match.span(), ")")
 
 
-@_in_each_file
-def _bool_increments(file: SourceFile) -> Iterator[Edit]:
-    names = set(re.findall(r"\bbool\s+(\w+)\s*[=;]", file.code)) if "++" in file.code else set()
-    for match in re.finditer(r"[;{})]\s*((\w+)\s*\+\+|\+\+\s*(\w+))\s*(?=;)", file.code) if names else ():
-        name = match[2] or match[3]
-        if name in names and syntax.declared_type(file, name, match.start(1)) == "bool":
-            yield Edit(file.path, *match.span(1), f"{name} = true")
-
-
-@_in_each_file
-def _constructor_arguments(file: SourceFile) -> Iterator[Edit]:
-    """`Box<T>(int size);` within `Box` itself."""
-    called = set(re.findall(r"\b(\w+)\s*<[\w\s,.]*>\s*\(", file.code)) if "template" in file.words else set()
+def _constructor_arguments(site: Site) -> Iterator[Edit]:
+    """`Box<T>(int size);` within `Box` itself, where `Box` means the same."""
     specifiers = r"(?:(?:explicit|inline|virtual|constexpr|__\w+__|[A-Z][A-Z_]+)\s+)*"
-    for match in _CLASS.finditer(file.code) if called else ():
-        if match[1] in called:
-            declarator = re.compile(rf"(?:[;{{}}]|(?<!:):)\s*{specifiers}~?{match[1]}\s*(<[\w\s,.]*>)\s*(?=\()")
-            for found in declarator.finditer(file.code, match.end() - 1, file.closing(match.end() - 1) or 0):
-                inside = file.code[match.end() : found.start(1)]
-                in_initializers = found[0][0] == ":" and syntax.before(file, found.start()).endswith(")")
-                if inside.count("{") == inside.count("}") and not in_initializers:
-                    yield Edit(file.path, *found.span(1), "")
+    declarator = r"\b(\w+)\s*(<[\w\s,.]*>)\s*(?=\()"
+    for hit in site.blamed(site.saying(r"^(?:error: )?(?:expected|template-id)"), "template", declarator):
+        file, match = hit
+        opening = re.search(
+            rf"([;{{}}]|(?<!:):)\s*{specifiers}~?\Z", file.code[max(0, match.start() - 200) : match.start()]
+        )
+        in_initializers = opening and re.search(r"\)\s*:\s*\Z", file.code[max(0, match.start() - 200) : match.start()])
+        if opening and not in_initializers and _is_member_of(hit, match[1]):
+            yield hit.edit("", 2)
+
+
+def _is_member_of(hit: Hit, name: str) -> bool:
+    """Return whether the hit stands directly in the braces of that class."""
+    classes = [match for match in _CLASS.finditer(hit.file.code, 0, hit.match.start()) if match[1] == name]
+    if not classes or (hit.file.closing(classes[-1].end() - 1) or 0) < hit.match.start():
+        return False
+    inside = hit.file.code[classes[-1].end() : hit.match.start()]
+    return inside.count("{") == inside.count("}")
 
 
 def _defaulted_constructors(site: Site) -> Iterator[Edit]:
     """`Point() = default;` now stops `Point{1, 2}`. Where it is the only constructor, nothing else depends on it."""
-    for hit in site.scan.find(
-        "default", r"[;{}:]\s*((?:(?:__\w+__|inline|constexpr)\s+)*(\w+)\s*\(\s*\)\s*=\s*default\s*;)"
-    ):
+    defaulted = r"[;{}:]\s*((?:(?:__\w+__|inline|constexpr)\s+)*(\w+)\s*\(\s*\)\s*=\s*default\s*;)"
+    for hit in site.scan.find("default", defaulted):
         file, name = hit.file, hit.match[2]
+        errors = site.saying(rf"\b{name}\b", r"constructor|brace-enclosed|\bC2440\b")
         openings = list(re.compile(rf"\bstruct\s+{name}\s*\{{").finditer(file.code, 0, hit.match.start(1)))
-        end = file.closing(openings[-1].end() - 1) if openings else None
+        end = file.closing(openings[-1].end() - 1) if errors and openings else None
         body = file.code[openings[-1].end() : end] if end and end > hit.match.start() else "private"
         is_plain = len(re.findall(rf"(?<!~)\b{name}\s*\(", body)) == 1 and not re.search("private|protected", body)
-        listed = rf"(?<!struct )\b{name}\b(?:\s*<[^<>;]*>)?(?:\s+\w+\s*=?)?\s*\{{[^{{}};]*,"
-        if is_plain and any(site.scan.find(name, listed)):
+        if is_plain and site.blamed(errors, " ".join(site.scan.words), r"\{[^{};]*\}"):
             yield hit.edit("", 1)
 
 
 def _keywords_as_names(site: Site) -> Iterator[Edit]:
     for word in _KEYWORDS.split():
         declared = rf"\b(?:int|long|float|double|bool|auto|string|Tensor|\w+_t)[\s*&]+{word}\s*[=;,)]"
-        if any(site.scan.find(word, declared)):
-            yield from (hit.edit(f"{word}_") for hit in site.scan.find(word, rf"\b{word}\b"))
+        if site.blamed(site.errors, word, declared):
+            yield from (hit.edit(site.scan.unused(f"{word}_")) for hit in site.scan.find(word, rf"\b{word}\b"))
 
 
 def _allocator_members(site: Site) -> Iterator[Edit]:
     allocator = r"(?:typename\s+)?(std::allocator\s*<[^<>;]*>)\s*::\s*"
-    for hit in site.scan.find("allocator", rf"{allocator}({'|'.join(_ALLOCATOR_TYPES)})\b"):
+    for hit in site.blamed(site.saying("allocator"), "allocator", rf"{allocator}({'|'.join(_ALLOCATOR_TYPES)})\b"):
         yield hit.edit(_ALLOCATOR_TYPES[hit.match[2]].replace("@", hit.match[1]))
 
 
 def _utf8_literals(site: Site) -> Iterator[Edit]:
     """Their type has changed from char. Code that knows this names the new one."""
-    if not any(re.search(r"char8_t|u8string|u8path", word) for word in site.scan.words):
+    if site.saying("char8_t") and not any(re.search(r"char8_t|u8string|u8path", word) for word in site.program.words):
         pattern = r'(?:\bchar\s*(?:const\s*)?\*\s*\w+\s*=|\bstring\s+\w+\s*[=({]|<<|\bprintf\s*\()\s*(u8)R?"'
-        yield from (hit.edit("", 1) for hit in site.scan.find("u8 u8R", pattern))
+        yield from (hit.edit("", 1) for hit in site.blamed(site.saying("char8_t"), "u8 u8R", pattern))
 
 
 # The standard that rejects it, the note, the words for the manual, and the edits.
@@ -129,14 +152,16 @@ _FAULTS: tuple[tuple[int, str, str, Callable[[Site], Iterator[Edit]]], ...] = (
 def _modernize(site: Site) -> Iterator[Repair]:
     year = asked_standard(site.unit.flags) if site.unit.language != "c" else 0
     for since, note, _, find in _FAULTS:
-        # gcc and MSVC only warn of `register`.
-        tolerated = find is _register and site.unit.language != "cuda" and site.toolchain.host.family != "clang"
-        if year >= since and not tolerated:
-            yield from editing(f"{note}, for C++{since}", find(site))
+        edits = list(find(site)) if year >= since else []
+        places = tuple(Place(edit.path, edit.start) for edit in edits if edit.text != ")")
+        if edits:
+            prelude = _INCREMENT if find is _bool_increments else ""
+            yield Repair(f"{note}, for C++{since}", places, prelude=prelude, edits=tuple(edits))
 
 
 RULE = Rule(
     "Code that a newer C++ rejects",
-    f"Where the file's standard rejects them, these are rewritten: {'; '.join(fault[2] for fault in _FAULTS)}.",
+    f"On a line that the compiler rejects, these are rewritten: {'; '.join(fault[2] for fault in _FAULTS)}. An"
+    " increment becomes a call that sets a `bool` and increments anything else.",
     _modernize,
 )

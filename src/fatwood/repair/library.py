@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
-import re
-from collections import deque
 from collections.abc import Iterable
 
 from fatwood.source.file import SourceFile
-
-_INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*[<"]([\w./+-]+)')
 
 
 @functools.cache
@@ -21,16 +17,6 @@ def read_header(path: str) -> SourceFile:
 @functools.cache
 def _find(folders: tuple[str, ...], name: str) -> str | None:
     return next(filter(os.path.isfile, (os.path.normpath(os.path.join(folder, name)) for folder in folders)), None)
-
-
-@functools.cache
-def _included_by(folders: tuple[str, ...], path: str) -> list[str]:
-    with open(path, "rb") as header:
-        names = [name.decode() for name in _INCLUDE.findall(header.read())]
-    # There are thousands of operators, and they lead nowhere new.
-    names = [name for name in names if not name.startswith("ATen/ops/")]
-    found = (_find(folders, name) or _find((os.path.dirname(path),), name) for name in names)
-    return list(filter(None, found))
 
 
 class Library:
@@ -51,14 +37,3 @@ class Library:
     def number(self, home: str, macro: str) -> int | None:
         value = self[home].macros.get(macro, "").strip()
         return int(value) if value.isdecimal() else None
-
-    def reaches(self, roots: Iterable[str], wanted: Iterable[str]) -> bool:
-        """Whether including the first leads to one of the second, through any branch of any condition."""
-        goals = {_find(self._folders, name) for name in wanted}
-        waiting = deque(filter(None, (_find(self._folders, name) for name in roots)))
-        seen = set(waiting)
-        while waiting and seen.isdisjoint(goals):
-            found = [path for path in _included_by(self._folders, waiting.popleft()) if path not in seen]
-            seen.update(found)
-            waiting += found
-        return not seen.isdisjoint(goals)

@@ -1,7 +1,4 @@
-"""Names whose header the source never included, and which other headers have stopped bringing in.
-
-Whatever this misses is added after the compile fails. Finding it first saves that compile.
-"""
+"""Names whose header the source never included, and which other headers have stopped bringing in."""
 
 from __future__ import annotations
 
@@ -10,10 +7,11 @@ from collections.abc import Iterator
 
 from fatwood.faults.headers import header_for
 from fatwood.repair.model import Repair, Rule, Site, places_of
+from fatwood.repair.scan import Hit
 from fatwood.repair.shims import listed
 
 _ATOMICS = "ATen/cuda/Atomic.cuh THC/THCAtomics.cuh torch/headeronly/cuda/Atomic.h"
-# The header to include, then any others that would do as well; and the names.
+# The header, under each name that it has had; and the names. The fault catalogue knows the headers of many more.
 _DECLARED = {
     "float.h": "FLT_MAX FLT_MIN FLT_EPSILON DBL_MAX DBL_MIN DBL_EPSILON",
     "ATen/cuda/CUDAContext.h ATen/cuda/CUDAContextLight.h": "at::cuda::getCurrentDeviceProperties"
@@ -30,46 +28,37 @@ _DECLARED = {
     "ATen/TensorUtils.h": "at::TensorArg at::checkAllSameGPU",
     _ATOMICS: "gpuAtomicAdd",
 }
-# Thrust declares these in more places than one.
-_ALL_OVER = re.compile(r"thrust/(?:pair|tuple|functional|distance|memory|swap|complex)\.h|thrust::(?:min|max|seq)")
-_THRUST = r"\bthrust\s*::\s*(\w+)(?:\s*::\s*(par)\b)?"
+_HEADERS = {name: headers.split() for headers, names in _DECLARED.items() for name in names.split()}
+_QUALIFIED = r"(?<![\w.])(?<!->)(?:\w+\s*::\s*)*\b{}\b(?:\s*::\s*\w+)*"
 
 
-def _wanted(site: Site) -> Iterator[tuple[str, list[str]]]:
-    for headers, names in _DECLARED.items():
-        if site.uses_torch or "/" not in headers:
-            yield from ((name, headers.split()) for name in names.split())
-    for word, policy in sorted({hit.match.groups("") for hit in site.scan.find("thrust", _THRUST)}):
-        name = f"thrust::{word}"
-        header = header_for(name) if word != "cuda" or policy else ""
-        if header and not _ALL_OVER.fullmatch(header) and not _ALL_OVER.fullmatch(name):
-            yield name, [header, *["thrust/system/cuda/detail/par.h"] * bool(policy)]
-
-
-def _fixed_widths(site: Site) -> Iterator[Repair]:
-    """From gcc 13, its other headers no longer lead to <cstdint>. torch's do."""
-    host = site.toolchain.host
-    if host.family == "gcc" and host.version >= (13,) and not site.uses_torch and "cstdint" not in site.closure.outside:
-        for hit in list(site.scan.find("std", r"\bstd::u?int(?:ptr|\d+)_t\b"))[:1]:
-            yield Repair(f"<cstdint> included, for {hit.match[0]}", places_of([hit]), prelude="#include <cstdint>")
+def _missed(site: Site) -> Iterator[tuple[str, Hit]]:
+    """Yield each qualified name that has an undeclared part: `at::cuda` and `at::cuda::f` where `cuda` is."""
+    for word, errors in site.undeclared.items():
+        for hit in site.blamed(errors, word, _QUALIFIED.format(re.escape(word))):
+            parts = re.findall(r"\w+", hit.match[0])
+            yield from (("::".join(parts[:end]), hit) for end in range(parts.index(word) + 1, len(parts) + 1))
 
 
 def _include(site: Site) -> Iterator[Repair]:
-    yield from _fixed_widths(site)
     added = set()
-    for name, headers in _wanted(site):
-        if headers[0] not in added and (hits := site.scan.uses(name)):
-            present = list(filter(site.library.has, headers))
-            if present and not site.reaches(*present) and not site.closure.has_computed_include:
-                added.add(headers[0])
-                note = f"<{present[0]}> included, for {name}"
-                yield Repair(note, places_of(hits[:1]), prelude=f"#include <{present[0]}>")
+    for name, hit in _missed(site) if site.unit.language != "c" else ():
+        headers = _HEADERS.get(name) or [header_for(name)]
+        # The standard library's are taken on trust: not every toolchain says where they are.
+        header = next((item for item in headers if item and ("/" not in item or site.library.has(item))), None)
+        if header and header not in added and not _is_the_projects(site, name):
+            added.add(header)
+            yield Repair(f"<{header}> included, for {name}", places_of([hit]), prelude=f"#include <{header}>")
+
+
+def _is_the_projects(site: Site, name: str) -> bool:
+    """A header could answer a call that was meant for a function which the project declares further down."""
+    return "::" not in name and site.program.declares(name)
 
 
 RULE = Rule(
     "Includes that no longer come along",
-    "Where a file names one of Thrust's algorithms, iterators or policies, or one of"
-    f" {listed(' '.join(_DECLARED.values()).split())}, and none of its includes leads to the header, that is included."
-    " With gcc 13 or later, so is `<cstdint>` for `std::uintptr_t` and its kin.",
+    "Where the compiler misses a common name of the standard library, Thrust or CUB, or one of"
+    f" {listed(_HEADERS)}, its header is included.",
     _include,
 )

@@ -6,39 +6,69 @@ import re
 from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
-from fatwood.repair import syntax
+from fatwood.cxx.markers import Location
 from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.program import Function
 from fatwood.source.file import WORD, SourceFile
 
-_HEAD = re.compile(r"(?:template\s*<[^<>]*>\s*)?(?:(?:static|inline)\s+)*(?:int|long|bool|int64_t)\s+")
-# It may leave by way of a macro, too.
-_WAY_OUT = re.compile(r"return|throw|exit|abort|goto|asm|\w*(?:RETURN|THROW|ERROR|UNREACHABLE|unreachable)\w*|THError")
+_TYPE = r"(?:int|long|bool|int64_t)"
+_SPECIFIERS = {"static", "inline", "extern"}
+_START = re.compile(rf"\b{_TYPE}\s+(\w+)\s*\([^;{{}}]*\)\s*\{{")
+_LAMBDA = re.compile(r"\]\s*(?:\([^{};]*\)[^{};]*)?\{")
+_WAY_OUT = re.compile(r"(?:co_)?return|throw|_?[eE]xit|abort|terminate|goto|_*asm_*|\w*(?:unreachable|longjmp|trap)")
+# A library's macro that always throws looks, once it is expanded, like one that only checks.
+_THROWING_MACRO = re.compile(r"\w*(?:THROW|ERROR|UNREACHABLE)\w*|THError")
+_ENDLESS = re.compile(r"\bwhile\s*\(\s*(?:true|1)\s*\)|\bfor\s*\([^;]*;\s*;")
+
+
+def _suspects(file: SourceFile) -> Iterator[tuple[str, int]]:
+    """Yield the name and the closing brace of whatever looks like such a function as it is written."""
+    for match in _START.finditer(file.code):
+        end = file.closing(match.end() - 1)
+        body = file.code[match.end() : end] if end and match[1] != "main" else "return"
+        words = WORD.findall(body) if not re.search(r"\breturn\b", body) else ["return"]
+        has_way_out = any(_WAY_OUT.fullmatch(word) or _THROWING_MACRO.fullmatch(word) for word in words)
+        if end and not has_way_out and not _ENDLESS.search(body):
+            yield match[1], end
+
+
+def _never_returns(function: Function) -> bool:
+    """The `return` of a lambda, as in a dispatch macro, is not the function's."""
+    file, head = function.file, function.declaration.head
+    position, end = function.declaration.body or (0, 0)
+    result = " ".join(word for word in head.before if word not in _SPECIFIERS)
+    if not re.fullmatch(_TYPE, result) or {"device", "global", "noreturn"} & head.attributes:
+        return False
+    words: list[str] = []
+    while found := _LAMBDA.search(file.code, position, end):
+        words += WORD.findall(file.code, position, found.start())
+        position = file.closing(found.end() - 1) or end
+    words += WORD.findall(file.code, position, end)
+    return not any(map(_WAY_OUT.fullmatch, words))
 
 
 def _ends(site: Site, file: SourceFile) -> Iterator[Edit]:
-    for function in syntax.functions(file) if "{" in file.code else ():
-        _, start, body, end, *_ = function.statement
-        if body is None or function.name == "main" or not _HEAD.fullmatch(file.code, start, function.offset):
-            continue
-        words = set(WORD.findall(file.code, body, end))
-        expansions = (
-            other.macros[word] for word in words & site.closure.macros for other in site.files if word in other.macros
-        )
-        if not any(map(_WAY_OUT.fullmatch, words.union(*map(WORD.findall, expansions)))):
-            yield Edit(file.path, end - 1, end - 1, "return 0; ")
+    for name, end in _suspects(file):
+        program, where = site.program, Location(file.path, file.line_of(end))
+        defined = [item for item in program.functions(name) if item.declaration.body]
+        same = [item for item in defined if program.location(item.file, item.declaration.end - 1) == where]
+        if same and all(map(_never_returns, same)):
+            yield Edit(file.path, end, end, "return 0; ")
 
 
 def _return_zero(site: Site) -> Iterator[Repair]:
     if site.unit.language != "c":
         # Not every header: a library that it carries along has many files, and none of this.
-        files = [file for file in site.scan.files if "Tensor" in file.words or file is site.scan.files[0]]
+        files = [file for file in site.files if "Tensor" in file.words or file is site.closure.source]
         edits = (edit for file in files for edit in _ends(site, file))
         yield from editing("a function with no `return`, which would crash, returns 0", edits)
 
 
 RULE = Rule(
     "A function that never returns its number",
-    "A host function of type `int`, `long` or `bool` with no `return` at all ends with `return 0`. Old compilers"
-    " returned an arbitrary value there. gcc 8 and later assume that the end is never reached.",
+    "A host function of type `int`, `long` or `bool` that has no `return` in the preprocessor's output ends with"
+    " `return 0`. Old compilers returned an arbitrary value there, and gcc 8 and later assume that the end is never"
+    " reached. The new statement runs only where the program would have left the function by its closing brace, which"
+    " is undefined behaviour, so no defined result changes.",
     _return_zero,
 )

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
 from fatwood.flags.options import include_folders, values
-from fatwood.repair import predefined
+from fatwood.repair.blame import Blame, Span
+from fatwood.repair.diagnostics import Diagnostic, undeclared_word
 from fatwood.repair.library import Library, read_header
+from fatwood.repair.program import Program
 from fatwood.repair.scan import Hit, Scan
 from fatwood.request import Flags, Language
 from fatwood.source.closure import Closure
@@ -47,6 +49,8 @@ class Repair:
     prelude: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
+    reads_siblings: bool = False  # it holds only while the extension's other sources stay as they are
+    shared: str = ""  # the title of its rule, where every source of the extension must get it too
 
 
 def places_of(hits: Iterable[Hit]) -> tuple[Place, ...]:
@@ -62,14 +66,18 @@ def editing(note: str, edits: Iterable[Edit], prelude: str = "") -> list[Repair]
 
 @dataclass(frozen=True)
 class Site:
-    unit: Unit  # with the repairs of earlier rules
+    """One attempt to compile a source, as the rules see it."""
+
+    unit: Unit  # with the repairs so far
     closure: Closure  # the source and its headers, as the user has them
     siblings: tuple[Closure, ...]  # those of all the extension's sources, this one's included
     target: Target
     toolchain: Toolchain
-    _scans: dict[bool, Scan] = field(default_factory=dict, compare=False)  # kept from one rule to the next
+    preprocess: Callable[[], Program]  # it may take seconds the first time
+    errors: Sequence[Diagnostic] = ()  # their paths are spelled as the closure's are
+    log: str = ""  # all that the failed compile, or the link, printed
 
-    @property
+    @cached_property
     def library(self) -> Library:
         torch, toolkit, host = self.target.torch.include_dir, self.toolchain.cuda, self.toolchain.host
         cuda = [*toolkit.include_dirs, os.path.join(toolkit.home, "include")] if toolkit else []
@@ -77,28 +85,52 @@ class Site:
         cccl = [os.path.join(folder, "cccl") for folder in cuda]
         return Library([*own, *cccl, self.target.python.include_dir, *host.include_dirs, *self.toolchain.include_dirs])
 
-    @property
+    @cached_property
     def scan(self) -> Scan:
-        """All that may be compiled."""
-        return self._scan(in_doubt=True)
+        """The project's files as they are written, with all branches. Edits are made to these."""
+        return Scan(self.files)
 
     @property
-    def certain(self) -> Scan:
-        """Only what is sure to be compiled. A rule that stops the build goes by this."""
-        return self._scan(in_doubt=False)
+    def program(self) -> Program:
+        """The project's code as the compiler reads it. What is declared is decided on this."""
+        return self.preprocess()
 
-    def _scan(self, in_doubt: bool) -> Scan:
-        if in_doubt not in self._scans:
-            unit, closure = self.unit, self.closure
-            passes = predefined.passes(unit.language, unit.flags, self.target, self.toolchain, self.library, closure)
-            self._scans[in_doubt] = Scan(closure, passes, in_doubt)
-        return self._scans[in_doubt]
+    @cached_property
+    def blame(self) -> Blame:
+        return Blame(self.closure)
 
-    def reaches(self, *headers: str) -> bool:
-        """Whether one of them may be included, through the libraries' headers or by an earlier repair."""
-        generated = "\n".join((*self.unit.prelude, *self.unit.headers.values()))
-        roots = [*self.closure.outside, *re.findall(r"#include <(.+)>", generated)]
-        return self.library.reaches(roots + ["cuda_runtime.h"] * (self.unit.language == "cuda"), headers)
+    def saying(self, *patterns: str) -> list[Diagnostic]:
+        """Return the errors that, with their notes, match all the patterns."""
+        return [error for error in self.errors if all(map(error.says, patterns))]
+
+    @cached_property
+    def undeclared(self) -> dict[str, list[Diagnostic]]:
+        """The identifiers that the compiler misses a declaration of, each with its errors."""
+        found: dict[str, list[Diagnostic]] = {}
+        for error in self.errors:
+            if word := undeclared_word(error):
+                found.setdefault(word, []).append(error)
+        return found
+
+    def blamed(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Hit]:
+        """Return the hits of `Scan.find` that these errors point at."""
+        return list(dict.fromkeys(hit for hits in self._by_error(errors, words, pattern) for hit in hits))
+
+    def singled_out(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Hit]:
+        """As `blamed`, for an edit that could change the meaning of the project's own use of one of the words.
+
+        Where the project declares one, an error that points at several hits doesn't say which is wrong, so none counts.
+        """
+        groups = self._by_error(errors, words, pattern)
+        if any(len(hits) > 1 for hits in groups) and any(map(self.program.declares, words.split())):
+            groups = [hits for hits in groups if len(hits) == 1]
+        return list(dict.fromkeys(hit for hits in groups for hit in hits))
+
+    def _by_error(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[list[Hit]]:
+        asking = list(errors)
+        hits = list(self.scan.find(words, pattern)) if asking else []
+        spans = dict.fromkeys(tuple(self.blame.spans(error)) for error in asking) if hits else {}
+        return [[hit for hit in hits if is_within(hit, group)] for group in spans]
 
     @property
     def files(self) -> Iterable[SourceFile]:
@@ -118,7 +150,20 @@ class Site:
         return read_header(os.path.join(self.target.torch.include_dir, name))
 
 
+def is_within(hit: Hit, spans: Iterable[Span]) -> bool:
+    return any(span.touches(hit.file.path, *hit.match.span()) for span in spans)
+
+
 class Rule(NamedTuple):
     title: str
     description: str  # for the manual: what it finds, and what it does
+    find: Callable[[Site], Iterable[Repair]]
+
+
+class SharedRule(NamedTuple):
+    """A repair that all the sources of an extension must agree on, once one of them or the link asks for it."""
+
+    title: str
+    description: str
+    is_asked_for: Callable[[Site], bool]
     find: Callable[[Site], Iterable[Repair]]

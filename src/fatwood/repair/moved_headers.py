@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.repair.diagnostics import missing_header
 from fatwood.repair.model import Place, Repair, Rule, Site
 from fatwood.repair.shims import listed
 
@@ -66,16 +67,28 @@ def _successors(name: str) -> list[str]:
     return (_SUCCESSORS.get(name) or _FOLDERS.get(name.partition("/")[0], "")).split()
 
 
+def missing_headers(site: Site) -> dict[str, tuple[Place, ...]]:
+    """Return the headers that the errors miss, each with its includes.
+
+    One that the project asks about with `__has_include` is left out, since supplying it would change the answer.
+    """
+    includes = [(file, include) for file in site.files for include in file.includes]
+    names = set(filter(None, map(missing_header, site.errors))) - {item.name for _, item in includes if item.probe}
+    return {name: tuple(Place(file.path, item.start) for file, item in includes if item.name == name) for name in names}
+
+
+def may_be_missing(site: Site) -> bool:
+    names = (name for name in site.closure.outside if name not in site.unit.headers)
+    return any(_successors(name) and not site.library.has(name) for name in names)
+
+
 def _supply(site: Site) -> Iterator[Repair]:
-    library = site.library
-    for file, include in site.scan.outside if site.unit.language != "c" else ():
-        wanted = _successors(include.name)
+    for name, places in missing_headers(site).items() if site.unit.language != "c" else ():
         # The standard library's are taken on trust: not every toolchain says where they are.
-        present = [name for name in wanted if library.has(name) or ("/" not in name and "cuda" not in name)]
-        if present and not library.has(include.name):
-            text = "".join(f"#include <{name}>\n" for name in present)
-            note = f"<{include.name}> is " + (f"now <{present[0]}>" if len(present) == 1 else "supplied")
-            yield Repair(note, (Place(file.path, include.start),), headers={include.name: text})
+        present = [new for new in _successors(name) if site.library.has(new) or ("/" not in new and "cuda" not in new)]
+        if present:
+            note = f"<{name}> is " + (f"now <{present[0]}>" if len(present) == 1 else "supplied")
+            yield Repair(note, places, headers={name: "".join(f"#include <{new}>\n" for new in present)})
 
 
 RULE = Rule(

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.cxx.edits import Edit
-from fatwood.repair.model import Place, Repair, Rule, Site
-from fatwood.source.file import SourceFile
+from fatwood.repair.model import Repair, Rule, Site
+from fatwood.repair.shims import Shim, supply
 
-_HOMES: tuple[str, ...] = ("c10/util/Exception.h", "torch/headeronly/util/Exception.h", "ATen/Dispatch.h")
-_HOMES += ("c10/macros/Macros.h", "c10/util/logging_is_not_google_glog.h")
+_HOMES = (
+    "c10/util/Exception.h torch/headeronly/util/Exception.h ATen/Dispatch.h c10/macros/Macros.h"
+    " c10/util/logging_is_not_google_glog.h"
+)
 _LOGGERS = re.compile(r"glog/|absl/|tensorflow/|dmlc/|caffe/|ceres/|base/")  # they have a CHECK_EQ of their own
 # Each with its successor, and what that takes before the old arguments.
 _SUCCESSORS = {
@@ -30,46 +31,22 @@ _SUCCESSORS = {
         for test in ("EQ", "NE", "LE", "LT", "GE", "GT", "NOTNULL")
     },
 }
-
-
-def _tests(file: SourceFile, macro: str) -> bool:
-    conditions = (item for item in file.directives if item.name.startswith(("if", "elif")))
-    return any(re.search(rf"\b{macro}\b", file.code[item.body_start : item.end]) for item in conditions)
-
-
-def _uses(file: SourceFile, macro: str, successor: str) -> Iterator[re.Match[str]]:
-    for match in re.finditer(rf"\b{macro}\b(\s*\()?", file.code):
-        line = file.code[file.code.rfind("\n", 0, match.start()) + 1 : match.start()]
-        # `#define TORCH_CHECK AT_CHECK` is how projects used to support a still older torch.
-        if not re.match(rf"\s*#\s*(?:if|elif|undef|define\s+{successor}\b)", line):
-            yield match
+NAMES = frozenset(_SUCCESSORS)
 
 
 def _restore(site: Site) -> Iterator[Repair]:
     logs_with_torch = site.uses_torch and not any(map(_LOGGERS.match, site.closure.outside))
-    for macro in sorted(_SUCCESSORS.keys() & site.scan.words):
-        if "CHECK_" in macro and not logs_with_torch:
+    for macro, (successor, leading) in _SUCCESSORS.items():
+        if macro not in site.scan.words and macro not in site.undeclared:
             continue
-        if site.scan.declares(macro) or any(macro in site.torch_header(home).macros for home in _HOMES):
-            continue
-        successor, leading = _SUCCESSORS[macro]
-        uses = [(file, match) for file in site.scan.files for match in _uses(file, macro, successor)]
-        if not uses:
-            continue
-        note = f"{macro} is now {successor}"
-        places = tuple(Place(file.path, match.start()) for file, match in uses)
-        if any(_tests(file, macro) for file in site.files):  # a definition would switch the project's branches
-            edits = tuple(
-                Edit(file.path, *match.span(), successor + (f"({leading}" if match[1] else "")) for file, match in uses
-            )
-            yield Repair(note, places, edits=edits)
-        else:
-            yield Repair(note, places, prelude=f"#define {macro}(...) {successor}({leading}__VA_ARGS__)")
+        exists = any(macro in site.torch_header(home).macros for home in _HOMES.split())
+        if not exists and (logs_with_torch or "CHECK_" not in macro):
+            shim = Shim(macro, "", (f"#define {macro}(...) {successor}({leading}__VA_ARGS__)",))
+            yield from supply(site, [shim], f"{macro} is now {successor}")
 
 
 RULE = Rule(
     "AT_CHECK and its kin",
-    f"{', '.join(f'`{macro}`' for macro in _SUCCESSORS)} get their successors' meaning, where neither this torch nor"
-    " the project defines them.",
+    f"{', '.join(f'`{macro}`' for macro in _SUCCESSORS)} get their successors' meaning, where they are undeclared.",
     _restore,
 )

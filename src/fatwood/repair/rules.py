@@ -1,17 +1,19 @@
-"""All the rules, and how their repairs are applied and shown."""
+"""All the rules, when each is asked, and how their repairs are applied and shown."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from fatwood.faults.finding import Remedy
 from fatwood.repair import (
     byte_masks,
     cccl,
     collisions,
     cuda_runtime,
     dispatch_type,
+    evident,
     language,
     missing_includes,
     missing_return,
@@ -20,46 +22,81 @@ from fatwood.repair import (
     standard,
     string_abi,
     submodules,
-    template_stubs,
     textures,
     thc,
     torch_calls,
     torch_names,
+    warp,
 )
-from fatwood.repair.model import Place, Repair, Site, Unit
+from fatwood.repair.model import Place, Repair, Rule, SharedRule, Site, Unit
 from fatwood.repair.windows import rules as windows
 
-# Later rules see the flags and the includes that earlier ones have added.
-RULES = (
-    standard.RULE,
-    string_abi.RULE,
-    moved_headers.RULE,
-    submodules.RULE,
-    old_macros.RULE,
-    dispatch_type.RULE,
-    thc.RULE,
+# The preprocessor's errors. Until they are cured, the other errors mean little.
+_FIRST = (standard.RULE, moved_headers.RULE, submodules.RULE)
+# These supply a name, and so may also answer an error that the preprocessor's output makes evident.
+_SUPPLYING = (old_macros.RULE, dispatch_type.RULE, thc.RULE)
+_OTHERS = (
     torch_names.RULE,
     torch_calls.RULE,
-    byte_masks.RULE,
     cccl.RULE,
     cuda_runtime.RULE,
     textures.RULE,
-    template_stubs.RULE,
+    *windows.RULES,
     missing_includes.RULE,
     collisions.RULE,
     language.RULE,
-    missing_return.RULE,
-    *windows.RULES,
 )
+# No error shows these faults. Each has its own argument in its description.
+_RUN_TIME = (byte_masks.RULE, missing_return.RULE)
+_SHARED = (string_abi.RULE, windows.WIDE_LONG)
+
+AFTER_ERRORS = (*_FIRST, *_SUPPLYING, *_OTHERS)
+WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, *_SHARED)
 
 
-def repaired(site: Site) -> tuple[Unit, list[Repair]]:
-    repairs: list[Repair] = []
-    for rule in RULES:
-        for repair in rule.find(site):
-            site = replace(site, unit=applied(site.unit, repair))
-            repairs.append(repair)
-    return site.unit, repairs
+def may_fail_early(site: Site) -> bool:
+    """Return whether the preprocessor is likely to fail, which it shows in less time than a compile."""
+    return standard.may_be_too_low(site) or moved_headers.may_be_missing(site)
+
+
+def before_compiling(site: Site, has_failed: bool) -> list[Repair]:
+    """Return the repairs that the preprocessor's output calls for. It is read only if a file's words suggest one."""
+    errors = list(evident.errors(site, has_failed))
+    supplied = _found(replace(site, errors=errors), _SUPPLYING) if errors else []
+    return [*supplied, *_found(site, _RUN_TIME), *shared(site, asked_of_all(site))]
+
+
+def after_failure(site: Site) -> list[Repair]:
+    """Return the repairs that the site's errors call for; none if they would leave the unit as it is."""
+    return _found(site, _FIRST) or [*_found(site, (*_SUPPLYING, *_OTHERS)), *shared(site, asked_of_all(site))]
+
+
+def asked_of_all(site: Site) -> set[str]:
+    """Return the titles of the shared rules that this source, or the link whose log the site has, calls for."""
+    return {rule.title for rule in _SHARED if rule.is_asked_for(site)}
+
+
+def shared(site: Site, titles: Collection[str]) -> list[Repair]:
+    found = ((rule, repair) for rule in _SHARED if rule.title in titles for repair in rule.find(site))
+    return [replace(repair, shared=rule.title, reads_siblings=True) for rule, repair in found if _changes(site, repair)]
+
+
+def _found(site: Site, rules: Iterable[Rule]) -> list[Repair]:
+    return [repair for rule in rules for repair in rule.find(site) if _changes(site, repair)]
+
+
+def _changes(site: Site, repair: Repair) -> bool:
+    return applied(site.unit, repair) != site.unit
+
+
+def of_remedy(unit: Unit, remedy: Remedy, place: Place | None = None) -> list[Repair]:
+    """Return what the fault catalogue offers, as repairs that change the unit."""
+    added = [flag for flag in remedy.nvcc_flags if unit.language == "cuda" and flag not in unit.flags]
+    places = (place,) if place else ()
+    headers = warp.supplied(remedy.includes)
+    repairs = [Repair(remedy.note, places, prelude=f"#include <{name}>", headers=headers) for name in remedy.includes]
+    repairs += [Repair(remedy.note, places, flags=(*unit.flags, *added))] if added else []
+    return [repair for repair in repairs if applied(unit, repair) != unit]
 
 
 def applied(unit: Unit, repair: Repair) -> Unit:
@@ -68,7 +105,7 @@ def applied(unit: Unit, repair: Repair) -> Unit:
         flags=unit.flags if repair.flags is None else repair.flags,
         prelude=tuple(dict.fromkeys(filter(None, (*unit.prelude, repair.prelude)))),
         headers={**unit.headers, **repair.headers},
-        edits=unit.edits + repair.edits,
+        edits=tuple(dict.fromkeys(unit.edits + repair.edits)),
     )
 
 

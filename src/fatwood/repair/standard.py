@@ -1,11 +1,13 @@
-"""A C++ standard that is lower than the headers accept."""
+"""A C++ standard that is lower than the headers of torch or CUDA accept."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 
 from fatwood.flags.options import Option, parse, unparse
+from fatwood.repair.diagnostics import Diagnostic, missing_header
 from fatwood.repair.model import Repair, Rule, Site
 from fatwood.request import Flags
 from fatwood.target import show_version
@@ -13,7 +15,8 @@ from fatwood.target import show_version
 _YEARS = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
 _DIALECT = r"(?:c|gnu)\+\+(\d\w)"
 _FLAG = re.compile(rf"[-/]?-?std[=:, ]\s*{_DIALECT}")
-_CCCL = "cuda/__cccl_config"  # Thrust, CUB and libcu++ all lead to it, and so do cuRAND and the cooperative groups
+_NAMED = re.compile(r"(?i)(?:#error|requires at least|only available (?:with|from))\b.*?C\+\+ ?(\d\d)")
+_CCCL_STANDARD = 17  # from CUDA 13
 
 
 def _year(name: str) -> int:
@@ -30,20 +33,45 @@ def asked_standard(flags: Flags) -> int:
     return _year(found[-1][1]) if found else 0
 
 
-def _required(site: Site) -> tuple[int, str]:
-    required = [(0, "")]
+def _highest(site: Site) -> tuple[int, str]:
+    """Return the most that the libraries at hand may demand, and which of them does."""
+    demands = [(0, "")]
     if site.uses_torch:
-        required.append((site.target.torch.standard, f"torch {show_version(site.target.torch.release[:2])}"))
-    toolkit = site.toolchain.cuda
-    may_be_low = toolkit and toolkit.version >= (13,) and required[-1][0] < 17 and asked_standard(site.unit.flags) < 17
-    if may_be_low and site.reaches(_CCCL):
-        required.append((17, f"{toolkit}'s C++ library"))
-    return max(required, key=lambda pair: pair[0])
+        demands.append((site.target.torch.standard, f"torch {show_version(site.target.torch.release[:2])}"))
+    if (toolkit := site.toolchain.cuda) and toolkit.version >= (13,):
+        demands.append((_CCCL_STANDARD, f"{toolkit}'s C++ library"))
+    return max(demands, key=lambda pair: pair[0])
+
+
+def _lowest(flags: Flags) -> int:
+    """Return the lowest standard that the file or its host pass is compiled with; 0 if the flags name none."""
+    for_host = [match for item in parse(flags) if item.name == "-Xcompiler" and (match := _standard_in(item))]
+    return min(filter(None, (asked_standard(flags), *(_year(match[1]) for match in for_host))), default=0)
+
+
+def may_be_too_low(site: Site) -> bool:
+    return site.unit.language != "c" and 0 < _lowest(site.unit.flags) < _highest(site)[0]
+
+
+def _demanded(site: Site, error: Diagnostic, asked: int) -> int:
+    """Return the standard that an error names, or the next one if a library's header fails by itself; or else 0."""
+    if not error.location or missing_header(error):
+        return 0
+    folders = [site.target.torch.include_dir, *([site.toolchain.cuda.home] if site.toolchain.cuda else [])]
+    in_library = error.location.path.startswith(tuple(os.path.join(os.path.realpath(path), "") for path in folders))
+    if (named := _NAMED.search(error.details)) and (in_library or site.uses_torch):
+        return _year(named[1])
+    if in_library and not any(place.path in site.closure.files for place in error.locations):
+        return 17 if asked < 17 else 20
+    return 0
 
 
 def _raise_standard(site: Site) -> Iterator[Repair]:
-    year, who = _required(site)
-    if site.unit.language == "c":
+    if not may_be_too_low(site):
+        return
+    asked, (highest, who) = _lowest(site.unit.flags), _highest(site)
+    year = min(highest, max((_demanded(site, error, asked) for error in site.errors), default=0))
+    if year <= asked:
         return
     settled = asked_standard(site.unit.flags) >= year  # by a later flag
     options, too_low = [], []
@@ -61,7 +89,8 @@ def _raise_standard(site: Site) -> Iterator[Repair]:
 
 RULE = Rule(
     "A C++ standard that is too low",
-    "`-std=c++14` and the like, in any spelling and also inside `-Xcompiler`, is raised to what torch's headers (or"
-    " CUDA 13's Thrust, CUB and libcu++) demand. A file that includes none of them keeps its standard.",
+    "`-std=c++14` and the like, in any spelling and also inside `-Xcompiler`, is raised where one of torch's headers,"
+    " or of CUDA 13's Thrust, CUB and libcu++, doesn't compile with it. It becomes the standard that the error names, or"
+    " else the next one. A file that compiles keeps its standard, whatever it includes.",
     _raise_standard,
 )

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from fatwood.flags.options import Option, option, parse, unparse
-from fatwood.repair.model import TORCH_FOLDERS, Repair, Rule, Site
+from fatwood.repair.model import Repair, SharedRule, Site
 
 _MACRO = "_GLIBCXX_USE_CXX11_ABI"
+_UNDEFINED_IN_TORCH = re.compile(
+    r"undefined (?:reference to|symbol:) [`']?(?:_ZNK?(?:2at|3c10|5torch)|(?:at|c10|torch)::)"
+)
 
 
 def _sets_abi(item: Option) -> bool:
     return item.name == "-D" and item.value.startswith(f"{_MACRO}=")
 
 
+def _misses_torchs_symbols(site: Site) -> bool:
+    return bool(_UNDEFINED_IN_TORCH.search(site.log)) and any(_follow_torch(site))
+
+
 def _follow_torch(site: Site) -> Iterator[Repair]:
     wanted = f"{_MACRO}={int(site.target.torch.cxx11_abi)}"
     options = list(parse(site.unit.flags))
     given = [item.value for item in options if _sets_abi(item)]
-    uses_torch = (name.startswith(TORCH_FOLDERS) for closure in site.siblings for name in closure.outside)
-    if given and given[-1] != wanted and not site.target.python.windows and any(uses_torch):
+    if given and given[-1] != wanted and not site.target.python.windows:
         flags = unparse(option("-D", wanted) if _sets_abi(item) else item for item in options)
         yield Repair(f"-D{given[-1]} changed to {wanted[-1]}, as this torch was built", flags=flags)
 
 
-RULE = Rule(
+RULE = SharedRule(
     "The other string ABI",
-    f"`-D{_MACRO}` gets the value that this torch was built with, in an extension that includes torch's headers.",
+    f"Where the linker finds that a function of torch's is undefined, `-D{_MACRO}` gets the value that this torch was"
+    " built with, in every file. Such a library could not have been imported. One that links keeps its flag.",
+    _misses_torchs_symbols,
     _follow_torch,
 )

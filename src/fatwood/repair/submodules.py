@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fatwood.errors import FatwoodError
 from fatwood.flags.options import include_folders
+from fatwood.repair.diagnostics import missing_header
 from fatwood.repair.model import Repair, Rule, Site
 
 _SETTING = re.compile(r'^\s*(path|url)\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
@@ -42,26 +43,24 @@ def empty_submodules(source: str) -> Iterator[Submodule]:
 
 
 def _name_missing(site: Site) -> Iterator[Repair]:
-    absent = list(empty_submodules(site.closure.source.path))
-    folders = include_folders(site.unit.flags)
-    knows_system = bool(site.toolchain.host.include_dirs)  # else any of its headers would seem to be missing
-    for file, include in site.certain.outside if absent and knows_system else ():
-        if include.name in site.unit.headers or site.library.has(include.name):
+    for error in site.errors:
+        if not (name := missing_header(error)) or not error.location:
             continue
-        beside = [os.path.dirname(file.path)] * include.quoted
-        wanted = [Path(os.path.realpath(os.path.join(folder, include.name))) for folder in (*beside, *folders)]
-        for submodule in absent:
-            if any(path.is_relative_to(submodule.folder) for path in wanted):
+        path, line = error.location
+        folders = (os.path.dirname(path), *include_folders(site.unit.flags))
+        wanted = [Path(os.path.realpath(os.path.join(folder, name))) for folder in folders]
+        for submodule in empty_submodules(site.closure.source.path):
+            if any(place.is_relative_to(submodule.folder) for place in wanted):
                 raise FatwoodError(
-                    f"{file.path}:{file.line_of(include.start)} includes {include.name}, which is missing: the git "
-                    f"submodule {submodule.folder} was never fetched.\nfix: {submodule.command}"
+                    f"{path}:{line} includes {name}, which is missing: the git submodule {submodule.folder} was never "
+                    f"fetched.\nfix: {submodule.command}"
                 )
     yield from ()
 
 
 RULE = Rule(
     "Submodules that were never fetched",
-    "Where a header is nowhere to be found, and would lie in an empty folder that `.gitmodules` names, the build stops"
-    " before it compiles anything, with the `git` command that fetches it.",
+    "Where the compiler misses a header that would lie in an empty folder that `.gitmodules` names, the build stops"
+    " with the `git` command that fetches it.",
     _name_missing,
 )

@@ -4,19 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
-from fatwood.source.declarations import TEMPLATE_PARAMETER, declared_by
-from fatwood.source.file import WORD, SourceFile
-from fatwood.source.statements import Statement, Unbalanced, statements, without_directives
+from fatwood.source.file import SourceFile
 
 _REACH = 400
-_IN_CAPITALS = re.compile(r"\w\s+([A-Z][A-Z0-9_]+)\s*\([^()]*\)\s*;?\Z")
 _OPENERS = {")": "(", "]": "["}
 _BEFORE_EXPRESSION = ("return", "else", "do", "case", "throw", "new", "and", "or", "not")
-_TYPE_WORDS = ("int", "long", "short", "char", "float", "double", "unsigned", "bool")
-_SAME_TYPES = {"Variable": "Tensor", "half": "__half", "half2": "__half2", "IntList": "IntArrayRef"}
 
 
 def before(file: SourceFile, offset: int) -> str:
@@ -30,6 +23,16 @@ def after(file: SourceFile, offset: int) -> str:
 def is_bare(file: SourceFile, offset: int) -> bool:
     """Whether the name at `offset` is neither a member nor qualified."""
     return not before(file, offset).endswith((".", "->", "::"))
+
+
+def ends_operand(file: SourceFile, offset: int) -> bool:
+    """Whether an operand ends just before `offset`, and not a keyword or the condition of a statement."""
+    text = before(file, offset)
+    if text.endswith(")"):
+        start = receiver_start(file, offset)
+        return start is not None and not re.match(r"(?:if|while|for|switch)\b|\(\s*void\b", file.code[start:offset])
+    word = re.search(r"\w+\Z|\]\Z", text)
+    return word is not None and word[0] not in _BEFORE_EXPRESSION
 
 
 def in_directive(file: SourceFile, offset: int) -> bool:
@@ -89,59 +92,5 @@ def receiver_start(file: SourceFile, end: int) -> int | None:
 
 def declared_type(file: SourceFile, name: str, offset: int) -> str:
     """The last word of the type in the nearest declaration of a variable before `offset`."""
-    found = re.compile(rf"\b(\w+)(?:\s*const)?[\s*&]+{name}\s*[,;)=({{\[]").finditer(file.code, 0, offset)
+    found = re.compile(rf"\b(\w+)(?:\s*const)?[\s*&]+{re.escape(name)}\s*[,;)=({{\[]").finditer(file.code, 0, offset)
     return next((match[1] for match in reversed(list(found)) if match[1] not in _BEFORE_EXPRESSION), "")
-
-
-class Function(NamedTuple):
-    name: str
-    offset: int  # of the name
-    statement: Statement
-    types: tuple[str, ...]  # of its parameters, without namespaces, const or references; a template's own are "T"
-    required: int  # how many of them have no default
-    is_template: bool
-
-
-@functools.lru_cache(maxsize=1024)
-def outline(file: SourceFile) -> list[Statement]:
-    """The statements at namespace scope; none if they can't be made out."""
-    try:
-        return statements(without_directives(file))
-    except Unbalanced:
-        return []
-
-
-@functools.lru_cache(maxsize=1024)
-def functions(file: SourceFile) -> list[Function]:
-    """Those that it declares or defines at namespace scope."""
-    code = without_directives(file)
-    found: list[Function] = []
-    for statement in outline(file):
-        names = [item.name for item in declared_by(code, statement) if item.kind == "function" and item.signature]
-        # A name in capitals is taken for a macro there, unless nothing else in the statement can be the function's.
-        names = names or _IN_CAPITALS.findall(code, statement.start, statement.body or statement.end)
-        found += (function for name in names for function in _function(file, code, statement, name))
-    return found
-
-
-def _function(file: SourceFile, code: str, statement: Statement, name: str) -> Iterator[Function]:
-    match = re.compile(rf"\b{name}\s*\(").search(code, statement.start, statement.body or statement.end)
-    closing = match and file.closing(match.end() - 1)
-    if match and closing:
-        head, listed = code[statement.start : match.start()], code[match.end() : closing]
-        own = TEMPLATE_PARAMETER.findall(head)
-        count = 1
-        while count:  # so that only the commas between parameters are left
-            listed, count = re.subn(r"[<({]([^<>(){}]*)[>)}]", lambda inner: f" {inner[1].replace(',', ' ')} ", listed)
-        parameters = [text for text in listed.split(",") if text.strip() not in ("", "void")]
-        types = tuple(_type(text.partition("=")[0], own) for text in parameters)
-        required = sum("=" not in text for text in parameters)
-        yield Function(name, match.start(), statement, types, required, bool(re.search(r"\btemplate\b", head)))
-
-
-def _type(parameter: str, template_parameters: list[str]) -> str:
-    words = WORD.findall(re.sub(r"\w*::|\b(?:const|__restrict__|__restrict)\b", "", parameter))
-    if len(words) > 1 and words[-1] not in _TYPE_WORDS:
-        words.pop()
-    spelled = ("T" if word in template_parameters else _SAME_TYPES.get(word, word) for word in words)
-    return re.sub(r"(?<=\w) int\Z", "", " ".join(spelled)) + "*" * parameter.count("*")

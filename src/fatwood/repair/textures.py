@@ -71,22 +71,28 @@ def _is_on_host(hit: Hit) -> bool:
     return syntax.after(file, match.end()).startswith(".") or bool(_BINDING.search(syntax.before(file, match.start())))
 
 
+def _is_only_bound_and_fetched(site: Site, name: str) -> bool:
+    others = [mention for mention in site.program.find(name, rf"\b{name}\b") if not _is_on_host(mention)]
+    declarations = [hit for hit in site.program.find(name, _DECLARATION) if hit.match[2] == name]
+    return len(others) == len(declarations) + len(list(site.program.find(name, _FETCH.format(name))))
+
+
 def _make_objects(site: Site) -> Iterator[Repair]:
-    declarations = list(site.scan.find("texture", _DECLARATION)) if site.unit.language == "cuda" else []
+    declarations = site.blamed(site.errors, "texture", _DECLARATION) if site.unit.language == "cuda" else []
     if (
         not declarations
         or site.library.mentions("cuda_runtime_api.h", "cudaBindTexture")
-        or site.scan.declares("texture")
+        or site.program.declares("texture")
     ):
         return
     for hit in declarations:
         element, name = hit.match.groups()
         fetches = list(site.scan.find(name, _FETCH.format(name)))
-        others = [mention for mention in site.scan.find(name, rf"\b{name}\b") if not _is_on_host(mention)]
-        if len(others) == len(fetches) + 1:  # else it is passed around, and the compiler's error is explained
-            variables = f"static __device__ cudaTextureObject_t {name}_object; "
-            edits = [hit.edit(f"{variables}static compat_texture<{element}> {name}(&{name}_object);")]
-            edits += [fetch.edit(f"{fetch.match[1]}<{element}>({name}_object") for fetch in fetches]
+        if _is_only_bound_and_fetched(site, name):  # else it is passed around, and the compiler's error is explained
+            handle = site.scan.unused(f"{name}_object")
+            variables = f"static __device__ cudaTextureObject_t {handle}; "
+            edits = [hit.edit(f"{variables}static compat_texture<{element}> {name}(&{handle});")]
+            edits += [fetch.edit(f"{fetch.match[1]}<{element}>({handle}") for fetch in fetches]
             place = Place(hit.file.path, hit.match.start())
             yield Repair("a texture reference is a texture object", (place,), prelude=_REFERENCE, edits=tuple(edits))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
+from fatwood.repair.diagnostics import AMBIGUOUS
 from fatwood.repair.model import Place, Repair, Rule, Site, editing
 
 _AT = r"\b(?:at|torch)\s*::\s*"
@@ -16,11 +17,13 @@ _FACTORIES = "zeros ones empty rand randn"
 _METHODS = {"tensor": "empty", "zeros": "zeros", "ones": "ones", "tensorFromBlob": "from_blob"}
 _C_TYPES = "Byte Char Short Int Long Float Double"
 _ARGSORT = rf"(?:[.>]\s*argsort\s*\(|{_AT}argsort\s*\([^(),]*,)\s*(-?\d+)\s*\)"
+_PROPERTIES = "DeprecatedTypeProperties"
 _CUDA_CONTEXT = "#include <ATen/cuda/CUDAContext.h>"
-# The words that it needs, its pattern, what replaces it, what the note calls the two, and the successor's header.
+# The words that it needs, what the error says, its pattern, what replaces it, the note, and the successor's header.
 _REPLACEMENTS = (
     (
         "globalContext",
+        "Context.*getCurrentCUDAStream|getCurrentCUDAStream.*Context",
         _CONTEXT + r"getCurrentCUDAStream(?:OnDevice)?\s*\(([^()]*)\)",
         r"at::cuda::getCurrentCUDAStream(\1).stream()",
         "the context's stream is now at::cuda's",
@@ -28,6 +31,7 @@ _REPLACEMENTS = (
     ),
     (
         "globalContext",
+        "Context.*DeviceProperties|DeviceProperties.*Context",
         _CONTEXT + r"(get(?:Current)?DeviceProperties)\b",
         r"at::cuda::\1",
         "the context's device properties are now at::cuda's",
@@ -35,6 +39,7 @@ _REPLACEMENTS = (
     ),
     (
         " ".join(f"toC{name}" for name in _C_TYPES.split()),
+        r"Tensor.*\btoC[A-Z]|\btoC[A-Z].*Tensor",
         rf"(?<=[.>])toC({_C_TYPES.replace(' ', '|')})(?=\s*\(\s*\))",
         r"item().to\1",
         "toCFloat() and its kin are now item()",
@@ -42,6 +47,7 @@ _REPLACEMENTS = (
     ),
     (
         "elementSizeInBytes",
+        "Properties.*elementSizeInBytes|elementSizeInBytes.*Properties",
         r"\btype\s*\(\s*\)\s*\.\s*elementSizeInBytes\b",
         "element_size",
         "type().elementSizeInBytes() is now element_size()",
@@ -49,6 +55,7 @@ _REPLACEMENTS = (
     ),
     (
         "is_variable",
+        "TensorOptions.*is_variable|is_variable.*TensorOptions",
         r"\.\s*is_variable\s*\(\s*(?:true|false)\s*\)",
         "",
         "the option is_variable is dropped, since every tensor is one",
@@ -56,6 +63,7 @@ _REPLACEMENTS = (
     ),
     (
         "RegisterOperators",
+        r"RegisterOperators|\bjit\b",
         r'\btorch\s*::\s*jit\s*::\s*(RegisterOperators)(?=\s*\w*\s*\(\s*(?:"|\)\s*\.))',
         r"torch::\1",
         "torch::jit::RegisterOperators is now torch::RegisterOperators",
@@ -65,26 +73,25 @@ _REPLACEMENTS = (
 
 
 def _update(site: Site) -> Iterator[Repair]:
-    """Few of these forms compile with torch 1.8, the oldest that fatwood serves, so the headers are seldom asked."""
     if site.unit.language == "c" or not site.uses_torch:
         return
-    for words, pattern, replacement, note, header in _REPLACEMENTS:
-        hits = list(site.scan.find(words, pattern))
-        if hits and not any(map(site.scan.declares, words.split())):
-            yield from editing(note, (hit.edit(hit.match.expand(replacement)) for hit in hits), header)
+    for words, complaint, pattern, replacement, note, header in _REPLACEMENTS:
+        hits = site.singled_out(site.saying(complaint), words, pattern)
+        yield from editing(note, (hit.edit(hit.match.expand(replacement)) for hit in hits), header)
     yield from _swapped_arguments(site)
     yield from _factory_methods(site)
     yield from editing("toType() given a tensor's type is now type_as() or to()", _conversions(site))
     yield from editing("DeviceGuard given a tensor now takes its device", _guards(site))
     yield from editing("at::Type is now at::DeprecatedTypeProperties", _type_references(site))
-    if (dims := list(site.scan.find("argsort", _ARGSORT))) and site.library.mentions("ATen/ops/argsort.h", "stable"):
-        edits = (hit.edit(f"int64_t({hit.match[1]})", 1) for hit in dims)
-        yield from editing("argsort's dimension is told from its new option `stable`", edits)
+    dims = site.singled_out(site.saying("argsort", AMBIGUOUS), "argsort", _ARGSORT)
+    edits = (hit.edit(f"int64_t({hit.match[1]})", 1) for hit in dims)
+    yield from editing("argsort's dimension is told from its new option `stable`", edits)
 
 
 def _swapped_arguments(site: Site) -> Iterator[Repair]:
     """It is the sizes that move, since another rule may have an edit within the type."""
-    for file, match in site.scan.find("type CPU CUDA", rf"{_AT}(?:{_FACTORIES.replace(' ', '|')})\s*\("):
+    call = rf"{_AT}(?:{_FACTORIES.replace(' ', '|')})\s*\("
+    for file, match in site.blamed(site.saying(_PROPERTIES), _FACTORIES, call):
         spans, closing = file.arguments(match.end() - 1), file.closing(match.end() - 1)
         if len(spans) > 1 and closing and re.fullmatch(rf"[^{{}}]*{_TYPE}\s*", file.code[slice(*spans[0])]):
             sizes = " ".join(file.code[spans[1][0] : closing].replace("\\", " ").split())
@@ -93,7 +100,9 @@ def _swapped_arguments(site: Site) -> Iterator[Repair]:
 
 
 def _factory_methods(site: Site) -> Iterator[Repair]:
-    for file, match in site.scan.find(" ".join(_METHODS), rf"{_TYPE}\s*(\.)\s*({'|'.join(_METHODS)})\s*\("):
+    errors = site.saying(_PROPERTIES, rf"\b(?:{'|'.join(_METHODS)})\b")
+    call = rf"{_TYPE}\s*(\.)\s*({'|'.join(_METHODS)})\s*\("
+    for file, match in site.singled_out(errors, " ".join(_METHODS), call):
         start, closing = syntax.receiver_start(file, match.start(1)), file.closing(match.end() - 1)
         if start is None or closing is None:
             continue
@@ -108,21 +117,29 @@ def _factory_methods(site: Site) -> Iterator[Repair]:
 
 
 def _conversions(site: Site) -> Iterator[Edit]:
-    for hit in site.scan.find("toType", rf"(?<=[.>])(toType)\s*\(([\w:\[\]\s]*?)({_TYPE})\s*\)"):
+    for hit in site.singled_out(
+        site.saying(_PROPERTIES), "toType", rf"(?<=[.>])(toType)\s*\(([\w:\[\]\s]*?)({_TYPE})\s*\)"
+    ):
         of_tensor = re.fullmatch(r"\.\s*type\s*\(\s*\)", hit.match[3])
         yield hit.edit(f"type_as({hit.match[2]})") if of_tensor else hit.edit("to", 1)
 
 
 def _type_references(site: Site) -> Iterator[Edit]:
     """The name now belongs to TorchScript's types, which have none of these members."""
-    for hit in site.scan.find("Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*(\w+)(\s*=[^;]*{_TYPE}\s*;)?"):
-        member = rf"\b{hit.match[2]}\s*\.\s*(?:scalarType|toScalarType|is_cuda|backend|options)\s*\("
-        if hit.match[3] or re.search(member, hit.file.code):
-            yield hit.edit("at::DeprecatedTypeProperties", 1)
+    errors = site.saying(r"\b(?:c10|at)::Type\b|\bconst Type\b")
+    references = list(site.scan.find("Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*(\w+)")) if errors else []
+    for hit in site.blamed(errors, "Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*\w+\s*=[^;]*{_TYPE}\s*;"):
+        yield hit.edit("at::DeprecatedTypeProperties", 1)
+    for name in {hit.match[2] for hit in references}:
+        member = rf"\b{name}\s*\.\s*(?:scalarType|toScalarType|is_cuda|backend|options)\s*\("
+        for file, use in site.blamed(errors, name, member):
+            earlier = [hit for hit in references if hit.file is file and hit.match.start() < use.start()]
+            yield from [hit.edit("at::DeprecatedTypeProperties", 1) for hit in earlier if hit.match[2] == name][-1:]
 
 
 def _guards(site: Site) -> Iterator[Edit]:
-    for hit in site.scan.find("DeviceGuard", r"\bDeviceGuard\s+\w+\s*[({]\s*(\w+)\s*[)}]"):
+    errors = site.saying(r"\b(?:c10|at|torch)::DeviceGuard", "Tensor")
+    for hit in site.singled_out(errors, "DeviceGuard", r"\bDeviceGuard\s+\w+\s*[({]\s*(\w+)\s*[)}]"):
         if syntax.declared_type(hit.file, hit.match[1], hit.match.start()) == "Tensor":
             yield hit.edit(f"{hit.match[1]}.device()", 1)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.repair.model import Repair, Rule, Site, editing, places_of
-from fatwood.repair.shims import Rename, Shim, listed, rename, supply
+from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.shims import Rename, Shim, listed, rename, supplied, supply, undeclared_uses
 
 _GUTS = "c10/util/C++17.h"
 _GENERATORS = "ATen/CUDAGenerator.h ATen/CPUGenerator.h"
@@ -97,16 +97,17 @@ def _restore(site: Site) -> Iterator[Repair]:
     yield from rename(site, _RENAMES)
     for shim in _SHIMS:
         yield from supply(site, [shim], f"{shim.name} is supplied, which torch has removed")
-    hits = list(site.scan.find("linalg", r"\btorch\s*::\s*linalg\s*::\s*(\w+)"))
+    hits = site.blamed(site.undeclared.get("linalg", ()), "linalg", r"\btorch\s*::\s*linalg\s*::\s*(\w+)")
     if hits and not site.library.has("torch/linalg.h"):
         edits = (hit.edit(f"at::linalg_{hit.match[1]}") for hit in hits)
         yield from editing("torch::linalg::f is now at::linalg_f", edits)
-    if (hits := site.scan.uses(_CASE)) and not site.library.mentions("ATen/Dispatch.h", _CASE):
+    if (hits := undeclared_uses(site, _CASE)) and not site.library.mentions("ATen/Dispatch.h", _CASE):
         # torch 1.8 put the operator's name first.
         named = not re.match(r"\s*\([^,]*(?:ScalarType|\bk[A-Z])", hits[0].file.code[hits[0].match.end() :])
         macro = f"#define {_CASE}({'name, ' * named}kind, type, ...)"
         body = "case kind: { using scalar_t = type; return __VA_ARGS__(); }"
-        yield Repair(f"{_CASE} is supplied, which torch has removed", places_of(hits), prelude=f"{macro} {body}")
+        shim = Shim(_CASE, "", (f"{macro} {body}",))
+        yield from supplied(site, shim, hits, f"{_CASE} is supplied, which torch has removed")
 
 
 RULE = Rule(

@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 
 from fatwood.repair.standard import asked_standard
-from fatwood.repair.windows.regions import common_code
 from fatwood.request import Flags
-from fatwood.source.file import WORD, SourceFile
+from fatwood.source.file import SourceFile
 
 # cuda.h and most of glibc's headers include <stdint.h> in passing. Microsoft's don't.
 FIXED_WIDTH = re.compile(r"u?int(?:8|16|32|64|ptr|max)_t|U?INT(?:8|16|32|64)_(?:MAX|MIN|C)")
@@ -68,19 +67,8 @@ BRINGS_WINDOWS = re.compile(
 _TAKEN_BY_WINDOWS = ("near", "far", "small", "hyper", "pascal", "cdecl")
 
 
-def undeclared(files: Sequence[SourceFile]) -> set[str]:
-    """The words that these files use on any platform, less those that they define for one."""
-    used = {word for file in files for word in WORD.findall(common_code(file))}
-    wanted = {word for word in used if word in SUPPLIED or FIXED_WIDTH.fullmatch(word) or MATH_CONSTANT.fullmatch(word)}
-    return {name for name in wanted if not any(name in file.words and _defines(file, name) for file in files)}
-
-
-def _defines(file: SourceFile, name: str) -> bool:
-    if name in file.macros or name in OPERATORS:
-        return name in file.macros
-    as_type = rf"\btypedef\b[^;{{}}]*\b{name}\s*;|\b(?:using|struct|class)\s+(?:[\w:]+::)?{name}\b"
-    as_value = rf"\b(?:double|float|int|char|tm|FILE|long)[\s*]+{name}\s*[=(]"
-    return bool(re.search(f"{as_type}|{as_value}", file.code))
+def is_linuxs(word: str) -> bool:
+    return word in SUPPLIED or bool(FIXED_WIDTH.fullmatch(word) or MATH_CONSTANT.fullmatch(word))
 
 
 def has_operators(flags: Flags) -> bool:
@@ -88,16 +76,9 @@ def has_operators(flags: Flags) -> bool:
     return asked_standard(flags) >= 20 or any(flag[1:] == "permissive-" for flag in flags)
 
 
-def absent_headers(files: Sequence[SourceFile]) -> set[str]:
-    """POSIX headers that are included whatever the platform. A project that asks first has another way."""
-    includes = [(file, include) for file in files for include in file.includes if include.name in HEADERS]
-    asked_about = {include.name for _, include in includes if include.probe}
-    return {include.name for file, include in includes if common_code(file)[include.start] != " "} - asked_about
-
-
 def taken_by_windows(files: Sequence[SourceFile]) -> list[str]:
     """min and max count only where they are qualified: a bare call may mean the macro."""
-    code = "\n".join(map(common_code, files))
+    code = "\n".join(file.code for file in files)
     taken = [name for name in _TAKEN_BY_WINDOWS if re.search(rf"\b{name}\s*[=,;)\[]", code)]
     if re.search(r"(?:::|\.|->)\s*(?:min|max)\s*\(", code) and not re.search(r"(?<![\w:.>])(?:min|max)\s*\(", code):
         taken += ["min", "max"]

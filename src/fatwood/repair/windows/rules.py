@@ -10,13 +10,17 @@ from dataclasses import replace
 
 from fatwood.cxx.edits import Edit
 from fatwood.errors import FatwoodError
-from fatwood.repair.model import Place, Repair, Rule, Site
+from fatwood.repair.model import Place, Repair, Rule, SharedRule, Site, Unit, editing
+from fatwood.repair.moved_headers import missing_headers
 from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
 from fatwood.request import Request
 from fatwood.source.closure import Closure
 from fatwood.source.file import SourceFile
 
-_FIXED_WIDTH_HEADERS = ("stdint.h", "cstdint", "inttypes.h", "cinttypes", "Python.h")
+# link.exe names the symbol both ways, and lld-link one.
+_NO_LONG_ACCESSOR = re.compile(r"Tensor(?:Base)?::\w*(?:data_ptr|item)<(?:const |unsigned )*long(?: const)?\b ?[>,]")
+_MATH_DEFINES = "-D_USE_MATH_DEFINES="
+_NARROWING = r"narrow|\bC(?:2397|2398)\b"
 _ENTRY_POINT = re.compile(r"PyInit_\w*|PyMODINIT_FUNC|\w+_MODULE")
 
 
@@ -35,11 +39,12 @@ def _notes(translation: gcc_flags.Translation) -> Iterator[str]:
         yield f"{old} is {new} for MSVC" if new else f"{old} dropped for MSVC" + serial * old.startswith("-fopenmp")
 
 
-def _translate_flags(site: Site) -> Iterator[Repair]:
-    translate = gcc_flags.for_nvcc if site.unit.language == "cuda" else gcc_flags.for_cl
-    openmp = all(gcc_flags.fits_openmp_2(file.code) for file in site.files if "omp" in file.words)
-    translation = translate(site.unit.flags, openmp)
-    return (Repair(note, flags=translation.flags) for note in _notes(translation))
+def repair_options(unit: Unit, closure: Closure) -> tuple[Unit, list[Repair]]:
+    translate = gcc_flags.for_nvcc if unit.language == "cuda" else gcc_flags.for_cl
+    openmp = all(gcc_flags.fits_openmp_2(file.code) for file in closure.files.values() if "omp" in file.words)
+    translation = translate(unit.flags, openmp)
+    repairs = list(map(Repair, _notes(translation)))
+    return replace(unit, flags=translation.flags) if repairs else unit, repairs
 
 
 @functools.lru_cache(maxsize=1)
@@ -58,53 +63,71 @@ def _widened(files: tuple[SourceFile, ...]) -> list[Edit]:
     return [edit for file in changing for edit in wide_long.widen(file)]
 
 
+def _needs_wide_long(site: Site) -> bool:
+    if not site.target.python.windows or not any("long" in closure.words for closure in site.siblings):
+        return False
+    files = list(site.files)
+    if _NO_LONG_ACCESSOR.search(site.log):
+        return True
+    if site.saying(r"(?<!long )\blong(?: const)? ?[*>,]", r"int64|long long|ScalarType") and wide_long.long_elements(
+        files
+    ):
+        return True
+    may_cast = not site.log and "int64_t" in site.closure.words and wide_long.long_elements(files)
+    return bool(may_cast) and wide_long.casts_wide_elements(site.program.files)
+
+
 def _widen_long(site: Site) -> Iterator[Repair]:
     files = {path: file for closure in site.siblings for path, file in closure.files.items()}
     edits = [edit for edit in _widened(tuple(files.values())) if edit.path in site.closure.files]
-    for repair in _edit("long has 32 bits on Windows, so it is int64_t", edits):
+    for repair in editing("long has 32 bits on Windows, so it is int64_t", edits):
         yield replace(repair, prelude="#include <stdint.h>")
 
 
 def _convert_sizes(site: Site) -> Iterator[Repair]:
     files = list(site.files)
-    edits = tuple(edit for file in files for edit in strictness.narrowed_sizes(file, files))
-    if edits:
-        places = tuple(Place(edit.path, edit.start) for edit in edits if edit.text != ")")
-        yield Repair("an unsigned size in braces is cast to int64_t", places, edits=edits)
+    spans = [span for error in site.saying(_NARROWING) for span in site.blame.spans(error)]
+    for file in (file for file in files if any(span.path == file.path for span in spans)):
+        found = list(strictness.narrowed_sizes(file, files))
+        for opening, closing in zip(found[::2], found[1::2], strict=True):
+            # MSVC may name any line of the statement.
+            start, end = file.code.rfind(";", 0, opening.start) + 2, file.code.find(";", closing.end)
+            if any(span.touches(file.path, min(start, opening.start), max(end, closing.end)) for span in spans):
+                place = Place(file.path, opening.start)
+                yield Repair("an unsigned size in braces is cast to int64_t", (place,), edits=(opening, closing))
 
 
 def _make_constexpr(site: Site) -> Iterator[Repair]:
-    if site.unit.language == "cuda":
-        device_code = strictness.device_code(list(site.files))
-        edits = (edit for file in site.files for edit in strictness.host_float_constants(file, device_code))
-        yield from _edit("a const float that device code reads is constexpr", edits)
-
-
-def _edit(note: str, edits: Iterable[Edit]) -> Iterator[Repair]:
-    if made := tuple(edits):
-        yield Repair(note, tuple(Place(edit.path, edit.start) for edit in made), edits=made)
+    found = (re.search(r'(\w+)" is undefined in device code', error.message) for error in site.errors)
+    if wanted := {match[1] for match in found if match}:
+        edits = (edit for file in site.files for edit in strictness.host_float_constants(file, wanted))
+        yield from editing("a const float that device code reads is constexpr", edits)
 
 
 def _supply_names(site: Site) -> Iterator[Repair]:
-    files = list(site.files)
-    wanted = {name for name in names.undeclared(files) if not site.project_defines(name)}
-    constants = set(filter(names.MATH_CONSTANT.fullmatch, wanted))
-    widths = set(filter(names.FIXED_WIDTH.fullmatch, wanted))
-    # Python.h asks for the constants, but too late where <math.h> came first, as it always does under nvcc.
-    if constants and not any(value.startswith("-D_USE_MATH_DEFINES") for value in site.unit.flags):
-        yield Repair("M_PI and its kin are defined", flags=("-D_USE_MATH_DEFINES=", *site.unit.flags))
-    if widths:
-        # Cheap and harmless, so it is done even where another header may come in time, but then not shown.
-        declared = site.uses_torch or any(name in _FIXED_WIDTH_HEADERS for name in site.closure.outside)
-        yield Repair(
-            "" if declared else "<stdint.h> is included for uint32_t and its kin", prelude="#include <stdint.h>"
-        )
-    for name in sorted(wanted - constants - widths):
-        needed = site.unit.language != "cuda" or "__CUDACC__" not in names.SUPPLIED[name]
-        if needed and not (name in names.OPERATORS and names.has_operators(site.unit.flags)):
-            yield Repair(f"{name} is supplied, which MSVC lacks", prelude=names.SUPPLIED[name])
-    for header in sorted(names.absent_headers(files).intersection(site.closure.outside)):
+    for header in sorted(names.HEADERS.keys() & missing_headers(site)):
         yield Repair(f"<{header}> is supplied, which MSVC lacks", headers={header: names.HEADERS[header]})
+    for name in sorted(filter(names.is_linuxs, {*site.scan.words, *site.undeclared})):
+        # A keyword that MSVC lacks, or an unknown type in a declaration, gives a syntax error that doesn't name it.
+        if name not in site.undeclared and not _is_behind_syntax_error(site, name):
+            continue
+        if names.MATH_CONSTANT.fullmatch(name):
+            # Python.h asks for the constants, but too late where <math.h> came first, as it always does under nvcc.
+            flags = site.unit.flags if _MATH_DEFINES in site.unit.flags else (_MATH_DEFINES, *site.unit.flags)
+            yield Repair("M_PI and its kin are defined", flags=flags, prelude="#include <math.h>")
+        elif names.FIXED_WIDTH.fullmatch(name):
+            yield Repair("<stdint.h> is included for uint32_t and its kin", prelude="#include <stdint.h>")
+        elif not (name in names.OPERATORS and names.has_operators(site.unit.flags)):
+            yield Repair(f"{name} is supplied, which MSVC lacks", prelude=names.SUPPLIED[name])
+
+
+def _is_behind_syntax_error(site: Site, name: str) -> bool:
+    errors = site.saying(r"expected|\bC(?:2059|2061|2143|2146|4430)\b")
+    if not site.blamed(errors, name, rf"\b{name}\b"):
+        return False
+    program = site.program
+    is_keyword = name in names.OPERATORS or name.startswith("__")
+    return name in program.words and (is_keyword or not (program.declares(name) or program.library_mentions(name)))
 
 
 def _undefine_macros(site: Site) -> Iterator[Repair]:
@@ -112,7 +135,8 @@ def _undefine_macros(site: Site) -> Iterator[Repair]:
         taken = [name for name in names.taken_by_windows(list(site.files)) if not site.project_defines(name)]
         if site.project_defines("NOMINMAX") or site.unit.language == "cuda":  # nvcc defines it
             taken = [name for name in taken if name not in ("min", "max")]
-        if taken:
+        in_library = "min" in taken and site.saying(r"\bC2589\b")
+        if taken and (in_library or site.blamed(site.errors, " ".join(taken), rf"\b(?:{'|'.join(taken)})\b")):
             note = f"<windows.h> no longer defines {', '.join(taken)}"
             yield Repair(note, headers={"windows.h": names.windows_header(taken)})
 
@@ -121,21 +145,19 @@ def _rule(title: str, description: str, find: Callable[[Site], Iterable[Repair]]
     return Rule(f"Windows: {title}", description, lambda site: find(site) if site.target.python.windows else ())
 
 
+WIDE_LONG = SharedRule(
+    "Windows: `long` as a tensor's element type",
+    "`long` has 32 bits on Windows, and torch has no accessor for it. Every `long` in the extension becomes `int64_t`,"
+    " with literals such as `1L`, `LONG_MAX` and functions such as `atol`, on one of three grounds: the linker misses"
+    " `data_ptr<long>`, the compiler refuses to mix a tensor's `int64_t` with `long`, or the preprocessor's output casts"
+    " `data_ptr<int64_t>()` to `long*`. The first two don't build, and the third reads half of each element. Each shows"
+    " that the author's `long` had 64 bits, and the edit gives the program that the author compiled. A cast of an"
+    " untyped `data_ptr()` shows nothing and is left. So are code under a test of the platform and carried libraries"
+    " (`third_party/`). A `scanf` or `PyArg_Parse` format for `long` stops the build with an explanation.",
+    _needs_wide_long,
+    _widen_long,
+)
 RULES = (
-    _rule(
-        "gcc's options and Unix's libraries",
-        "`-O3`, `-g`, `-fopenmp`, `-ffast-math`, `-mavx2` and the like become MSVC's, also inside `-Xcompiler`. Warning"
-        " options, `-fPIC`, `-Wl,...` and libraries such as `m` and `pthread` are dropped.",
-        _translate_flags,
-    ),
-    _rule(
-        "`long` as a tensor's element type",
-        "Once any file has `data_ptr<long>`, an accessor of `long` or a cast of a tensor's data to `long*`, every"
-        " `long` in the extension becomes `int64_t`, with literals such as `1L`, `LONG_MAX` and functions such as"
-        " `atol`. Code under a test of the platform and carried libraries (`third_party/`) are left. A `scanf` or"
-        " `PyArg_Parse` format for `long` stops the build with an explanation.",
-        _widen_long,
-    ),
     _rule(
         "unsigned sizes in braces",
         "In `torch::zeros({n, 3})` and its kin, a `size_t` is cast to `int64_t`, as gcc does with a warning.",
@@ -150,12 +172,12 @@ RULES = (
         "names that Linux provides",
         "`uint32_t` and its kin, `M_PI` and its kin, "
         + ", ".join(f"`{name}`" for name in (*names.SUPPLIED, *(f"<{header}>" for header in names.HEADERS)))
-        + " are supplied where the project uses and doesn't define them.",
+        + " are supplied where the compiler misses them.",
         _supply_names,
     ),
     _rule(
         "macros of `<windows.h>`",
-        "`near`, `far`, `small`, `min` and `max` are undefined after it, where the project uses them as names.",
+        "`near`, `far`, `small`, `min` and `max` are undefined after it, where the project's use of them as names gives an error.",
         _undefine_macros,
     ),
 )

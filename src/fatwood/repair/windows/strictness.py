@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from fatwood.cxx.edits import Edit
 from fatwood.source.file import WORD, SourceFile
@@ -80,10 +80,10 @@ def _is_unsigned(expression: str, names: set[str]) -> bool:
     return bool(re.search(_COUNT, own) or names.intersection(WORD.findall(own)))
 
 
-def host_float_constants(file: SourceFile, device_code: str) -> Iterator[Edit]:
+def host_float_constants(file: SourceFile, names: Iterable[str]) -> Iterator[Edit]:
     """Device code may read a host `const float` except under MSVC, and a `constexpr` one under any compiler."""
     constants = list(_literal_constants(file))
-    wanted = set(WORD.findall(device_code))
+    wanted = set(names)
     for constant in reversed(constants):  # one constant's value may name an earlier one
         if wanted.intersection(re.findall(r"(\w+)\s*=", constant[1])):
             wanted.update(WORD.findall(constant[1]))
@@ -96,7 +96,7 @@ def _literal_constants(file: SourceFile) -> Iterator[re.Match[str]]:
     known = set(re.findall(r"\bconst(?:expr)?\s+(?:unsigned\s+)?(?:int|size_t)\s+(\w+)\s*=\s*\d+\s*;", file.code))
     known.update(re.findall(r"\bconstexpr\s+\w+\s+(\w+)\s*=", file.code))
     known.update(name for name, body in file.macros.items() if not WORD.search(_NUMBER.sub("", body)))
-    bodies = [range(start, file.closing(start) or start) for start in _body_starts(file.code, "")]
+    bodies = [range(start, file.closing(start) or start) for start in _body_starts(file.code)]
     for constant in _FLOAT_CONSTANT.finditer(file.code):
         before = re.split(r"[;{}\n]", file.code[max(0, constant.start() - 80) : constant.start()])[-1]
         names = set(re.findall(r"(\w+)\s*=", constant[1]))
@@ -107,17 +107,5 @@ def _literal_constants(file: SourceFile) -> Iterator[re.Match[str]]:
             yield constant
 
 
-def device_code(files: Sequence[SourceFile]) -> str:
-    """The bodies of the kernels and device functions, and of the macros, which may be used in them."""
-    marks = ["__global__", "__device__", "C10_HOST_DEVICE", "C10_DEVICE"]
-    macros = {name: body for file in files for name, body in file.macros.items()}
-    marks += [name for name, body in macros.items() if "__device__" in body or "__global__" in body]
-    pieces = list(macros.values())
-    for file in files:
-        starts = _body_starts(file.code, rf"\b(?:{'|'.join(marks)})\b[^;{{}}]*?")
-        pieces += [file.code[start : file.closing(start) or start] for start in starts]
-    return "\n".join(pieces)
-
-
-def _body_starts(code: str, head: str) -> Iterator[int]:
-    return (found.end() - 1 for found in re.finditer(rf"{head}\)\s*(?:const\s*|noexcept\s*)*\{{", code))
+def _body_starts(code: str) -> Iterator[int]:
+    return (found.end() - 1 for found in re.finditer(r"\)\s*(?:const\s*|noexcept\s*)*\{", code))

@@ -72,6 +72,16 @@ def long_elements(files: Sequence[SourceFile]) -> list[SourceFile]:
     return [file for file in files if sign.search(code[file])]
 
 
+def casts_wide_elements(files: Sequence[SourceFile]) -> bool:
+    """Return whether a pointer to 64-bit elements is cast to `long*`, which compiles and reads halves of them."""
+    whole = "\n".join(file.code for file in files if "long" in file.words)
+    aliases = {alias[2] or alias[3] or alias[4] for alias in _ALIAS.finditer(whole)}
+    long = "(?:" + "|".join([_LONG, *(rf"(?:const\s+)?{name}" for name in aliases)]) + ")"
+    elements = r"[\w.\[\]()>-]*?\bdata(?:_ptr)?\s*<\s*(?:std::)?u?int64_t\s*>\s*\("
+    cast = rf"(?:\(\s*{long}\s*\*[\w\s]*\)|_cast\s*<\s*{long}\s*\*[\w\s]*>\s*\()\s*{elements}"
+    return any(re.search(cast, file.code) for file in files if "int64_t" in file.code)
+
+
 def _generic_functions(code: str) -> set[str]:
     """The function templates with a parameter whose name is also some accessor's element type."""
     accessed = set(re.findall(rf"{_ACCESSOR}(\w+)", code))

@@ -1,0 +1,56 @@
+"""Errors that the preprocessor's output proves, so that no compile has to fail to show them.
+
+A compile with torch's headers takes many seconds, and most stale files only miss a few of torch's old names.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from fatwood.repair import dispatch_type, old_macros, syntax, thc
+from fatwood.repair.diagnostics import Diagnostic
+from fatwood.repair.model import Site
+from fatwood.repair.scan import Hit
+
+# No name is being declared after one of the first and before one of the second.
+_BEFORE_USE = re.compile(r"(?:\A|[;{}(),=<+/?-]|(?<!:):|\b(?:return|else|extern|static))\Z")
+_AFTER_USE = ("(", "<", "*")
+# After one of these, a call may depend on a type that is not known yet, and then needs no declaration.
+_GENERIC = re.compile(r"\]\s*<|[(,]\s*(?:[\w:<>]+\s+)*auto\b[^=:;]*[,)]|\b(?:template|requires)\b")
+
+
+def errors(site: Site, has_failed: bool) -> Iterator[Diagnostic]:
+    """`has_failed` says that the file is already known not to compile as it is written."""
+    if site.unit.language == "c":
+        return
+    supplied = " ".join(site.unit.prelude)
+    for name in sorted(site.scan.words & (old_macros.NAMES | thc.NAMES)):
+        if name in site.closure.macros or re.search(rf"\b(?:compat_)?{name}\b", supplied):
+            continue
+        uses = list(site.program.find(name, rf"\b{name}\b"))
+        if (
+            uses
+            and _is_declared_nowhere(site, name, uses)
+            and (has_failed or any(_must_resolve(site, hit) for hit in uses))
+        ):
+            for file, match in uses:
+                yield Diagnostic(site.program.location(file, match.start()), f"'{name}' was not declared")
+    yield from dispatch_type.evident_errors(site)
+
+
+def _is_declared_nowhere(site: Site, name: str, uses: list[Hit]) -> bool:
+    only_used = all(
+        _BEFORE_USE.search(syntax.before(file, match.start()))
+        and syntax.after(file, match.end()).startswith(_AFTER_USE)
+        for file, match in uses
+    )
+    return only_used and not site.program.declares(name) and not site.program.library_mentions(name)
+
+
+def _must_resolve(site: Site, hit: Hit) -> bool:
+    """Return whether the use stands in a function outside all templates, where it is an error with no declaration."""
+    function = site.program.function_around(hit)
+    if function is None or function.is_template:
+        return False
+    return not _GENERIC.search(hit.file.code, function.declaration.start, hit.match.start())

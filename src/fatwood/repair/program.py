@@ -1,0 +1,125 @@
+"""The project's part of the preprocessor's output: what the compiler reads, with every macro expanded."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from fatwood.cxx.heads import Kind
+from fatwood.cxx.markers import MARKER, Location, Source, unescaped
+from fatwood.cxx.outline import Declaration, outline, walk
+from fatwood.cxx.parameters import function_parameters
+from fatwood.cxx.tokens import Unreadable
+from fatwood.repair.scan import Hit, Scan
+from fatwood.source.file import SourceFile
+
+
+class Function(NamedTuple):
+    """A function that the project declares at namespace scope. Its offsets are those of `file`."""
+
+    file: SourceFile
+    declaration: Declaration
+    location: Location  # of its name
+
+    @property
+    def name(self) -> str:
+        return self.declaration.head.name
+
+    @property
+    def is_global(self) -> bool:
+        return not self.declaration.namespace and not self.declaration.head.qualifier
+
+    @property
+    def is_template(self) -> bool:
+        return bool(self.declaration.head.templates)
+
+    def takes(self, count: int) -> bool:
+        """Return whether it can be called with that many arguments."""
+        parameters = function_parameters(self.declaration.head.parameters)
+        return parameters is not None and sum(not item.has_default for item in parameters) <= count <= len(parameters)
+
+
+class _Pass:
+    def __init__(self, text: str, own_path: Callable[[str], str | None]) -> None:
+        parts = MARKER.split("\n" + text)
+        paths = {name: own_path(unescaped(name)) for name in set(parts[3::5])}
+        own, others, size = [], [], 0
+        self._origins: list[tuple[int, Location]] = []
+        for line, name, part in zip(parts[2::5], parts[3::5], parts[5::5], strict=True):
+            if path := paths[name]:
+                self._origins.append((size, Location(path, int(line) - 1)))
+                own.append(part)
+                size += len(part)
+            else:
+                others.append(part)
+        self._source = Source("".join(own))
+        self.file = SourceFile.of_code("", self._source.code)
+        self.libraries = "".join(others)
+
+    def location(self, offset: int) -> Location:
+        start, (path, line) = self._origins[bisect_right(self._origins, offset, key=lambda origin: origin[0]) - 1]
+        return Location(path, line + self._source.text.count("\n", start, offset))
+
+    @cached_property
+    def declarations(self) -> list[Declaration]:
+        """A file with a syntax error may have none."""
+        try:
+            return outline(self._source)[0]
+        except Unreadable:
+            return []
+
+    @cached_property
+    def declared(self) -> set[str]:
+        """The names that are declared outside all functions."""
+        names = set()
+        with contextlib.suppress(Unreadable):
+            for item in walk(self.declarations):
+                names.update([item.head.name, *item.enumerators])
+        return names
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        found = []
+        for item in self.declarations:
+            if item.head.kind == Kind.FUNCTION:
+                name = re.compile(rf"{re.escape(item.head.name)}\s*[(<]").search(self.file.code, item.start, item.end)
+                found.append(Function(self.file, item, self.location(name.start() if name else item.start)))
+        return found
+
+
+class Program(Scan):
+    """Has one file for each pass of the preprocessor, and none if the preprocessor failed."""
+
+    def __init__(self, passes: Sequence[str], own_path: Callable[[str], str | None]) -> None:
+        """`own_path` gives the real path of a file of the project, and None for any other."""
+        self._passes = {item.file: item for item in (_Pass(text, own_path) for text in passes)}
+        super().__init__(self._passes)
+
+    def location(self, file: SourceFile, offset: int) -> Location:
+        """Return the file and line that a token came from. A macro's tokens come from where it is used."""
+        return self._passes[file].location(offset)
+
+    def declares(self, word: str) -> bool:
+        """Return whether the project declares the name outside a function, or as a type or a function within one."""
+        in_outline = word in self.words and any(word in item.declared for item in self._passes.values())
+        return in_outline or super().declares(word)
+
+    def library_mentions(self, word: str) -> bool:
+        """Return whether any header that is not the project's has the word, in the branches that are compiled."""
+        return any(re.search(rf"{word}\b(?<!\w{word})", item.libraries) for item in self._passes.values())
+
+    def functions(self, name: str) -> Iterator[Function]:
+        for item in self._passes.values():
+            if name in item.file.words:
+                yield from (function for function in item.functions if function.name == name)
+
+    def function_around(self, hit: Hit) -> Function | None:
+        """Return the function at namespace scope in whose body the hit stands."""
+        for function in self._passes[hit.file].functions:
+            if (body := function.declaration.body) and body[0] < hit.match.start() < body[1]:
+                return function
+        return None
