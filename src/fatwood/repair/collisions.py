@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
-from fatwood.cxx.markers import Location
 from fatwood.repair import syntax
 from fatwood.repair.diagnostics import AMBIGUOUS, REDEFINED, Diagnostic
 from fatwood.repair.model import Repair, Rule, Site, editing, is_within
@@ -22,7 +21,6 @@ _IN_STD = ("clamp", "gcd", "lcm", "midpoint")
 _IN_AT = {"ceil_div": "ATen/ceil_div.h", "round_up": "ATen/ceil_div.h"}
 _UNRESOLVED = r"unresolved overloaded|<unknown-type>|overloaded function|<overloaded function type>|\bC(?:2672|2783)\b"
 _BOUND = re.compile(r'\.\s*(?:def|op|impl)\s*\(\s*"[^"]*"\s*,\s*&?\Z')
-_SPECIFIERS = re.compile(r"(?m)(?:^[ \t]*#.*|[;{}]|\A)\s*([\w\s:*&]*)\Z")
 
 
 def _renamed(site: Site, name: str) -> list[Edit]:
@@ -37,42 +35,32 @@ def _own_functions(site: Site, name: str) -> list[Function]:
     return [function for function in site.program.functions(name) if function.is_global]
 
 
-def _clashes(site: Site, name: str) -> Iterator[tuple[Function, Diagnostic]]:
-    """Yield each of the project's global functions that an error sets against a declaration of a library's."""
-    errors = site.saying(rf"\b{name}\b", f"{REDEFINED}|{AMBIGUOUS}") if name in site.scan.words else []
-    for function in _own_functions(site, name) if errors else ():
-        for error in errors:
-            others = [place for place in (error.location, *error.related) if place and place != function.location]
-            if len(others) <= len(error.related) and not (others and _are_own(site, others)):
-                yield function, error
-
-
-def _are_own(site: Site, places: list[Location]) -> bool:
-    return all(place.path in site.closure.files for place in places)
+def _clashes(site: Site, name: str) -> Iterator[tuple[Hit, Diagnostic]]:
+    """Yield each of the project's declarations that an error sets against one of a library's."""
+    for error in site.saying(rf"\b{name}\b", f"{REDEFINED}|{AMBIGUOUS}") if name in site.scan.words else ():
+        places = [place for place in (error.location, *error.related) if place]
+        spans = [span for place in places for span in site.blame.spans_at(place)]
+        # An older nvcc doesn't say where the other declaration is.
+        is_librarys = any(place.path not in site.closure.files for place in places)
+        if is_librarys or (len(places) == 1 and site.program.library_mentions(name)):
+            for hit in site.scan.find(name, rf"\b{name}(?=\s*\()"):
+                if is_within(hit, spans) and syntax.is_declared_at(hit.file, *hit.match.span()):
+                    yield hit, error
 
 
 def _redefinitions(site: Site) -> Iterator[Repair]:
     names = sorted(word for word in site.scan.words if _INTRINSIC.fullmatch(word) or _HELPER.fullmatch(word))
+    torch = os.path.realpath(site.target.torch.include_dir)
     for name in names if site.unit.language == "cuda" else ():
-        for own, error in _clashes(site, name):
-            if not site.program.library_mentions(name):
-                continue
-            torch = os.path.realpath(site.target.torch.include_dir)
+        for (file, match), error in _clashes(site, name):
             owner = "torch" if any(place.path.startswith(torch) for place in error.locations) else "CUDA"
-            if _HELPER.fullmatch(name) or own.is_template:
+            start = syntax.statement_start(file, match.start())
+            if _HELPER.fullmatch(name) or re.search(r"\btemplate\b", file.code[start : match.start()]):
                 yield from editing(f"its {name} is renamed, since {owner} has one", _renamed(site, name))
             else:
-                yield from editing(f"its {name} gives way to {owner}'s", _as_fallback(site, own))
-
-
-def _as_fallback(site: Site, own: Function) -> Iterator[Edit]:
-    """A template clashes with no function, and loses to one that fits as well. It serves where that is absent."""
-    spans = site.blame.spans_at(own.location)
-    for hit in site.scan.find(own.name, rf"\b{own.name}(?=\s*\()"):
-        file, start = hit.file, hit.match.start()
-        head = _SPECIFIERS.search(file.code, max(0, start - 400), start) if is_within(hit, spans) else None
-        if head and syntax.is_declared_at(file, *hit.match.span()):
-            yield Edit(file.path, head.start(1), head.start(1), "template <int... Fallback> ")
+                # A template clashes with no function, and loses to one that fits as well. It serves where that is absent.
+                edit = Edit(file.path, start, start, "template <int... Fallback> ")
+                yield from editing(f"its {name} gives way to {owner}'s", [edit])
 
 
 def _against_standard(site: Site) -> Iterator[Repair]:

@@ -105,7 +105,7 @@ _UNDECLARED = re.compile(
             r"^there are no arguments to @ that depend",
             r"^implicit declaration of function @",
             r"^identifier @ is undefined(?! in device code)",
-            r"^(?:namespace .*|the global scope) has no (?:member )?@",
+            r"^(?:namespace .*|the global scope) has no (?:member )?(?:class |struct )?@",
             r"^(\w+) is not a template",
             r"^(?:use of undeclared identifier|unknown type name|no (?:member|template|type) named) @",
             r"^call to undeclared function @",

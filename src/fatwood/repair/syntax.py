@@ -8,6 +8,7 @@ import re
 from fatwood.source.file import SourceFile
 
 _REACH = 400
+_MACRO_HEAD = re.compile(r"\s*\w+(?:\([^()]*\))?")
 _OPENERS = {")": "(", "]": "["}
 _BEFORE_EXPRESSION = ("return", "else", "do", "case", "throw", "new", "and", "or", "not")
 
@@ -33,6 +34,17 @@ def ends_operand(file: SourceFile, offset: int) -> bool:
         return start is not None and not re.match(r"(?:if|while|for|switch)\b|\(\s*void\b", file.code[start:offset])
     word = re.search(r"\w+\Z|\]\Z", text)
     return word is not None and word[0] not in _BEFORE_EXPRESSION
+
+
+def statement_start(file: SourceFile, offset: int) -> int:
+    """The offset of the first token after the last `;`, brace or directive, or after the head of the macro around it."""
+    start = max(file.code.rfind(mark, 0, offset) for mark in ";{}") + 1
+    for item in file.directives:
+        if item.end <= offset:
+            start = max(start, item.end)
+        elif item.start < offset and (head := _MACRO_HEAD.match(file.code, item.body_start)):
+            start = max(start, head.end())
+    return offset - len(file.code[start:offset].lstrip(" \t\r\n\\"))
 
 
 def in_directive(file: SourceFile, offset: int) -> bool:
