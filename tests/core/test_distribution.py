@@ -28,7 +28,7 @@ def test_an_installed_copy_does_the_main_job(project, other_python, tmp_path, so
     shutil.rmtree(copy)
 
     kernel = f"""
-        #include <c10/macros/Macros.h>
+        #include <cuda/std/limits>
         __global__ void k() {{}}
         int launch() {{ k<<<1, 1>>>(); return {len(source)}; }}
     """

@@ -74,7 +74,7 @@ def test_old_macros_in_every_spelling_keep_their_meaning(project):
     ],
 )
 def test_stale_nvcc_flags_in_other_spellings(project, flags):
-    kernel = "#include <c10/macros/Macros.h>\n__global__ void k() {}\nlong standard() { return __cplusplus; }"
+    kernel = "#include <cuda/std/limits>\n__global__ void k() {}\nlong standard() { return __cplusplus; }"
     project.write({"m.cpp": light_module("standard()", "long standard();"), "k.cu": kernel})
     done = project.run(f"m = load('flags', ['m.cpp', 'k.cu'], extra_cuda_cflags={flags}); print(m.value(), m.__file__)")
     standard, library = done.stdout.split()

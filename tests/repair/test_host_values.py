@@ -7,7 +7,7 @@ import pytest
 
 SCRIPT = """
 import json
-m = load("stale_host", ["host.cpp"], extra_cflags=["-std=c++14", "-D_GLIBCXX_USE_CXX11_ABI=0"])
+m = load("stale_host", ["host.cpp"], extra_cflags=["-std=c++14"])
 
 def error(function, *arguments):
     try:
@@ -29,6 +29,9 @@ print(json.dumps({
     "no return": [m.sort_in_place(unsorted), unsorted.tolist()],
     "copied dispatch": [m.is_double(a), m.is_double(a.double())],
     "language": m.language(9),
+    "other spellings": m.other_spellings([a]).tolist(),
+    "bound under torch's name": m.silu(a, 2).tolist(),
+    "lookalikes": m.lookalikes(a),
     "exception list": error(m.language, -1),
 }))
 """
@@ -44,6 +47,9 @@ EXPECTED = {
     "copied dispatch": [False, True],
     "language": [7, 8, 9, 1, 3, 2, 2**-23, 6],
     "exception list": "negative",
+    "other spellings": [0, 0, 5, 6, 0, 7],
+    "bound under torch's name": [[2, 3, 4], [5, 6, 7]],
+    "lookalikes": [1, 2, 3, 4, 5, 6, 7, 8, 2],
 }
 
 
@@ -62,5 +68,10 @@ def test_repaired_code_means_what_its_author_meant(built, case):
 
 
 def test_repairs_are_shown(built):
-    for words in ("what it uses of TH and THC", "its mish is told from at::mish", "a mask of bytes", "ABI=0 changed"):
+    for words in ("what it uses of TH and THC", "its mish is told from at::mish", "a mask of bytes"):
         assert words in built[1]
+
+
+def test_a_lookalike_is_not_counted_as_a_place(built):
+    for ending in ("takes its device", "is one of bools", "are now item()", "every tensor is one", "option `stable`"):
+        assert f"{ending}\n" in built[1]

@@ -1,79 +1,147 @@
-"""Code that only resembles a fault gets no repair."""
+"""Code that only resembles a fault keeps its meaning, whether or not its file has a real fault too."""
+
+import json
+import re
 
 import pytest
 
-TORCH = "#include <torch/extension.h>\n"
+# Each has its declarations, an expression, and that expression's value.
 LOOKALIKES = {
-    "names in comments and strings": TORCH + '// THCudaCheck(x); __shfl(a, 1)\nauto s = "THCCeilDiv(1, 2) cub::Sum";',
-    "a ported project's macro": TORCH + "#define THCudaCheck(x) (x)\nvoid f() { THCudaCheck(0); }",
-    "a ported project's function": "template <class T> T THCCeilDiv(T a, T b) { return a; }\nint x = THCCeilDiv(1, 2);",
-    "a header that is asked for first": "#if __has_include(<THC/THC.h>)\n#include <THC/THC.h>\n#endif",
-    "a branch for old torch": TORCH + "#if TORCH_VERSION_MAJOR < 2\n#include <THC/THC.h>\nTHCState* s;\n#endif",
-    "a branch that no flag turns on": "#ifdef OLD_STYLE\nvoid f() { THCudaTensor_data(s, t); }\n#endif",
-    "a macro that is never expanded": TORCH + "#define GUARD(t) at::cuda::CUDAGuard guard(t.device())",
-    "lazyInitCUDA as a statement": TORCH + "void f() { at::globalContext().lazyInitCUDA(); }",
-    "glog's checks": TORCH + "#include <glog/logging.h>\nvoid f() { CHECK_EQ(1, 1); }",
-    "a solve of its own": TORCH + "int solve(int x) { return x; }\nint y = solve(1);",
-    "a factory with its type last": TORCH + "auto f(at::Tensor x) { return at::zeros({1, 2}, x.type()); }",
-    "toType given a scalar type": TORCH + "auto f(at::Tensor x) { return x.toType(x.type().scalarType()); }",
-    "a guard given a device": TORCH + "void f(at::Tensor d) {}\nvoid g(at::Device d) { at::DeviceGuard guard(d); }",
-    "jit operators in a list": TORCH + "torch::jit::RegisterOperators registry({first, second});",
-    "the type of the jit": TORCH + "void f(const at::Type& type);",
-    "a byte mask that is returned": TORCH
-    + "auto f(at::Tensor x) { auto m = at::zeros({1}, at::kByte); x.masked_fill_(m, 0); return m; }",
-    "a Sum of its own": "#include <cub/cub.cuh>\nusing namespace cub;\nstruct Sum {};\nauto s = Sum();",
-    "a branch for old CUB": "#include <cub/cub.cuh>\n#if CUB_VERSION >= 200800\n#else\nauto s = cub::Sum();\n#endif",
-    "its own stand-in for CUB's": "namespace cub { struct Max {}; }\nauto m = cub::Max();",
-    "a clockRate of its own": "struct Cpu { int clockRate; };\ncudaDeviceProp p;\nint f(Cpu c) { return c.clockRate; }",
-    "shuffles for old CUDA": "#if __CUDACC_VER_MAJOR__ < 9\n__device__ int f(int x) { return __shfl(x, 0); }\n#endif",
-    "shuffles for ROCm": "#ifndef USE_ROCM\n#else\n__device__ int f(int x) { return __any(x); }\n#endif",
-    "its own shuffle macro": "#define __shfl(x, l) __shfl_sync(~0u, x, l)\n__device__ int f() { return __shfl(1, 0); }",
-    "a guarded atomicAdd": "#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 600\n#else\n"
-    "__device__ double atomicAdd(double* a, double b) { return b; }\n#endif",
-    "an atomicAdd for other types": "__device__ void atomicAdd(float3* a, float3 b) {}",
-    "an atomicAdd that meets none of torch's": "__device__ void atomicAdd(int64_t* a, int64_t b) {}",
-    "an atomicAdd in a namespace": "namespace own { __device__ double atomicAdd(double* a, double b) { return b; } }",
-    "a lerp for other types": "float3 lerp(float3 a, float3 b, float t) { return a; }",
-    "a clamp with no std in sight": "template <class T> T clamp(T a, T b, T c) { return a; }\nint x = clamp(1, 2, 3);",
-    "an operator's name with other parameters": TORCH
-    + "at::Tensor mish(at::Tensor x, int n) { return mish(x); }\nauto y = mish({}, 2);",
-    "a kernel template defined later": "template <int N> __global__ void k();\nvoid f() { k<1><<<1, 1>>>(); }\n"
-    "template <int N> __global__ void k() {}",
-    "includes that come along": "#include <ATen/cuda/CUDAContext.h>\n#include <thrust/device_vector.h>\n"
-    "auto s = at::cuda::getCurrentCUDAStream();\nthrust::device_ptr<int> p;",
-    "a return in a macro": "#define DONE return 1\nint f() { DONE; }\nint g() { throw 1; }\nint main() {}",
-    "argsort given stable": TORCH + "auto f(at::Tensor x) { return x.argsort(true, 0); }",
-    "a default beside another constructor": "struct P { P() = default; P(int, int); };\nP p{1, 2};",
-    "a texture class of its own": "template <class T> struct texture {};\ntexture<float> image;",
-    "a throw statement": "void f(int x) { if (x) throw (x); }",
-    "a temporary and a base": "template <class T> struct B : A<T> { B() : A<T>() {}"
-    " B f() { g(); B<T>(); return *this; } };",
-    "C++20's keywords": "template <class T> concept C = requires(T t) { t; };",
-    "an int that shares a bool's name": "void f() { bool n = true; }\nvoid g() { int n = 0; n++; }",
-    "a register variable of gcc's": 'void f() { register long r asm("r10"); }',
-    "the string ABI with no torch": "#include <string>",
+    "names in comments and strings": ("// THCudaCheck(x);", 'sizeof "THCCeilDiv(1, 2)"', 17),
+    "a ported project's macro": ("#define THCudaCheck(x) (x + 1)", "THCudaCheck(1)", 2),
+    "a function that a macro declares": (
+        "#define MAKE(name) template <class T> T THC##name(T a, T) { return -a; }\nMAKE(CeilDiv)",
+        "THCCeilDiv(7, 2)",
+        -7,
+    ),
+    "a macro from a computed include": ('#define OWN "own.h"\n#include OWN', "THMax(1, 2)", 12),
+    "a header that is asked for first": (
+        "#if __has_include(<THC/THC.h>)\n#include <THC/THC.h>\nint has = 1;\n#else\nint has = 0;\n#endif",
+        "has",
+        0,
+    ),
+    "a macro that is tested": ("#ifdef AT_CHECK\nint old = 1;\n#else\nint old = 0;\n#endif", "old", 0),
+    "a branch that no flag turns on": ("#ifdef OLD\nvoid f() { THCudaTensor_data(s, t); }\n#endif", "1", 1),
+    "an int that shares a bool's name": (
+        "bool flag() { bool n = true; return n; }\nint twice() { int a = 0, n = 0; n++; n++; return n + a; }",
+        "twice()",
+        2,
+    ),
+    "a lerp for other types": ("int lerp(int a, int b, long) { return a + b; }", "lerp(1, 2, 0L)", 3),
+    "a clamp with no std in sight": ("template <class T> T clamp(T a, T, T) { return a; }", "clamp(9, 2, 3)", 9),
+    "a byte with no std in sight": ("typedef unsigned char byte;", "byte(257)", 1),
+    "a return in a macro": ("#define DONE return 5\nint done() { DONE; }", "done()", 5),
+    "a default beside another constructor": (
+        "struct P { P() = default; P(int, int) : x(4) {} int x; };",
+        "(P{1, 2}.x)",
+        4,
+    ),
+    "a throw statement": (
+        "int thrown(int x) { try { if (x) throw (x); } catch (int y) { return y; } return 0; }",
+        "thrown(6)",
+        6,
+    ),
+    "a temporary of its own class": (
+        "int made;\ntemplate <class T> struct B { B() { made++; } int f() { B<char>(); return made; } };",
+        "B<int>().f()",
+        2,
+    ),
+    "C++20's keywords": ("template <class T> concept C = requires(T t) { t + 1; };", "C<int>", 1),
+    "a literal that keeps its type": (
+        "struct Out { int operator<<(const char*) { return 0; } int operator<<(const void*) { return 1; } };",
+        'Out() << u8"x"',
+        1,
+    ),
+    "a mask of its own": (
+        "namespace at { enum Kind { kBool, kByte }; struct M { Kind kind; int masked_fill(M m, int) { return m.kind; } };\n"
+        "M zeros(int, Kind kind) { return {kind}; } }\n"
+        "int masked(at::M x) { auto m = at::zeros(1, at::kByte); return x.masked_fill(m, 0); }",
+        "masked({})",
+        1,
+    ),
+    "a texture class of its own": (
+        "template <class T> struct texture { T x = 8; };\ntexture<int> image;",
+        "image.x",
+        8,
+    ),
+    "a clockRate of its own": ("struct Cpu { int clockRate = 3; } cpu;", "cpu.clockRate", 3),
+    "its own stand-in for CUB's": ("namespace cub { struct Max { int x = 2; }; }", "cub::Max().x", 2),
 }
+# Only a file that builds as it is written can promise this one, since a real use would make the name necessary.
+PROBED = """
+template <class T> auto probe(T x, int) -> decltype(THCRoundUp(x, x)) { return 1; }
+template <class T> int probe(T, long) { return 0; }
+extern "C" int probed() { return probe(1, 0); }
+"""
+FAULTS = """
+#define BUMP(x) x++
+#define BUMP_BOTH(a, b) do { BUMP(a); \\
+  ++b; } while (0)
+template <class T> T bumped(T x) { x++; return x; }
+extern "C" int repaired() {
+  bool seen = false, other = false;
+  int a = 0, count = 5;
+  BUMP_BOTH(seen, other); BUMP_BOTH(count, count);
+  bool before = other++; count++;
+  return a + seen + 10 * count + 100 * bumped(true) + 1000 * bumped(3) + 10000 * before;
+}
+"""
+SCRIPT = """
+import ctypes, json, sys
+values = {}
+for name, extra in (("sound", "probed"), ("faulty", "repaired")):
+    library = ctypes.CDLL(load(name, [name + ".cpp"], is_python_module=False))
+    values[name] = [[library.value(index) for index in range(COUNT)], getattr(library, extra)()]
+print(json.dumps(values))
+"""
 
 
-@pytest.mark.parametrize("case", LOOKALIKES)
-def test_it_is_left_alone(repair, case):
-    flags = ("-std=c++20", "-arch=sm_90", *["-D_GLIBCXX_USE_CXX11_ABI=0"] * ("ABI" in case))
-    assert repair(LOOKALIKES[case], flags=flags)[0] == []
+@pytest.fixture(scope="module")
+def built(new_project):
+    declarations, expressions, _ = zip(*LOOKALIKES.values(), strict=True)
+    cases = "".join(f"  if (index == {index}) return {text};\n" for index, text in enumerate(expressions))
+    text = "\n".join([*declarations, f'extern "C" int value(int index) {{\n{cases}  return -1;\n}}'])
+    files = {"sound.cpp": text + PROBED, "faulty.cpp": text + FAULTS, "own.h": "#define THMax(a, b) (10 * a + b)\n"}
+    done = new_project().write(files).run(SCRIPT.replace("COUNT", str(len(LOOKALIKES))))
+    return json.loads(done.stdout), done.stderr
 
 
-def test_an_old_standard_keeps_what_it_allows(repair):
-    assert repair("int concept = 1;\nvoid f() throw(int);", flags=("-std=c++14",))[0] == []
+@pytest.mark.parametrize("name", ["sound", "faulty"])
+def test_each_keeps_its_value(built, name):
+    assert dict(zip(LOOKALIKES, built[0][name][0], strict=True)) == {case: row[2] for case, row in LOOKALIKES.items()}
 
 
-def test_a_torch_that_still_has_a_name_is_not_given_it(repair):
-    headers = {
-        "THC/THC.h": "#include <THC/THCGeneral.h>",
-        "THC/THCGeneral.h": "struct THCState;\n#define THCudaCheck(x) x",
-        "c10/cuda/CUDAStream.h": "",
-    }
-    source = "#include <THC/THC.h>\nextern THCState* state;\nvoid f() { THCudaCheck(g(state)); }\n"
-    assert repair(source, headers=headers)[0] == []
-    unit = repair(source + "auto stream = THCState_getCurrentStream(state);", headers=headers)[2]
-    assert "THCState_getCurrentStream" in "".join(unit.prelude)
-    assert "THCudaCheck" not in "".join(unit.prelude)
-    assert not unit.headers
+def test_a_name_that_is_only_probed_stays_undeclared(built):
+    assert built[0]["sound"][1] == 0
+
+
+def test_an_increment_that_serves_several_types_keeps_its_meaning_for_each(built):
+    assert built[0]["faulty"][1] == 1 + 10 * 8 + 100 + 1000 * 4 + 10000
+
+
+def test_only_the_real_fault_is_shown(built):
+    assert re.findall(r"repaired +(.*?), for", built[1]) == ["faulty.cpp: ++ on a bool sets it"]
+    assert built[1].count("repaired") == 1
+
+
+def test_cuda_code_that_builds_gets_no_repair(project):
+    source = """
+        #include <cmath>
+        #if __cplusplus < 202002L
+        inline __host__ __device__ float lerp(float a, float b, float t) { return a + t * (b - a); }
+        #endif
+        #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+        __device__ double atomicAdd(double* a, double b) { return b; }
+        #endif
+        __device__ void atomicAdd(float3* a, float3 b) {}
+        namespace own { __device__ double atomicAdd(double* a, double b) { return b; } }
+        struct Cpu { int clockRate; };
+        template <int N> __global__ void k(float*);
+        void launch() { k<1><<<1, 1>>>(nullptr); }
+        template <int N> __global__ void k(float* x) { register int i = 0; x[i] = lerp(x[0], x[1], x[2]); }
+        extern "C" int probe() { cudaDeviceProp unused; return lerp(0.f, 10.f, 0.5f) + Cpu{2}.clockRate; }
+    """
+    script = "import ctypes; print(ctypes.CDLL(load('alike', ['k.cu'], is_python_module=False)).probe())"
+    done = project.write({"k.cu": source}).run(script)
+    assert done.stdout == "7\n"
+    assert "repaired" not in done.stderr

@@ -1,95 +1,140 @@
-"""What the rules decide, where no compiler is needed to see it."""
+"""When a repair is made, how it is remembered, and what a source that still fails says. One process builds all."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 from support import REPOSITORY
 
-from fatwood.errors import FatwoodError
-
-TORCH = "#include <torch/extension.h>\n"
 GITMODULES = '[submodule "glm"]\r\n\tpath = third_party/glm\r\n\turl = https://example.org/glm.git\r\n'
+BUMPED = '#include "kind.h"\nextern "C" int probe() { kind x = 1; x++; return x; }\n'
+FILES = {
+    "low.cpp": '#include <torch/headeronly/util/Half.h>\nextern "C" int probe() { return __cplusplus / 100; }',
+    "lower.cpp": '#include <c10/util/Optional.h>\nc10::optional<int> x;\nextern "C" int probe() { return __cplusplus / 100; }',
+    "tested.cpp": """
+        #include <c10/util/Exception.h>
+        #ifdef AT_CHECK
+        #define VALUE 1
+        #else
+        #define VALUE 2
+        #endif
+        extern "C" int probe() { AT_CHECK(true, "a"); AT_CHECK(true, "b"); return VALUE; }
+    """,
+    "abi.cpp": '#include <c10/core/Device.h>\nextern "C" int probe() { return c10::Device("cpu").str().size(); }',
+    "own_abi.cpp": '#include <c10/macros/Macros.h>\n#include <string>\nextern "C" int probe() { return sizeof(std::string); }',
+    "bare.cpp": '#include "TH.h"\nextern "C" int probe() { return THCCeilDiv(5, 2) + (FLT_MAX > 0); }',
+    "includes.cpp": 'extern "C" int probe() { return std::array<std::uint8_t, 1>{4}[0] + (FLT_MAX > 0); }',
+    "keyword.cpp": 'int concept_ = 2;\nextern "C" int probe() { int concept = 1; return concept + 10 * concept_; }',
+    "typo.cpp": "#include <TH/TH.h>\nint f() { bool b = false; b++; return b; }\nint g() { return misspelt; }",
+    "ours.cpp": "struct Bits { bool on : 1; };\nint f(Bits bits) {\n  bits.on++;\n  return bits.on;\n}",
+    "tensors.cpp": "#include <TH/TH.h>\nfloat* f(THFloatTensor* t) { return THFloatTensor_data(t); }",
+    "left.cpp": "int f() { bool b = false; b++; return b; }",
+    "module.cpp": "#include <glm/absent.hpp>",
+    "optional.cpp": '#ifdef WANTED\n#include <glm/absent.hpp>\n#endif\nextern "C" int probe() { return 1; }',
+    ".gitmodules": GITMODULES,
+    "counted.cpp": BUMPED,
+    "kind.h": "typedef bool kind;",
+    "first.cpp": "int first;",
+    "second.cpp": "int second;",
+}
+SCRIPT = """
+import contextlib, ctypes, io, json, os, shutil
+from fatwood.engine.compile import Compilation
+
+results, failures = {}, []
+repair = Compilation._repair
+Compilation._repair = lambda self, failure: (failures.append(failure), repair(self, failure))[1]
+
+def attempt(name, *flags, sources=None):
+    del failures[:]
+    with contextlib.redirect_stderr(io.StringIO()) as shown:
+        try:
+            sources = sources or [name + ".cpp"]
+            path = load(sources[0][:-4], sources, extra_cflags=list(flags), is_python_module=False)
+            value = ctypes.CDLL(shutil.copy(path, os.path.abspath(name + ".so"))).probe()
+        except RuntimeError as error:
+            value = str(error)
+    results[name] = {"value": value, "shown": shown.getvalue(), "failures": len(failures)}
+
+attempt("low", "-std=c++17")
+attempt("lower", "-std=c++11")
+for name in ("abi", "own_abi"):
+    attempt(name, "-D_GLIBCXX_USE_CXX11_ABI=0")
+for name in ("tested", "bare", "includes", "keyword", "typo", "ours", "tensors", "module", "optional"):
+    attempt(name, "-I" + os.path.abspath("third_party/glm"))
+attempt("first", sources=["counted.cpp", "first.cpp"])
+attempt("second", sources=["counted.cpp", "second.cpp"])
+with open("kind.h", "w") as header:
+    header.write("typedef int kind;")
+attempt("edited", sources=["counted.cpp", "second.cpp"])
+os.environ["FATWOOD_REPAIR"] = "0"
+attempt("left")
+print(json.dumps(results))
+"""
+
+
+@pytest.fixture(scope="module")
+def results(new_project):
+    return json.loads(new_project().write(FILES).run(SCRIPT).stdout)
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("name", "value", "note"),
     [
-        ("auto t = xs[i + 1].type().zeros({2});", "auto t = at::zeros({2}, xs[i + 1].options());"),
-        ("auto t = at::CPU(at::kInt).tensor();", "auto t = at::empty({0}, at::CPU(at::kInt));"),
-        ("return a.b().type().tensorFromBlob(p, {2});", "return at::from_blob(p, {2}, a.b().options());"),
-        ("auto t = x.toType(at::CUDA(at::kInt));", "auto t = x.to(at::CUDA(at::kInt));"),
-        ("auto p = c10::guts::make_unique<int>(1);", "auto p = std::make_unique<int>(1);"),
-        (
-            "cudaDeviceProp* p; f(2 * p->computeMode);",
-            "cudaDeviceProp* p; f(2 * cuda_compat_attribute(p, cudaDevAttrComputeMode));",
-        ),
-        (
-            'using namespace at;\nTensor silu(Tensor x, int n);\nvoid f() { m.def("silu", &silu); }',
-            'using namespace at;\nTensor silu(Tensor x, int n);\nvoid f() { m.def("silu", &::silu); }',
-        ),
+        ("low", 2017, None),
+        ("lower", 2017, "-std=c++11 raised to c++17"),
+        ("abi", 3, "ABI=0 changed to 1"),
+        ("own_abi", 8, None),
+        ("tested", 2, "AT_CHECK is now TORCH_CHECK, 2 places"),
+        ("bare", 4, "<TH.h> is supplied"),
+        ("includes", 5, "<array> included, for std::array"),
+        ("keyword", 21, "now a keyword"),
+        ("optional", 1, None),
     ],
 )
-def test_other_spellings(repair, old, new):
-    assert repair(TORCH + old)[1] == TORCH + new
+def test_a_repair_is_made_only_where_it_is_asked_for(results, name, value, note):
+    assert results[name]["value"] == value
+    assert note in results[name]["shown"] if note else "repaired" not in results[name]["shown"]
 
 
-def test_only_what_is_used_is_supplied(repair):
-    unit = repair("#include <THC/THC.h>\nint blocks = THCCeilDiv(5, 2);")[2]
-    assert [piece for piece in unit.prelude if "#include" in piece] == ["#include <c10/macros/Macros.h>"]
-    assert "ATen/" not in unit.headers["THC/THC.h"]
+def test_few_compiles_fail(results):
+    assert [results[name]["failures"] for name in ("tested", "bare", "includes")] == [0, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("header", "standard"), [("cooperative_groups.h", 17), ("curand_kernel.h", 17), ("cuda_fp16.h", 14), ("vector", 14)]
-)
-def test_the_standard_is_raised_for_what_leads_to_libcudacxx(repair, header, standard):
-    assert repair(f"#include <{header}>", flags=("-std=c++14",))[2].flags == (f"-std=c++{standard}",)
+def test_a_verdict_is_paid_for_once_and_ends_with_its_text(results):
+    runs = [results[name] for name in ("first", "second", "edited")]
+    assert [(run["value"], run["failures"], "repaired" in run["shown"]) for run in runs] == [
+        (1, 1, True),
+        (1, 0, True),
+        (2, 0, False),
+    ]
 
 
-def test_thc_by_its_bare_names(repair):
-    headers = repair('#include "THC.h"\n#include "THCAtomics.cuh"')[2].headers
-    assert "cuda_runtime.h" in headers["THC.h"] and headers["THCAtomics.cuh"] == "#include <ATen/cuda/Atomic.cuh>\n"
+def test_a_failure_shows_the_error_that_no_repair_cured(results):
+    message = results["typo"]["value"]
+    assert "typo.cpp:3" in message and "misspelt" in message
+    assert "TH.h" not in message and "operator++" not in message
 
 
-def test_a_flag_turns_a_branch_on(repair):
-    assert repair("#ifdef WITH_CUDA\n#include <THC/THC.h>\n#endif", flags=("-DWITH_CUDA",))[0]
+def test_a_repair_that_fails_is_not_blamed_on_the_project(results):
+    message = results["ours"]["value"]
+    assert "ours.cpp:3" in message and "operator++" in message and "fatwood tried a repair" in message
+    assert "compat_" not in message
 
 
-def test_a_version_whose_header_is_not_included_decides_nothing(repair):
-    assert repair("#if CUDA_VERSION < 9000\nvoid f() { cudaThreadSynchronize(); }\n#endif")[0]
+def test_code_on_th_tensors_is_explained(results):
+    assert "tensors.cpp:2 calls THFloatTensor_data" in results["tensors"]["value"]
 
 
-def test_an_include_is_found_before_the_compile(repair):
-    unit = repair("#include <thrust/sort.h>\nvoid f(int* p) { thrust::unique(p, p + 1); }")[2]
-    assert unit.prelude == ("#include <thrust/unique.h>",)
+def test_a_missing_submodule_is_named_with_its_command(results):
+    message = results["module"]["value"]
+    assert "third_party/glm was never fetched" in message and "git clone --recursive -- https://example" in message
 
 
-def test_code_on_th_tensors_is_explained(repair):
-    with pytest.raises(FatwoodError, match=r"(?s)a\.cu:2 calls THCudaTensor_data.*fix: port"):
-        repair("#include <THC/THC.h>\nfloat* f(THCudaTensor* t) { return THCudaTensor_data(0, t); }")
-
-
-@pytest.mark.parametrize(
-    ("checkout", "command"),
-    [
-        ({"project/.git/HEAD": ""}, "submodule update --init --recursive"),
-        ({}, "git clone --recursive -- https://example"),
-    ],
-)
-def test_a_missing_submodule_is_named_with_its_command(repair, checkout, command):
-    beside = {"project/.gitmodules": GITMODULES, **checkout}
-    with pytest.raises(FatwoodError, match=rf"(?s)includes glm/absent\.hpp.*third_party/glm was never.*{command}"):
-        repair(
-            "#include <stdio.h>\n#include <glm/absent.hpp>", flags=("-I$ROOT/project/third_party/glm",), beside=beside
-        )
-
-
-def test_a_submodule_that_may_not_be_needed_stops_nothing(repair):
-    source = "#include <vector>\n#ifdef GLM_WANTED\n#include <glm/absent.hpp>\n#endif"
-    assert (
-        repair(source, flags=("-I$ROOT/project/third_party/glm",), beside={"project/.gitmodules": GITMODULES})[0] == []
-    )
+def test_a_repair_that_is_turned_off_is_shown_and_not_made(results):
+    assert "operator++" in results["left"]["value"]
+    assert "left      left.cpp: ++ on a bool" in results["left"]["shown"]
 
 
 def test_the_page_is_current():
@@ -97,9 +142,3 @@ def test_the_page_is_current():
         [sys.executable, REPOSITORY / "tools" / "repairs_page.py", "-"], capture_output=True, check=True
     )
     assert page.stdout == (REPOSITORY / "docs" / "repairs.md").read_bytes(), "run tools/repairs_page.py"
-
-
-def test_a_helper_that_torch_now_has_is_renamed(repair):
-    helper = "template <class T> __device__ T {}(T x, int lane, int width = 32, unsigned mask = 0);"
-    header = "#include <THC/THCDeviceUtils.cuh>\n"
-    assert repair(header + helper.format("WARP_SHFL_XOR"))[1] == header + helper.format("own_WARP_SHFL_XOR")

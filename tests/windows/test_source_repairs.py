@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fatwood.repair.windows import names, strictness, wide_long
 from fatwood.cxx.edits import edited
+from fatwood.repair.windows import names, strictness, wide_long
 from fatwood.source.file import SourceFile
 
 
@@ -105,7 +105,7 @@ def test_edits_keep_every_line_at_its_number(text):
     edits = [
         *wide_long.widen(file),
         *strictness.narrowed_sizes(file, [file]),
-        *strictness.host_float_constants(file, text),
+        *strictness.host_float_constants(file, ["n"]),
     ]
     assert edited(text, edits).count("\n") == text.count("\n")
 
@@ -149,22 +149,21 @@ def test_constants_that_device_code_reads_become_constexpr():
         const float HOST = 1; const float LATE = read();
         __global__ void k(float* x) { const float local = 2; *x = B * LATE * local; }"""
     file = source(text)
-    after = edited(text, strictness.host_float_constants(file, strictness.device_code([file])))
+    after = edited(text, strictness.host_float_constants(file, ["B", "LATE", "local"]))
     assert after == text.replace("const float A", "constexpr float A").replace("const double", "constexpr double")
 
 
-def test_only_names_that_the_project_leaves_to_the_system_are_supplied():
-    files = [
-        source("uint a; ushort b; uint32_t c = M_PI + M_E; // ulong"),
-        source("typedef short ushort;\n#define M_E 2"),
-    ]
-    assert names.undeclared(files) == {"uint", "uint32_t", "M_PI"}
-
-
-def test_a_posix_header_is_supplied_only_where_the_project_has_no_other_way():
-    text = "#include <unistd.h>\n#ifndef _WIN32\n#include <sys/time.h>\n#endif\n"
-    text += "#if __has_include(<alloca.h>)\n#include <alloca.h>\n#endif"
-    assert names.absent_headers([source(text)]) == {"unistd.h"}
+@pytest.mark.parametrize(
+    ("text", "casts"),
+    [
+        ("f((long*)t.data_ptr<int64_t>());", True),
+        ("typedef long I; reinterpret_cast<const I *>(t.contiguous().data_ptr<int64_t>())", True),
+        ("f((long*)t.data_ptr()); int64_t n;", False),
+        ("f((long long*)t.data_ptr<int64_t>());", False),
+    ],
+)
+def test_only_a_cast_of_64_bit_elements_shows_a_wide_long_without_an_error(text, casts):
+    assert wide_long.casts_wide_elements([source(text)]) == casts
 
 
 def test_min_and_max_stay_macros_for_code_that_calls_them_bare():

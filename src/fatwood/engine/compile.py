@@ -49,13 +49,14 @@ class Compilation:
         """Only the first run has a verdict. A later one has repairs that the whole extension asked for."""
         verdicts, self._verdicts = self._verdicts, None
         if verdicts is None or not self._prepared.order.repair:
-            return self._compile_with_repairs()
+            return self._compile_with_repairs(is_examined=verdicts is None)
         remembered = verdicts.look_up()
-        self.apply(remembered)
-        made = self._compile_with_repairs()
-        repairs = [repair for repair in self.repairs if rules.applied(verdicts.unit, repair) != verdicts.unit]
-        if repairs != remembered and made.inputs:
+        self.apply(remembered or ())
+        made = self._compile_with_repairs(is_examined=remembered is not None)
+        if made.inputs and (self._attempts or self._program):
+            repairs = [repair for repair in self.repairs if rules.applied(verdicts.unit, repair) != verdicts.unit]
             verdicts.store(repairs, made.inputs)
+        self._program = None  # it holds all of torch's text
         return made
 
     def apply(self, repairs: Iterable[Repair]) -> bool:
@@ -76,27 +77,27 @@ class Compilation:
         """Apply those shared rules, and return whether the source must be compiled again."""
         return bool(titles) and self.apply(rules.shared(self._site(), titles))
 
-    def _compile_with_repairs(self) -> Object:
+    def _compile_with_repairs(self, is_examined: bool) -> Object:
         """Each round must change the unit, and the rules have only so many changes to offer, so this ends."""
         while True:
-            if self._repair_preprocessing():
-                continue
-            self.apply(rules.before_compiling(self._site(), has_failed=bool(self._attempts)))
+            if not is_examined:
+                self._repair_preprocessing()
+                self.apply(rules.before_compiling(self._site(), has_failed=bool(self._attempts)))
             try:
                 return self.compiler.compile(self.unit, self._alone)
             except StepFailed as failure:
                 if not self._repair(failure) and not self._remedy(failure):
                     raise failure_as_written(self._attempts, self.closure, self._scratch) from None
 
-    def _repair_preprocessing(self) -> bool:
-        if self._prepared.order.repair and rules.may_fail_early(self._site()):
+    def _repair_preprocessing(self) -> None:
+        while self._prepared.order.repair and rules.may_fail_early(self._site()):
             try:
-                self.compiler.preprocess(self.unit)
+                self._program = self.unit, Program(self.compiler.preprocess(self.unit), self._own_path)
             except StepFailed as failure:
                 if self._repair(failure):
-                    return True
+                    continue
                 self._attempts.pop()  # the compile decides whether it is a failure
-        return False
+            return
 
     def _repair(self, failure: StepFailed) -> bool:
         errors = errors_in(failure.printed, self._real_path)

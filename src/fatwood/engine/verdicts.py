@@ -44,14 +44,15 @@ class Verdicts:
         files = {path: file.text for closure in closures for path, file in closure.files.items()}
         return digest_of([(self._root.relative(path), text) for path, text in files.items()])
 
-    def look_up(self) -> list[Repair]:
+    def look_up(self) -> list[Repair] | None:
+        """An empty list says that the source has been examined, and needs no repair."""
         store, root = self._workshop.store, self._root
         for variant, entry in store.entries(self._key):
             has_same_siblings = not entry["siblings"] or entry["siblings"] == self._texts(self._prepared.closures)
             if has_same_siblings and self._workshop.inputs.difference(entry["inputs"], root) is None:
                 store.mark_used(self._key, variant)
                 return [_with_paths(_parse(fields), _ROOT, root.path) for fields in entry["repairs"]]
-        return []
+        return None
 
     def store(self, repairs: Sequence[Repair], inputs: Record) -> None:
         entry = {

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from fatwood.cxx.markers import Location
 
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"
 _PLACED = re.compile(r"(\S.*?)(?::(\d+)(?::\d+)?|\((\d+)(?:, ?\d+)?\) ?): (.*)")
 # MSVC translates the word, but its codes below C4000 are errors in any language.
 _ERROR = re.compile(r"(?:(?:fatal |catastrophic )?error(?: #\d+(?:-D)?)?\s?:|(?:[^\s:]+ ){1,3}(?=C[1237]\d{3}\s?:))\s*")
@@ -95,38 +96,35 @@ def _places_for(error: Diagnostic, note: str) -> list[Location]:
     return error.instantiations if _INSTANTIATION.search(note) else error.related
 
 
-_QUOTED = r"""[‘'"“]([^’'"”]+)[’'"”]"""
-_UNDECLARED = re.compile(
-    "|".join(
-        pattern.replace("@", _QUOTED)
-        for pattern in (
-            r"^@ (?:was not declared|has not been declared|is not a member of|does not name a|undeclared)",
-            r"^@ in namespace .* does not name a",
-            r"^there are no arguments to @ that depend",
-            r"^implicit declaration of function @",
-            r"^identifier @ is undefined(?! in device code)",
-            r"^(?:namespace .*|the global scope) has no (?:member )?(?:class |struct )?@",
-            r"^(\w+) is not a template",
-            r"^(?:use of undeclared identifier|unknown type name|no (?:member|template|type) named) @",
-            r"^call to undeclared function @",
-            r"^C(?:2039|2061|2065|2653|3083|3861)\s?:[^‘'\"“]*@",
-        )
-    )
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    """`@` stands for a name in any compiler's quotes, and `~` for text that has no quotes."""
+    joined = "|".join(patterns).replace("@", f"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]")
+    return re.compile(joined.replace("~", f"[^{_QUOTES}]*"))
+
+
+_UNDECLARED = _any_of(
+    r"@ (?:was not declared|has not been declared|is not a member of|does not name a|undeclared)",
+    r"@ in namespace .* does not name a",
+    r"there are no arguments to @ that depend",
+    r"(?:implicit declaration of|call to undeclared) function @",
+    r"identifier @ is undefined(?! in device code)",
+    r"(?:namespace .*|the global scope) has no (?:member )?(?:class |struct )?@",
+    r"(\w+) is not a template",
+    r"(?:use of undeclared identifier|unknown type name|no (?:member|template|type) named) @",
+    r"C(?:2039|2061|2065|2653|3083|3861)\s?:~@",
 )
-_MISSING_HEADER = re.compile(
-    r"^(.+): No such file or directory|^@ file not found|cannot open source file @|^C1083\s?:[^‘'\"“]*@".replace(
-        "@", _QUOTED
-    )
+_MISSING_HEADER = _any_of(
+    r"C1083\s?:~@", r"(.+): No such file or directory", r"@ file not found", r"cannot open source file @"
 )
 
 
 def undeclared_word(error: Diagnostic) -> str:
     """Return the identifier, without its qualifiers, that the error says has no declaration; or else ""."""
-    match = _UNDECLARED.search(error.message)
+    match = _UNDECLARED.match(error.message)
     return next(filter(None, match.groups())).rpartition("::")[2] if match else ""
 
 
 def missing_header(error: Diagnostic) -> str:
     """Return the name, as it was included, of the header that the error says is missing; or else ""."""
-    match = _MISSING_HEADER.search(error.message)
+    match = _MISSING_HEADER.match(error.message)
     return next(filter(None, match.groups())) if match and error.location else ""

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
-from fatwood.repair.model import Place, Repair, Rule, Site
+from fatwood.repair.model import Repair, Rule, Site, editing
 from fatwood.repair.scan import Hit
 from fatwood.repair.standard import asked_standard
 
 _KEYWORDS = "concept requires constinit consteval co_await co_return co_yield"
-_NUMBERS = ("int", "long", "unsigned", "short", "char", "float", "double", "size_t", "int32_t", "int64_t")
 _CLASS = re.compile(r"\b(?:class|struct)\s+(\w+)\s*(?:final\s*)?(?::[^;{}]*)?\{")
 _ALLOCATOR_TYPES = {
     "pointer": "typename std::allocator_traits<@>::pointer",
@@ -20,19 +19,6 @@ _ALLOCATOR_TYPES = {
     "reference": "typename @::value_type&",
     "const_reference": "const typename @::value_type&",
 }
-# An error names only a line, which may be a macro's or a template's that serves several types. These mean `++` for all
-# the types that have it, so they can't change an increment that compiles.
-_INCREMENT = """#ifdef __CUDACC__
-#define COMPAT_INCREMENT __host__ __device__ inline
-#else
-#define COMPAT_INCREMENT inline
-#endif
-COMPAT_INCREMENT bool& pre_increment(bool& flag) { return flag = true; }
-COMPAT_INCREMENT bool post_increment(bool& flag) { const bool old = flag; flag = true; return old; }
-template <class T> COMPAT_INCREMENT constexpr auto pre_increment(T&& x) -> decltype(++x) { return ++x; }
-template <class T> COMPAT_INCREMENT constexpr auto post_increment(T&& x) -> decltype(x++) { return x++; }
-#undef COMPAT_INCREMENT""".replace("pre_", "compat_pre_").replace("post_", "compat_post_")
-_OPERAND = re.compile(r"\s*\**[A-Za-z_]\w*(?:\s*(?:(?:\.|->|::)\s*\w+|\[[^\[\]]*\]))*(?![\w\s]*[(\[.]|\w|\s*->)")
 
 
 def _register(site: Site) -> Iterator[Edit]:
@@ -51,22 +37,6 @@ def _exception_lists(site: Site) -> Iterator[Edit]:
         head = hit.file.code[start : hit.match.start()] if start is not None else ""
         if not re.match(r"(?:if|while|for|switch|constexpr)\b|\(\s*void\s*\Z", head):
             yield hit.edit("noexcept(false)", 1)
-
-
-def _bool_increments(site: Site) -> Iterator[Edit]:
-    errors = site.saying(r"\bbool\b", r"\+\+|[Ii]ncrement")
-    for file, match in site.blamed(errors, " ".join(site.scan.words) if errors else "", r"(?<!operator)\+\+"):
-        start = syntax.receiver_start(file, match.start()) if syntax.ends_operand(file, match.start()) else None
-        operand = _OPERAND.match(file.code, match.end()) if start is None else None
-        text = file.code[start : match.start()] if start is not None else operand and operand[0]
-        if not text or syntax.declared_type(file, text.strip(), match.start()) in _NUMBERS:
-            continue
-        if operand:
-            yield Edit(file.path, *match.span(), "compat_pre_increment(")
-            yield Edit(file.path, operand.end(), operand.end(), ")")
-        elif start is not None:
-            yield Edit(file.path, start, start, "compat_post_increment(")
-            yield Edit(file.path, *match.span(), ")")
 
 
 def _constructor_arguments(site: Site) -> Iterator[Edit]:
@@ -130,7 +100,6 @@ def _utf8_literals(site: Site) -> Iterator[Edit]:
 _FAULTS: tuple[tuple[int, str, str, Callable[[Site], Iterator[Edit]]], ...] = (
     (17, "`register` is dropped", "`register`", _register),
     (17, "throw(...) on a function is noexcept(false)", "`throw(Error)` on a function", _exception_lists),
-    (17, "++ on a bool sets it", "`++` on a `bool`", _bool_increments),
     (
         20,
         "a constructor's template arguments are dropped",
@@ -152,16 +121,12 @@ _FAULTS: tuple[tuple[int, str, str, Callable[[Site], Iterator[Edit]]], ...] = (
 def _modernize(site: Site) -> Iterator[Repair]:
     year = asked_standard(site.unit.flags) if site.unit.language != "c" else 0
     for since, note, _, find in _FAULTS:
-        edits = list(find(site)) if year >= since else []
-        places = tuple(Place(edit.path, edit.start) for edit in edits if edit.text != ")")
-        if edits:
-            prelude = _INCREMENT if find is _bool_increments else ""
-            yield Repair(f"{note}, for C++{since}", places, prelude=prelude, edits=tuple(edits))
+        if year >= since:
+            yield from editing(f"{note}, for C++{since}", find(site))
 
 
 RULE = Rule(
     "Code that a newer C++ rejects",
-    f"On a line that the compiler rejects, these are rewritten: {'; '.join(fault[2] for fault in _FAULTS)}. An"
-    " increment becomes a call that sets a `bool` and increments anything else.",
+    f"On a line that the compiler rejects, these are rewritten: {'; '.join(fault[2] for fault in _FAULTS)}.",
     _modernize,
 )

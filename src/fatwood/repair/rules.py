@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from fatwood.faults.finding import Remedy
 from fatwood.repair import (
+    bool_increment,
     byte_masks,
     cccl,
     collisions,
@@ -32,7 +33,7 @@ from fatwood.repair.model import Place, Repair, Rule, SharedRule, Site, Unit
 from fatwood.repair.windows import rules as windows
 
 # The preprocessor's errors. Until they are cured, the other errors mean little.
-_FIRST = (standard.RULE, moved_headers.RULE, submodules.RULE)
+_FIRST = (standard.RULE, moved_headers.RULE)
 # These supply a name, and so may also answer an error that the preprocessor's output makes evident.
 _SUPPLYING = (old_macros.RULE, dispatch_type.RULE, thc.RULE)
 _OTHERS = (
@@ -45,12 +46,13 @@ _OTHERS = (
     missing_includes.RULE,
     collisions.RULE,
     language.RULE,
+    bool_increment.RULE,
 )
 # No error shows these faults. Each has its own argument in its description.
 _RUN_TIME = (byte_masks.RULE, missing_return.RULE)
 _SHARED = (string_abi.RULE, windows.WIDE_LONG)
 
-AFTER_ERRORS = (*_FIRST, *_SUPPLYING, *_OTHERS)
+AFTER_ERRORS = (*_FIRST, submodules.RULE, *_SUPPLYING, *_OTHERS)
 WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, *_SHARED)
 
 
@@ -68,7 +70,8 @@ def before_compiling(site: Site, has_failed: bool) -> list[Repair]:
 
 def after_failure(site: Site) -> list[Repair]:
     """Return the repairs that the site's errors call for; none if they would leave the unit as it is."""
-    return _found(site, _FIRST) or [*_found(site, (*_SUPPLYING, *_OTHERS)), *shared(site, asked_of_all(site))]
+    repairs = _found(site, _FIRST) or [*_found(site, (*_SUPPLYING, *_OTHERS)), *shared(site, asked_of_all(site))]
+    return repairs or _found(site, [submodules.RULE])
 
 
 def asked_of_all(site: Site) -> set[str]:

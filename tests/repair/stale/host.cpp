@@ -84,6 +84,54 @@ std::vector<double> language(int concept) {
           (double)strlen(text), FLT_EPSILON, Point{4, 6}.y};
 }
 
+at::Tensor other_spellings(std::vector<at::Tensor> xs) {
+  float data[] = {5, 6};
+  auto empty = at::CPU(at::kInt).tensor().toType(at::CPU(at::kFloat));
+  auto seven = xs[0].type().ones({1}) * *c10::guts::make_unique<int>(7);
+  auto blob = xs.front().type().tensorFromBlob(data, {2});
+  return at::cat({xs[0 + 0].type().zeros({2}), blob, at::full({1}, (float)empty.numel()), seven});
+}
+
+// These only resemble the faults above.
+namespace mine {
+struct DeviceGuard {
+  explicit DeviceGuard(const at::Tensor&) : which(1) {}
+  explicit DeviceGuard(at::Device) : which(-1) {}
+  int which;
+};
+struct Sample {
+  int toCFloat() { return 2; }
+  Sample is_variable(bool) { return {3}; }
+  int argsort(int) { return 4; }
+  int argsort(int64_t) { return -4; }
+  int value;
+};
+int solve(int x) { return x; }
+int mish(at::Tensor, int x) { return x; }
+int THMin(int a, int) { return a; }
+}  // namespace mine
+
+#define USE_MASK mask.add(255).add(3).to(at::kByte).item<int>() * (int)(mask.scalar_type() == at::kByte)
+
+std::vector<int> lookalikes(at::Tensor x) {
+  mine::DeviceGuard guard(x);
+  mine::Sample sample{0};
+  auto mask = at::zeros({1}, at::kByte);
+  if (x.dim() > 9) x.masked_fill_(mask, 0);
+  return {guard.which,
+          sample.toCFloat(),
+          sample.is_variable(true).value,
+          sample.argsort(0),
+          mine::solve(5),
+          mine::mish(x, 6),
+          mine::THMin(7, 0),
+          THMin(8, 9),
+          USE_MASK};
+}
+
+using namespace at;
+Tensor silu(Tensor x, int n) { return x + n; }
+
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("th_products", &th_products);
   m.def("old_forms", &old_forms);
@@ -92,5 +140,8 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("element_size", &element_size);
   m.def("sort_in_place", &sort_in_place);
   m.def("is_double", &is_double);
+  m.def("other_spellings", &other_spellings);
+  m.def("lookalikes", &lookalikes);
+  m.def("silu", &silu);
   m.def("language", &language);
 }

@@ -1,0 +1,89 @@
+"""`++` on a `bool`, which set it until C++17 removed that."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fatwood.cxx.edits import Edit
+from fatwood.repair import syntax
+from fatwood.repair.model import Place, Repair, Rule, Site
+from fatwood.repair.scan import Hit
+from fatwood.source.file import WORD, SourceFile
+
+# An error names only a line, which may be a macro's or a template's that serves several types. These mean `++` for all
+# the types that have it, so they can't change an increment that compiles.
+_INCREMENT = """#ifdef __CUDACC__
+#define COMPAT_INLINE __host__ __device__ constexpr
+#else
+#define COMPAT_INLINE constexpr
+#endif
+COMPAT_INLINE bool& compat_pre_increment(bool& flag) { return flag = true; }
+COMPAT_INLINE bool compat_post_increment(bool& flag) { return flag ? true : !(flag = true); }
+template <class T> COMPAT_INLINE auto compat_pre_increment(T& x) -> decltype(++x) { return ++x; }
+template <class T> COMPAT_INLINE auto compat_post_increment(T& x) -> decltype(x++) { return x++; }
+#undef COMPAT_INLINE"""
+_VARIABLE = r"[A-Za-z_]\w*\b(?:\s*(?:(?:\.|->|::)\s*\w+\b|\[[^\[\]]*\]))*"
+_PREFIXED = re.compile(rf"\s*(?:\**{_VARIABLE}|\([^()]*\))(?!\s*(?:[(\[.<#]|->|::|\+\+|--))")
+_MACRO_HEAD = re.compile(r"\s*(\w+)\(([^()]*)\)")
+_NUMBERS = ("int", "long", "unsigned", "short", "char", "float", "double", "size_t", "int32_t", "int64_t")
+
+
+class _Increment(NamedTuple):
+    operand: str
+    edits: tuple[Edit, Edit]
+
+
+def _increment(hit: Hit) -> _Increment | None:
+    file, match = hit
+    if syntax.ends_operand(file, match.start()):
+        start = syntax.receiver_start(file, match.start())
+        if start is None:
+            return None
+        opening, closing = Edit(file.path, start, start, "compat_post_increment("), hit.edit(")")
+        return _Increment(file.code[start : match.start()].strip(), (opening, closing))
+    operand = _PREFIXED.match(file.code, match.end())
+    if not operand:
+        return None
+    closing = Edit(file.path, operand.end(), operand.end(), ")")
+    return _Increment(operand[0].strip(), (hit.edit("compat_pre_increment("), closing))
+
+
+def _stays_one_operand(site: Site, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
+    """A macro's parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
+    directive = next((item for item in file.directives if item.start <= offset < item.end), None)
+    head = directive and _MACRO_HEAD.match(file.code, directive.body_start)
+    first = WORD.match(operand)
+    if not head or not first or first[0] not in WORD.findall(head[2]):
+        return True
+    index = WORD.findall(head[2]).index(first[0])
+    for other in site.files:
+        for call in other.calls(head[1]):
+            for start, end in other.arguments(call.end() - 1)[index : index + 1]:
+                argument = other.code[start:end].strip()
+                is_variable = depth < 8 and re.fullmatch(_VARIABLE, argument)
+                if not (is_variable and _stays_one_operand(site, other, start, argument, depth + 1)):
+                    return False
+    return True
+
+
+def _rewrite(site: Site) -> Iterator[Repair]:
+    errors = site.saying(r"\bbool\b", r"operator ?\+\+|'\+\+'|[Ii]ncrement") if site.unit.language != "c" else []
+    likely: list[_Increment] = []
+    others: list[_Increment] = []
+    for hit in site.blamed(errors, " ".join(site.scan.words) if errors else "", r"(?<!operator)\+\+"):
+        found, start = _increment(hit), hit.match.start()
+        if found and found.edits[0] not in site.unit.edits and _stays_one_operand(site, hit.file, start, found.operand):
+            is_number = syntax.declared_type(hit.file, found.operand, start) in _NUMBERS
+            (others if is_number and not syntax.in_directive(hit.file, start) else likely).append(found)
+    for _, edits in likely or others:
+        yield Repair("++ on a bool sets it, for C++17", (Place(*edits[0][:2]),), prelude=_INCREMENT, edits=edits)
+
+
+RULE = Rule(
+    "`++` on a `bool`",
+    "An increment that the compiler rejects becomes a call that sets a `bool` and increments anything else, so a macro"
+    " or a template that serves several types keeps its meaning for each.",
+    _rewrite,
+)
