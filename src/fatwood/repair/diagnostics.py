@@ -11,7 +11,10 @@ from fatwood.cxx.markers import Location
 _QUOTES = "'\"\u2018\u2019\u201c\u201d"
 _PLACED = re.compile(r"(\S.*?)(?::(\d+)(?::\d+)?|\((\d+)(?:, ?\d+)?\) ?): (.*)")
 # MSVC translates the word, but its codes below C4000 are errors in any language.
-_ERROR = re.compile(r"(?:(?:fatal |catastrophic )?error(?: #\d+(?:-D)?)?\s?:|(?:[^\s:]+ ){1,3}(?=C[1237]\d{3}\s?:))\s*")
+_ERROR = re.compile(
+    r"(?:(?:fatal |catastrophic )?error(?:(?: #\d+(?:-D)?)?\s?:| (?=C\d{4}))"
+    r"|(?:[^\s:]+ ){1,3}(?=C(?:[1237]\d{3}|4430)\s?:))\s*"
+)
 _WARNING = re.compile(r"(?:warning|remark)(?: #\d+(?:-D)?)?:|(?:[^\s:]+ ){1,3}[CD][4-69]\d{3}\s?:")
 _UNPLACED_ERROR = re.compile(r"\S.*?\b(?:error|fatal)\b[\w ]*:")
 _INCLUDED = re.compile(r"(?:In file included| +) from .*:\d+[,:]")
