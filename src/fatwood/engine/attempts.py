@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from fatwood.cxx.markers import Location
 from fatwood.engine.failure import StepFailed
-from fatwood.plan.stage import PRELUDE
+from fatwood.plan.stage import PRELUDE, SUPPLIED
 from fatwood.repair.diagnostics import Diagnostic
 from fatwood.repair.model import Unit
 from fatwood.source.closure import Closure
@@ -70,4 +71,6 @@ def _as_written(attempt: Attempt, earlier: Sequence[Diagnostic], closure: Closur
 
 def _is_added(place: Location, scratch: str) -> bool:
     """Slim copies of torch's headers lie in the scratch folder too."""
-    return place.path.startswith(scratch) and place.path.endswith(PRELUDE)
+    return place.path.startswith(scratch) and not {PRELUDE, SUPPLIED}.isdisjoint(
+        PurePath(place.path[len(scratch) :]).parts
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from fatwood.engine.attempts import Attempt, failure_as_written
@@ -16,7 +17,7 @@ from fatwood.engine.verdicts import Verdicts
 from fatwood.engine.workshop import Workshop
 from fatwood.repair import rules
 from fatwood.repair.diagnostics import Diagnostic, errors_in
-from fatwood.repair.model import Place, Repair, Site, Unit
+from fatwood.repair.model import Repair, Site, Unit
 from fatwood.repair.program import Program
 from fatwood.source.closure import Closure
 
@@ -106,13 +107,13 @@ class Compilation:
 
     def _remedy(self, failure: StepFailed) -> bool:
         """Try what the fault catalogue offers."""
-        place = Place(self.closure.source.path, 0)
-        for remedy in filter(None, (finding.remedy for finding in failure.findings)):
+        for found in filter(None, (finding.remedy for finding in failure.findings)):
+            remedy = replace(found, note=f"{os.path.basename(self.unit.source)}: {found.note}")
             if remedy.alone and not self._alone:
                 self._alone = True
-                self.repairs.append(Repair(remedy.note, (place,)))
+                self.repairs.append(Repair(remedy.note))
                 return True
-            if self.apply(rules.of_remedy(self.unit, remedy, place)):
+            if self.apply(rules.of_remedy(self.unit, remedy)):
                 return True
         return False
 

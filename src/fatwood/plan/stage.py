@@ -21,6 +21,7 @@ _NAME_MACRO = "TORCH_EXTENSION_NAME"
 _EMBEDDING = re.compile(r'incbin|INCBIN|\.include\s*\\"')
 SHADOW = "slim"
 PRELUDE = "prelude.h"
+SUPPLIED = "supplied"
 
 
 def closure_of(reader: Reader, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None) -> Closure:
@@ -30,7 +31,7 @@ def closure_of(reader: Reader, source: str, flags: Flags, replaced: dict[str, So
 
 def stage(unit: Unit, original: Closure, reader: Reader, torch_include: str, folder: str) -> tuple[Staged, Closure]:
     """Also returns the text that the compiler is to see. If the unit has edits, only `copied` makes it see that."""
-    supplied = os.path.join(folder, "supplied")
+    supplied = os.path.join(folder, SUPPLIED)
     files = {os.path.join(supplied, *name.split("/")): text for name, text in unit.headers.items()}
     flags = ahead_of(torch_include, [supplied], unit.flags) if files else unit.flags
     if unit.prelude:

@@ -92,13 +92,12 @@ def _changes(site: Site, repair: Repair) -> bool:
     return applied(site.unit, repair) != site.unit
 
 
-def of_remedy(unit: Unit, remedy: Remedy, place: Place | None = None) -> list[Repair]:
+def of_remedy(unit: Unit, remedy: Remedy) -> list[Repair]:
     """Return what the fault catalogue offers, as repairs that change the unit."""
     added = [flag for flag in remedy.nvcc_flags if unit.language == "cuda" and flag not in unit.flags]
-    places = (place,) if place else ()
     headers = warp.supplied(remedy.includes)
-    repairs = [Repair(remedy.note, places, prelude=f"#include <{name}>", headers=headers) for name in remedy.includes]
-    repairs += [Repair(remedy.note, places, flags=(*unit.flags, *added))] if added else []
+    repairs = [Repair(remedy.note, prelude=f"#include <{name}>", headers=headers) for name in remedy.includes]
+    repairs += [Repair(remedy.note, flags=(*unit.flags, *added))] if added else []
     return [repair for repair in repairs if applied(unit, repair) != unit]
 
 

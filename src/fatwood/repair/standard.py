@@ -16,6 +16,7 @@ _YEARS = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
 _DIALECT = r"(?:c|gnu)\+\+(\d\w)"
 _FLAG = re.compile(rf"[-/]?-?std[=:, ]\s*{_DIALECT}")
 _NAMED = re.compile(r"(?i)(?:#error|requires at least|only available (?:with|from))\b.*?C\+\+ ?(\d\d)")
+_REFUSED = r"Value '\w+\+\+\w+' is not defined for option 'std'"  # by nvcc
 _CCCL_STANDARD = 17  # from CUDA 13
 
 
@@ -55,6 +56,8 @@ def may_be_too_low(site: Site) -> bool:
 
 def _demanded(site: Site, error: Diagnostic, asked: int) -> int:
     """Return the standard that an error names, or the next one if a library's header fails by itself; or else 0."""
+    if error.says(_REFUSED) and asked < 17:
+        return 17
     if not error.location or missing_header(error):
         return 0
     folders = [site.target.torch.include_dir, *([site.toolchain.cuda.home] if site.toolchain.cuda else [])]
