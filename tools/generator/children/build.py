@@ -33,7 +33,7 @@ def build(request: dict[str, Any], oracle: ModuleType) -> dict[str, Any]:
     loaded: list[str] = []
     notices = io.StringIO()
     torch.ops.load_library = loaded.append
-    oracle.CUDA_HOME = request["cuda_home"]
+    vars(oracle)["CUDA_HOME"] = request["cuda_home"]
     load = oracle.load if request["by_torch"] else fatwood.load
     try:
         with contextlib.redirect_stderr(notices):
