@@ -31,6 +31,7 @@ LOOKALIKES = {
     "a clamp with no std in sight": ("template <class T> T clamp(T a, T, T) { return a; }", "clamp(9, 2, 3)", 9),
     "a byte with no std in sight": ("typedef unsigned char byte;", "byte(257)", 1),
     "a return in a macro": ("#define DONE return 5\nint done() { DONE; }", "done()", 5),
+    "an end that is never reached": ("[[noreturn]] void die() { throw 1; }\nint dead() { die(); }", "1", 1),
     "a default beside another constructor": (
         "struct P { P() = default; P(int, int) : x(4) {} int x; };",
         "(P{1, 2}.x)",

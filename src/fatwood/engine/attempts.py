@@ -13,7 +13,7 @@ from fatwood.repair.diagnostics import Diagnostic
 from fatwood.repair.model import Unit
 from fatwood.source.closure import Closure
 
-_OUR_FAULT = "fatwood tried a repair for this, which didn't compile; the full log has that attempt."
+_OUR_FAULT = "fatwood tried a repair, which didn't compile; the full log has that attempt."
 
 
 class Attempt(NamedTuple):
@@ -40,8 +40,9 @@ def failure_as_written(attempts: Sequence[Attempt], closure: Closure, scratch: s
         if errors:
             touched = {place for error in last.errors for place in error.locations}
             shown = [error for error in errors if error.location in touched] or errors
+            is_ours = attempt is not last or len(errors) < len(last.errors)
             outcome = attempt.failure.outcome._replace(printed="".join(error.text for error in shown))
-            return StepFailed(attempt.failure.what, outcome, "" if attempt is last else _OUR_FAULT, appendix)
+            return StepFailed(attempt.failure.what, outcome, _OUR_FAULT if is_ours else "", appendix)
     note = "These errors come from text that fatwood added. FATWOOD_REPAIR=0 shows those of the file as it is written."
     return StepFailed(last.failure.what, last.failure.outcome, note)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.model import Repair, Rule, Site, editing, is_within
 from fatwood.repair.scan import Hit
 from fatwood.source.file import SourceFile
 
@@ -40,9 +40,10 @@ def _only_masks(file: SourceFile, name: str, start: int) -> bool:
 
 def _is_mask_when_expanded(site: Site, hit: Hit) -> bool:
     """A macro may use the tensor too, and a function of the project's may have the name of one of torch's."""
-    program, where = site.program, (hit.file.path, hit.file.line_of(hit.match.start()))
+    program = site.program
     same = [other for other in program.find(_METHODS, _MADE) if other.match[1] == hit.match[1]]
-    same = [other for other in same if program.location(other.file, other.match.start()) == where]
+    places = (program.location(file, match.start()) for file, match in same)
+    same = [other for other, place in zip(same, places, strict=True) if is_within(hit, site.blame.spans_at(place))]
     return (
         bool(same)
         and all(_only_masks(file, match[1], match.end()) for file, match in same)

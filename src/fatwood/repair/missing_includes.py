@@ -29,6 +29,7 @@ _DECLARED = {
     _ATOMICS: "gpuAtomicAdd",
 }
 _HEADERS = {name: headers.split() for headers, names in _DECLARED.items() for name in names.split()}
+_NAMELESS = r'name followed by "::"|expected (?:template|class)-name'
 _QUALIFIED = r"(?<![\w.])(?<!->)(?:\w+\s*::\s*)*\b{}\b(?:\s*::\s*\w+)*"
 
 
@@ -38,6 +39,13 @@ def _missed(site: Site) -> Iterator[tuple[str, Hit]]:
         for hit in site.blamed(errors, word, _QUALIFIED.format(re.escape(word))):
             parts = re.findall(r"\w+", hit.match[0])
             yield from (("::".join(parts[:end]), hit) for end in range(parts.index(word) + 1, len(parts) + 1))
+    # These errors don't say which name is missed. The header of any name on their line is one that the file relies on.
+    for hit in site.blamed(
+        site.saying(_NAMELESS), "thrust cub at c10 std", _QUALIFIED.format(r"(?:thrust|cub|at|c10|std)")
+    ):
+        parts = re.findall(r"\w+", hit.match[0])
+        if not all(map(site.program.library_mentions, parts)):
+            yield from (("::".join(parts[:end]), hit) for end in range(2, len(parts) + 1))
 
 
 def _include(site: Site) -> Iterator[Repair]:

@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.markers import Location
 from fatwood.repair.model import Repair, Rule, Site, editing
-from fatwood.repair.program import Function
+from fatwood.repair.program import Function, Program
 from fatwood.source.file import WORD, SourceFile
 
 _TYPE = r"(?:int|long|bool|int64_t)"
+_NO_RETURN = {"noreturn", "__noreturn__"}
 _SPECIFIERS = {"static", "inline", "extern"}
 _START = re.compile(rf"\b{_TYPE}\s+(\w+)\s*\([^;{{}}]*\)\s*\{{")
 _LAMBDA = re.compile(r"\]\s*(?:\([^{};]*\)[^{};]*)?\{")
 _WAY_OUT = re.compile(r"(?:co_)?return|throw|_?[eE]xit|abort|terminate|goto|_*asm_*|\w*(?:unreachable|longjmp|trap)")
 # A library's macro that always throws looks, once it is expanded, like one that only checks.
 _THROWING_MACRO = re.compile(r"\w*(?:THROW|ERROR|UNREACHABLE)\w*|THError")
-_ENDLESS = re.compile(r"\bwhile\s*\(\s*(?:true|1)\s*\)|\bfor\s*\([^;]*;\s*;")
+_NEVER_ENDS = re.compile(
+    r"\bwhile\s*\(\s*(?:true|1)\s*\)|\bfor\s*\([^;]*;\s*;|(?:CHECK|ASSERTM?|assert)\s*\(\s*(?:false|0)\b"
+)
 
 
 def _suspects(file: SourceFile) -> Iterator[tuple[str, int]]:
@@ -28,23 +31,24 @@ def _suspects(file: SourceFile) -> Iterator[tuple[str, int]]:
         body = file.code[match.end() : end] if end and match[1] != "main" else "return"
         words = WORD.findall(body) if not re.search(r"\breturn\b", body) else ["return"]
         has_way_out = any(_WAY_OUT.fullmatch(word) or _THROWING_MACRO.fullmatch(word) for word in words)
-        if end and not has_way_out and not _ENDLESS.search(body):
+        if end and not has_way_out and not _NEVER_ENDS.search(body):
             yield match[1], end
 
 
-def _never_returns(function: Function) -> bool:
+def _lacks_return(program: Program, function: Function) -> bool:
     """The `return` of a lambda, as in a dispatch macro, is not the function's."""
     file, head = function.file, function.declaration.head
     position, end = function.declaration.body or (0, 0)
     result = " ".join(word for word in head.before if word not in _SPECIFIERS)
-    if not re.fullmatch(_TYPE, result) or {"device", "global", "noreturn"} & head.attributes:
+    if not re.fullmatch(_TYPE, result) or {"device", "global", *_NO_RETURN} & head.attributes:
         return False
     words: list[str] = []
     while found := _LAMBDA.search(file.code, position, end):
         words += WORD.findall(file.code, position, found.start())
         position = file.closing(found.end() - 1) or end
     words += WORD.findall(file.code, position, end)
-    return not any(map(_WAY_OUT.fullmatch, words))
+    called = (other.declaration.head for word in set(words) for other in program.functions(word))
+    return not any(map(_WAY_OUT.fullmatch, words)) and not any(item.attributes & _NO_RETURN for item in called)
 
 
 def _ends(site: Site, file: SourceFile) -> Iterator[Edit]:
@@ -52,7 +56,7 @@ def _ends(site: Site, file: SourceFile) -> Iterator[Edit]:
         program, where = site.program, Location(file.path, file.line_of(end))
         defined = [item for item in program.functions(name) if item.declaration.body]
         same = [item for item in defined if program.location(item.file, item.declaration.end - 1) == where]
-        if same and all(map(_never_returns, same)):
+        if same and all(_lacks_return(program, item) for item in same):
             yield Edit(file.path, end, end, "return 0; ")
 
 

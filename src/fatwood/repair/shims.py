@@ -77,8 +77,8 @@ def undeclared_uses(site: Site, name: str) -> list[Hit]:
 
 
 def is_taken(site: Site, word: str) -> bool:
-    """Return whether the project declares or tests the word, so that a declaration of ours could change its code."""
-    return site.scan.tests(word) or site.program.declares(word)
+    """Return whether the word is tested or has a meaning somewhere, which a declaration of ours could change."""
+    return site.scan.tests(word) or site.program.declares(word) or site.program.library_mentions(word)
 
 
 def supply(site: Site, shims: Iterable[Shim], note: str) -> Iterator[Repair]:
@@ -91,7 +91,7 @@ def supply(site: Site, shims: Iterable[Shim], note: str) -> Iterator[Repair]:
 
 
 def supplied(site: Site, shim: Shim, hits: list[Hit], note: str) -> Iterator[Repair]:
-    """A global name that the project has a meaning for gets another name, which only these hits are given."""
+    """A global name that is taken gets another name, which only these hits are given."""
     repair = Repair(note, places_of(hits) or (Place(site.closure.source.path, 0),))
     pieces = [piece.strip() for piece in shim.pieces]
     if "::" not in shim.name and is_taken(site, shim.name):

@@ -9,6 +9,7 @@ from fatwood.source.file import SourceFile
 
 _REACH = 400
 _MACRO_HEAD = re.compile(r"\s*\w+(?:\([^()]*\))?")
+_MACRO_USE = re.compile(r"\s*[A-Z][A-Z0-9_]*\([^()]*\)[ \t\r]*\n")
 _OPENERS = {")": "(", "]": "["}
 _BEFORE_EXPRESSION = ("return", "else", "do", "case", "throw", "new", "and", "or", "not")
 
@@ -44,6 +45,8 @@ def statement_start(file: SourceFile, offset: int) -> int:
             start = max(start, item.end)
         elif item.start < offset and (head := _MACRO_HEAD.match(file.code, item.body_start)):
             start = max(start, head.end())
+    while use := _MACRO_USE.match(file.code, start, offset):  # one that defines something needs no semicolon
+        start = use.end()
     return offset - len(file.code[start:offset].lstrip(" \t\r\n\\"))
 
 
