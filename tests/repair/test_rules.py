@@ -24,6 +24,11 @@ FILES = {
     "abi.cpp": '#include <c10/core/Device.h>\nextern "C" int probe() { return c10::Device("cpu").str().size(); }',
     "own_abi.cpp": '#include <c10/macros/Macros.h>\n#include <string>\nextern "C" int probe() { return sizeof(std::string); }',
     "bare.cpp": '#include "TH.h"\nextern "C" int probe() { return THCCeilDiv(5, 2) + (FLT_MAX > 0); }',
+    "state.cpp": """
+        #include <ATen/Context.h>
+        #include <TH/TH.h>
+        extern "C" int probe() { if (false) { THCState* state = at::globalContext().lazyInitCUDA(); } return 6; }
+    """,
     "includes.cpp": 'extern "C" int probe() { return std::array<std::uint8_t, 1>{4}[0] + (FLT_MAX > 0); }',
     "keyword.cpp": 'int concept_ = 2;\nextern "C" int probe() { int concept = 1; return concept + 10 * concept_; }',
     "typo.cpp": "#include <TH/TH.h>\nint f() { bool b = false; b++; return b; }\nint g() { return misspelt; }",
@@ -61,7 +66,7 @@ attempt("low", "-std=c++17")
 attempt("lower", "-std=c++11")
 for name in ("abi", "own_abi"):
     attempt(name, "-D_GLIBCXX_USE_CXX11_ABI=0")
-for name in ("tested", "bare", "includes", "keyword", "typo", "ours", "tensors", "module", "optional"):
+for name in ("tested", "bare", "state", "includes", "keyword", "typo", "ours", "tensors", "module", "optional"):
     attempt(name, "-I" + os.path.abspath("third_party/glm"))
 attempt("first", sources=["counted.cpp", "first.cpp"])
 attempt("second", sources=["counted.cpp", "second.cpp"])
@@ -88,6 +93,7 @@ def results(new_project):
         ("own_abi", 8, None),
         ("tested", 2, "AT_CHECK is now TORCH_CHECK, 2 places"),
         ("bare", 4, "<TH.h> is supplied"),
+        ("state", 6, "what it uses of TH and THC"),
         ("includes", 5, "<array> included, for std::array"),
         ("keyword", 21, "now a keyword"),
         ("optional", 1, None),
@@ -99,7 +105,7 @@ def test_a_repair_is_made_only_where_it_is_asked_for(results, name, value, note)
 
 
 def test_few_compiles_fail(results):
-    assert [results[name]["failures"] for name in ("tested", "bare", "includes")] == [0, 1, 1]
+    assert [results[name]["failures"] for name in ("tested", "bare", "state", "includes")] == [0, 1, 1, 1]
 
 
 def test_a_verdict_is_paid_for_once_and_ends_with_its_text(results):

@@ -29,7 +29,8 @@ def evident_errors(site: Site) -> Iterator[Diagnostic]:
     if not site.saying(_PROPERTIES) and _lacks_overload(site) and _is_written_in_place(site):
         program = site.program
         calls = program.find("scalar_type", r"\bdetail\s*::\s*scalar_type\b(?!\s*\(the_type\))")
-        if not any(calls) and not program.declares("scalar_type") and not program.declares("type"):
+        own_type = program.find("type", r"(?:\w\s+|[&*]\s*|(?<!-)>\s*)\btype\s*\(")
+        if not any(calls) and not any(own_type) and not program.declares("scalar_type"):
             for file, match in program.find("the_type", r"\bthe_type =[^;]*(?:\.|->)\s*type\s*\(\s*\)\s*;"):
                 if not re.search(r"(?i)device", match[0]):
                     yield Diagnostic(program.location(file, match.start()), "", f"{_PROPERTIES} is no ScalarType")

@@ -34,8 +34,10 @@ def errors(site: Site, has_failed: bool) -> Iterator[Diagnostic]:
             and _is_declared_nowhere(site, name, uses)
             and (has_failed or any(_must_resolve(site, hit) for hit in uses))
         ):
-            for file, match in uses:
-                yield Diagnostic(site.program.location(file, match.start()), f"'{name}' was not declared")
+            message = f"'{name}' was not declared"
+            yield from (
+                Diagnostic(site.program.location(file, match.start()), message, message) for file, match in uses
+            )
     yield from dispatch_type.evident_errors(site)
 
 

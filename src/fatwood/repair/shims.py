@@ -70,7 +70,7 @@ def undeclared_uses(site: Site, name: str) -> list[Hit]:
     if not hits and (scopes or not named):
         return []
     if not site.program.declares(word):
-        is_read = named or word in site.program.words
+        is_read = named or (word in site.program.words and (scopes or not site.program.library_mentions(word)))
         return [hit for hit in site.scan.find(word, pattern) if is_read and _may_mean(site, name, hit)]
     qualified = [hit for hit in site.blamed(named, word, pattern) if hit.match["scope"]]
     return [hit for hit in qualified or site.singled_out(named, word, pattern) if _may_mean(site, name, hit)]
@@ -83,7 +83,7 @@ def is_taken(site: Site, word: str) -> bool:
 
 def supply(site: Site, shims: Iterable[Shim], note: str) -> Iterator[Repair]:
     """Supply only those that are missed, so that the source gains no header and no name that it doesn't need."""
-    for shim in shims:
+    for shim in (shim for shim in shims if shim.pieces[-1].strip() not in site.unit.prelude):
         hits = undeclared_uses(site, shim.name)
         is_pasted = shim.name in site.undeclared and shim.name not in site.scan.words
         if (hits or is_pasted) and not shim.exists(site):
