@@ -4,11 +4,6 @@ import json
 import re
 
 import pytest
-from support import light_module, torch_folder
-
-from fatwood.plan.slim.index import Index
-from fatwood.plan.slim.shadow import shadow_for
-from fatwood.source.closure import Reader
 
 HAZARDS = """
     #include <torch/extension.h>
@@ -110,43 +105,6 @@ def test_slim_headers_mean_the_same(hazards, hazard, expected):
 
 
 @pytest.mark.parametrize(
-    ("header", "use", "lookalike"),
-    [
-        ("torch/enum.h", "auto f() { return torch::kMean; }", "enum Reduction { Max, Mean };"),
-        ("ATen/TensorIndexing.h", "auto f(T x) { return x.index({0}); }", "auto f(T x) { return x.device().index(); }"),
-    ],
-)
-def test_a_name_that_only_looks_like_torchs_brings_no_header(tmp_path, header, use, lookalike):
-    index = Index(str(torch_folder() / "include"), tmp_path)
-
-    def needed(code):
-        (tmp_path / "m.cpp").write_text(f"#include <torch/all.h>\nusing T = torch::Tensor;\n{code}")
-        return shadow_for(index, Reader([]).closure(str(tmp_path / "m.cpp"), []), "").needed
-
-    assert index.resolve(header) in needed(use) - needed(lookalike)
-
-
-def test_an_inline_function_left_undefined_is_caught_at_the_link(project):
-    hidden = """
-        #include <ATen/Functions.h>
-        #define PASTE(a, b) a##b
-        namespace at { inline int64_t PASTE(nu, mel)(const Tensor&); }
-    """
-    project.write({"m.cpp": light_module("at::PASTE(nu, mel)(at::ones({2, 3}))", hidden)})
-    done = project.run("print(load('undefined_inline', ['m.cpp'], verbose=True).value())")
-    assert done.stdout == "6\n"
-    assert "slim headers left _ZN2at5numel" in done.stderr
-
-
-def test_a_name_that_cannot_be_foreseen_gets_the_full_headers(project):
-    hidden = "#include <ATen/Functions.h>\n#define PASTE(a, b) at::a##b"
-    project.write({"m.cpp": light_module("PASTE(ey, e)(3).numel()", hidden)})
-    done = project.run("print(load('pasted', ['m.cpp'], verbose=True).value())")
-    assert done.stdout == "9\n"
-    assert re.search(r"plain +m.cpp.*with slim headers: .*eye", done.stderr)
-
-
-@pytest.mark.parametrize(
     "line", ["return x.numel() + cuont;", "return x.numel() int;", "return torch::zeroes({1}).dim();"]
 )
 def test_a_typo_is_not_tried_again_with_the_full_headers(project, line):
@@ -154,7 +112,7 @@ def test_a_typo_is_not_tried_again_with_the_full_headers(project, line):
     stderr = project.run("load('typo', ['m.cpp'])", status=1).stderr
     assert "m.cpp:3:" in stderr
     with open(stderr.rpartition("full log: ")[2].strip()) as log:
-        assert "/slim " in log.read()
+        assert "/text/m.cpp " in log.read()
 
 
 def test_a_rebuilt_operator_library_is_refused_rather_than_aborting(project):

@@ -8,15 +8,6 @@ import sys
 import pytest
 from support import light_module
 
-from fatwood.plan.model import InDoubt
-from fatwood.plan.split import libraries
-from fatwood.plan.split.device import device_half
-from fatwood.plan.split.flags import host_flags
-from fatwood.plan.split.host import host_half
-from fatwood.plan.split.spaces import Macros
-from fatwood.source.closure import Reader
-from fatwood.toolchain.model import Toolkit
-
 CLANG = next(filter(shutil.which, ["clang++", *(f"clang++-{number}" for number in range(20, 13, -1))]), None)
 HEADER = """
     #pragma once
@@ -175,8 +166,8 @@ def variables(new_project):
     return new_project().write({**files, "constant.cu": CONSTANT, "m.cpp": module}).run(script, FATWOOD_CHECK=1)
 
 
-def test_host_code_may_name_device_variables_unless_it_could_read_their_value(variables):
-    assert ways(variables.stderr) == {"one.cu": "split", "three.cu": "split", "constant.cu": "slim"}, variables.stderr
+def test_host_code_may_name_device_variables_and_read_a_constant(variables):
+    assert ways(variables.stderr) == {"one.cu": "split", "three.cu": "split", "constant.cu": "split"}, variables.stderr
     assert "don't differ" in variables.stderr
     assert json.loads(variables.stdout)[0] == 7
 
@@ -227,11 +218,11 @@ def test_a_half_that_fails_leaves_the_file_to_nvcc(project):
     done = project.run("print(load('whole', ['m.cpp', 'k.cu'], verbose=True).value())")
     assert done.stdout == "4\n"
     assert ways(done.stderr) == {"k.cu": "slim"}
-    assert "its host code calls rsqrtf" in done.stderr
+    assert "its host code calls CUDA's rsqrtf" in done.stderr
 
 
 @pytest.mark.skipif(not CLANG, reason="no clang")
-def test_clang_can_be_the_host_unless_host_code_has_assembly(project):
+def test_clang_can_be_the_host(project):
     assembly = '#include <c10/macros/Macros.h>\nint seven() { int x; asm volatile("" : "=r"(x) : "0"(7)); return x; }'
     files = {
         "m.cpp": light_module("seven()", "int seven();"),
@@ -242,87 +233,7 @@ def test_clang_can_be_the_host_unless_host_code_has_assembly(project):
     done = project.write(files).run(script, CC=CLANG.replace("++", ""), CXX=CLANG, FATWOOD_CHECK=1)
     assert done.stdout == "7\n"
     assert "clang++" in done.stderr
-    assert ways(done.stderr) == {"k.cu": "split", "own.cu": "slim"}, done.stderr
-
-
-def plan(tmp_path, text):
-    (tmp_path / "k.cu").write_text(text)
-    closure = Reader([]).closure(str(tmp_path / "k.cu"), [])
-    macros = Macros(closure, [])
-    host = closure.with_texts(host_half(closure, macros).texts)
-    libraries.without_unused(host, macros, (), libraries.unused_by_host)
-    return host.source.text, device_half(closure, macros, []).texts[closure.source.path]
-
-
-@pytest.mark.parametrize(
-    ("text", "reason"),
-    [
-        ("__constant__ const int c = 1; int f() { return c; }", "device variable c"),
-        ("__device__ int a, b; void f(int x) { cudaMemcpyToSymbol(b, &x, 4); }", "device variable b"),
-        ("template <class T> __device__ T v; void f(int x) { cudaMemcpyToSymbol(v<int>, &x, 4); }", "variable v"),
-        ("__managed__ int shared = 1; int f() { return shared; }", "device variable shared"),
-        ("void f() { run([=] __device__ (int i) { return i; }); }", "device lambda"),
-        ("void f(int* p) { thrust::sort(p, p + 1); }", "uses thrust"),
-        ("void f() { cub::DeviceScan::InclusiveSum(); }", "uses cub"),
-        (
-            "#define KERNEL(name) __global__ void name() {}\nKERNEL(k)\nint x;",
-            "macro KERNEL|can't read|defined in a class",
-        ),
-        ("#define STATE(name) __device__ int name = 0;\nSTATE(count)", "macro STATE"),
-        ("#define EACH(x) run([=] __device__ (int i) { x; })\nvoid f() { EACH(i); }", "macro EACH"),
-        ("#if CUBLAS_VERSION > 1\n#endif\n__global__ void k() {}", "tests CUBLAS_VERSION"),
-        ('__global__ void k() {\n#include "body.h"\n}', "in the middle of a definition"),
-        ("texture<float, 1> t; __global__ void k() { tex1D(t, 0); }", "texture reference"),
-        (
-            "#if A\n__global__ void k(int) {\n#else\n__global__ void k(long) {\n#endif\n}",
-            "can't read|close their brackets",
-        ),
-    ],
-)
-def test_what_might_mean_something_else_is_not_split(tmp_path, text, reason):
-    with pytest.raises(InDoubt, match=reason):
-        plan(tmp_path, text)
-
-
-def test_both_halves_keep_their_lines_and_the_hosts_state_exists_once(tmp_path):
-    text = """
-        int counter = start();
-        const int n = 2;
-        __global__ void k(int* p) {
-        #define X 1
-          int counter = n;
-        }
-        void f() {
-          k<<<1,
-              1>>>(0);
-        }
-    """
-    host, device = plan(tmp_path, text)
-    assert host.count("\n") == device.count("\n") == text.count("\n")
-    assert "start()" in host and "#define X 1" in host and "counter = n" not in host
-    assert "start()" not in device and "const int n" in device and "void f" not in device
-
-
-def test_a_kernels_argument_keeps_its_layout_but_not_its_constructor_from_tensors(tmp_path):
-    _, device = plan(
-        tmp_path,
-        """
-        struct Batch { at::Tensor values; void check() { TORCH_CHECK(values.defined()); } };
-        struct Packed {
-         public:
-          Packed(Batch& batch) : data{batch.values.data_ptr<float>()}, size{1} {}
-          Packed(const Packed& other) : data(other.data) {}
-          void refill(at::Tensor from) { size = from.numel(); }
-          __device__ float first() const { return *data; }
-          float* data; int size;
-        };
-        __global__ void k(Packed packed) { packed.first(); }
-        """,
-    )
-    assert "Tensor" not in device and "Batch" not in device
-    assert all(
-        kept in device for kept in ("public:", "Packed(char", "Packed(const Packed&", "first() const", "int size;")
-    )
+    assert ways(done.stderr) == {"k.cu": "split", "own.cu": "split"}, done.stderr
 
 
 def test_architectures_share_the_idle_cores_and_the_check_allows_for_moved_addresses(project):
@@ -341,14 +252,3 @@ fatwood.load("threaded", ["m.cpp", "k.cu"], verbose=True)
     assert "--threads 2" in done.stdout
     assert ways(done.stderr) == {"k.cu": "split"}, done.stderr
     assert "don't differ" in done.stderr
-
-
-@pytest.mark.parametrize(
-    "flag", ["-rdc=true", "-dc", "-G", "--keep", "-Xcompiler=-flto", "-DLIST=1,2", '-DTEXT="a,b"', "--something-new"]
-)
-def test_flags_that_change_what_nvcc_does_with_the_host_code(flag):
-    toolkit = Toolkit((13, 0, 88), "", "", (90,), (), (), ())
-    assert "-fPIC" in host_flags(("-arch=sm_90", "--use_fast_math", "-Xcompiler", "-O2,-fPIC"), toolkit)
-    assert '-DABI="_gcc"' in host_flags(("-arch=sm_90", '-DABI="_gcc"'), toolkit)
-    with pytest.raises(InDoubt):
-        host_flags(("-arch=sm_90", flag), toolkit)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from fatwood.cxx.markers import escaped
+
 
 class Edit(NamedTuple):
     path: str
@@ -27,5 +29,4 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 def line_marker(path: str) -> str:
     """Makes the compiler take the next line for the first of `path`."""
-    escaped = path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return f'#line 1 "{escaped}"\n'
+    return f'#line 1 "{escaped(path)}"\n'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,65 +24,45 @@ class Kind(enum.IntEnum):
     NAMESPACE = 9  # The opening of one, which has no text of its own.
     ASSERTION = 10
     PRAGMA = 11
+    OPAQUE = 12  # Whole headers, which have not been cut into declarations.
 
 
 OPERATOR = "operator"
 CLASS_KEYS = frozenset({"class", "struct", "union"})
 QUALIFIERS = frozenset({"const", "volatile", "__restrict__", "__restrict", "restrict", "__const", "register"})
 BUILTIN_TYPES = frozenset(
-    [
-        "void",
-        "bool",
-        "char",
-        "wchar_t",
-        "char8_t",
-        "char16_t",
-        "char32_t",
-        "short",
-        "int",
-        "long",
-        "signed",
-        "unsigned",
-        "float",
-        "double",
-        "auto",
-        "__int128",
-        "__int64",
-        "__float128",
-        "_Complex",
-        "__complex__",
-        "__signed__",
-    ]
+    (
+        *("void", "bool", "char", "wchar_t", "char8_t", "char16_t", "char32_t", "short", "int", "long", "signed"),
+        *("unsigned", "float", "double", "auto", "__int128", "__int64", "__float128", "_Complex", "__complex__"),
+    )
 )
-SPECIFIERS = frozenset(
-    [
-        "static",
-        "extern",
-        "inline",
-        "__inline",
-        "__inline__",
-        "__forceinline",
-        "constexpr",
-        "consteval",
-        "constinit",
-        "virtual",
-        "explicit",
-        "friend",
-        "typedef",
-        "typename",
-        "mutable",
-        "thread_local",
-        "__thread",
-        "__noinline__",
-    ]
-)
+INLINE = frozenset({"inline", "__inline", "__inline__", "__forceinline", "constexpr", "consteval"})
+SPECIFIERS = INLINE | {
+    *("static", "extern", "constinit", "virtual", "explicit", "friend", "typedef", "typename", "mutable"),
+    *("thread_local", "__thread", "__noinline__"),
+}
+_NOT_A_TYPE = QUALIFIERS | SPECIFIERS | CLASS_KEYS | {"enum", "explicit("}
 _NOT_A_NAME = QUALIFIERS | BUILTIN_TYPES | SPECIFIERS | CLASS_KEYS | {"enum", "template", "requires", "asm", "decltype"}
 _ATTRIBUTES = frozenset({"__attribute__", "__attribute", "__declspec", "alignas", "_Alignas", "__asm__", "__asm"})
 _COMPUTED_TYPES = frozenset({"decltype", "__decltype", "typeof", "__typeof", "__typeof__", "__underlying_type"})
 _IGNORED = frozenset({"__extension__", "__cdecl", "__stdcall", "__fastcall", "__vectorcall", '"'})
 _SPECIAL = _ATTRIBUTES | _COMPUTED_TYPES | _IGNORED | {"explicit", OPERATOR, "<", "=", ":"}
+_AFTER_PARAMETERS = QUALIFIERS | {
+    "&",
+    "&&",
+    "noexcept",
+    "throw",
+    "override",
+    "final",
+    "requires",
+    "try",
+    "->",
+    "=",
+    ":",
+}
 _POINTER_NAME = re.compile(r"\(\s*(?:__cdecl\s*)?(?:[*&]\s*(?:const\b\s*)?)*([A-Za-z_]\w*)\s*(?:\[[^]]*\]\s*)*\)")
-_LIKELY_COMPARISON = re.compile(r"(?<=\w) [<>] (?=\w)|(?<=\w)<(?=0,)")
+# If the angle brackets don't pair up, these may be the ones that compare.
+_LIKELY_COMPARISONS = (re.compile(r"(?<=\w)<(?=0,)"), re.compile(r"(?<=\w) [<>] (?=\w)"))
 
 
 class Head(NamedTuple):
@@ -104,13 +85,27 @@ class Head(NamedTuple):
         return any(parameters != "< >" for parameters in self.templates)
 
     @property
+    def has_type(self) -> bool:
+        """A constructor has none. Nor has `const Type (name);`, which reads like a function called `Type`."""
+        return not _NOT_A_TYPE.issuperset(self.before)
+
+    @property
+    def is_virtual(self) -> bool:
+        return "virtual" in self.before or "override" in self.after or "final" in self.after
+
+    @property
     def is_instantiation(self) -> bool:
         """Whether it is an explicit instantiation, which may be `extern`."""
-        return "template" in self.before
+        return "template" in self.before[:2]
 
     @property
     def is_specialization(self) -> bool:
         return bool(self.arguments) or "< >" in self.templates or self.is_instantiation
+
+    @property
+    def is_attached(self) -> bool:
+        """Whether it brings no name of its own, but specializes or defines something that was declared before."""
+        return self.kind != Kind.USING and bool(self.qualifier or self.is_specialization)
 
 
 _UNKNOWN = Head(Kind.UNKNOWN)
@@ -169,12 +164,22 @@ def _angle_end(raw: list[str], start: int) -> int | None:
     return None
 
 
+def template_length(raw: list[str]) -> int:
+    """Return how many of a declaration's first tokens are `template <...>`, with its requires-clause."""
+    index = 0
+    while raw[index : index + 2] == ["template", "<"]:
+        index = _angle_end(raw, index + 2) or index + 1
+        while raw[index] in ("requires", "&&", "||", "::"):
+            index += 2 if raw[index + 1] not in ("requires", "::") else 1
+            index = _angle_end(raw, index + 1) or index if raw[index] == "<" else index
+    return index
+
+
 def read_head(code: str, has_braces: bool) -> Head:
     """`code` is masked. `has_braces` says whether a brace follows it, and not a semicolon."""
-    found = folded(code)
-    if found is None or ">" in found[0] or "<" in found[0]:
-        found = folded(_LIKELY_COMPARISON.sub(" ? ", code))
-    if found is None or not found[0] or ">" in found[0] or "<" in found[0]:
+    readings = itertools.chain([code], (comparison.sub(" ? ", code) for comparison in _LIKELY_COMPARISONS))
+    found = next((item for item in map(folded, readings) if item and _has_no_angle(item[0])), None)
+    if found is None:
         return _UNKNOWN
     tokens, attributes = found
     templates = []
@@ -183,6 +188,10 @@ def read_head(code: str, has_braces: bool) -> Head:
         tokens = tokens[_constraint_end(tokens, 3) if tokens[2] == "requires" else 2 :]
     head = _classify(tokens, has_braces) if tokens else _UNKNOWN
     return head._replace(templates=tuple(templates), attributes=attributes) if templates or attributes else head
+
+
+def _has_no_angle(tokens: list[str]) -> bool:
+    return bool(tokens) and "<" not in tokens and ">" not in tokens
 
 
 def _constraint_end(tokens: list[str], index: int) -> int:
@@ -205,8 +214,8 @@ def _classify(tokens: list[str], has_braces: bool) -> Head:
         return Head(Kind.ASSERTION)
     if first in ("using", "concept", "namespace"):
         return _alias(tokens)
-    group = next((index for index, token in enumerate(tokens) if token[0] == "("), None)
-    if group is not None:
+    group = next((index for index, token in enumerate(tokens) if token[0] in "(["), None)
+    if group is not None and tokens[group] != "[":
         return _function(tokens, group)
     key = next((index for index, token in enumerate(tokens) if token in CLASS_KEYS or token == "enum"), None)
     if key is not None and last != "=" and (head := _type(tokens, key, has_braces)):
@@ -251,7 +260,7 @@ def _function(tokens: list[str], group: int) -> Head:
         if tokens[group].strip("() ") != inner[1]:
             return Head(Kind.VARIABLE, inner[1], before=tuple(tokens[:group]), after=tuple(after))
         return _function([*tokens[:group], inner[1], *after], group + 1)
-    if "," in after:
+    if "," in after or (after and after[0] not in _AFTER_PARAMETERS):
         return _UNKNOWN
     if "typedef" in tokens:
         return _named(Kind.ALIAS, tokens, group)._replace(parameters=tokens[group])

@@ -5,9 +5,9 @@ from __future__ import annotations
 import bisect
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
+from fatwood.cxx.lazy import lazy
 from fatwood.cxx.tokens import mask_preprocessed
 
 # gcc and clang write `# 12 "file" flags`, and MSVC writes `#line 12 "file"`.
@@ -21,9 +21,16 @@ class Location(NamedTuple):
     path: str
     line: int
 
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
 
 def unescaped(path: str) -> str:
     return _ESCAPE.sub(lambda match: match[1].replace("n", "\n"), path) if "\\" in path else path
+
+
+def escaped(path: str) -> str:
+    return path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
 def by_file(text: str) -> Iterator[tuple[str, str]]:
@@ -45,11 +52,11 @@ class Source:
     def __init__(self, text: str) -> None:
         self.text = text
 
-    @cached_property
+    @lazy
     def code(self) -> str:
         return mask_preprocessed(self.text)
 
-    @cached_property
+    @lazy
     def _markers(self) -> list[re.Match[str]]:
         return list(MARKER.finditer(self.text))
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
-from fatwood.cxx.heads import QUALIFIERS, SPECIFIERS, Head, Kind, folded, read_head
+from fatwood.cxx.heads import QUALIFIERS, SPECIFIERS, Head, Kind, folded, read_head, template_length
+from fatwood.cxx.lazy import lazy
 from fatwood.cxx.markers import Location, Source
-from fatwood.cxx.tokens import PARENTHESES, TOKEN, Unreadable, group_end, group_start, is_word
+from fatwood.cxx.mentions import Mentions, local_names, mentions
+from fatwood.cxx.tokens import PARENTHESES, TOKEN, Unreadable, group_end, group_start, is_word, words_in
 
 _SPACE = re.compile(r"\s*")
 _UP_TO_BRACE = re.compile(rf"[^;(){{}}]*(?:{PARENTHESES}[^;(){{}}]*)*")
@@ -29,6 +31,9 @@ _GOES_ON = re.compile(r"\s*(?:[-,{<>.&|=+*/?(!^%]|:(?!:)|\[(?!\[)|catch\b)")
 _REQUIRES = re.compile(r"(?:(?:\brequires|&&|\|\||[!=])\s*requires|\brequires)\s*\Z")
 _LOOKS_LIKE_FUNCTION = re.compile(r"\)(?:\s|const|noexcept|override|final|&)*(?:->[^{};]*)?\Z")
 _ENUMERATOR = re.compile(r"[{,]\s*([A-Za-z_]\w*)")
+_ENUMERATOR_ALONE = re.compile(r"(?<=[{,])\s*\w+(?=\s*(?:=(?!=)|}|,\s*(?:}|\w+\s*[,=}])))")
+_CALLED_BACKWARDS = re.compile(r"[(<]\s*(\w+)", re.ASCII)  # A pattern that starts with a fixed character is quick.
+_AUTO = re.compile(r"\bauto\b")
 
 
 class Block(NamedTuple):
@@ -57,7 +62,7 @@ class Declaration:
         self.body = body
 
     def __repr__(self) -> str:
-        return f"<{self.head.kind.name} {self.head.name} at {self.location.path}:{self.location.line}>"
+        return f"<{self.head.kind.name} {self.head.name} at {self.location}>"
 
     @property
     def namespace(self) -> tuple[str, ...]:
@@ -72,10 +77,20 @@ class Declaration:
         return self.source.code[self.start : self.end]
 
     @property
+    def head_end(self) -> int:
+        return self.body[0] if self.body else self.end
+
+    @property
+    def specifiers_start(self) -> int:
+        """The offset after its `template <...>`, where an attribute of the whole declaration may stand."""
+        tokens = list(TOKEN.finditer(self.source.code, self.start, self.head_end))
+        return tokens[template_length([token[0] for token in tokens])].start()
+
+    @property
     def location(self) -> Location:
         return self.source.location(self.start)
 
-    @cached_property
+    @lazy
     def declarators(self) -> list[str] | None:
         """The names after the braces, as in `struct {} a, *b;`. It is None if there is more to them than that."""
         found = folded(self.source.code[self.body[1] : self.end - 1], ()) if self.body else ([], None)
@@ -83,19 +98,19 @@ class Declaration:
             return None
         return [token for token in found[0] if is_word(token) and token not in SPECIFIERS | QUALIFIERS]
 
-    @cached_property
+    @lazy
     def enumerators(self) -> list[str]:
         """These may include a few words of the values, such as the `b` of `x = f(a, b)`."""
         return _ENUMERATOR.findall(self.source.code, *self.body) if self.body and self.head.kind == Kind.ENUM else []
 
-    @cached_property
+    @lazy
     def members(self) -> list[Declaration]:
         if self.head.kind != Kind.CLASS or not self.body:
             return []
         found, _ = outline(self.source, self.blocks, self.body[0] + 1, self.body[1] - 1)
         return found
 
-    @cached_property
+    @lazy
     def definition(self) -> int | None:
         """The offset at which a function's definition starts: its member initializers, or else its body."""
         if self.head.kind != Kind.FUNCTION or not self.body:
@@ -105,6 +120,72 @@ class Declaration:
         code = self.source.code
         parameters_end = code.index(self.head.parameters, self.start) + len(self.head.parameters)
         return next(token.start() for token in TOKEN.finditer(code, parameters_end) if token[0] == ":")
+
+    @lazy
+    def head_mentions(self) -> Mentions:
+        """The names in all but the body. The values of an enumeration count as a part of its head."""
+        if self.body is None:
+            return mentions(self.code)
+        code = self.source.code
+        values = _ENUMERATOR_ALONE.sub(" ", code[slice(*self.body)]) if self.head.kind == Kind.ENUM else ""
+        return mentions(f"{code[self.start : self.body[0]]};{values};{code[self.body[1] : self.end]}")
+
+    @lazy
+    def body_mentions(self) -> Mentions:
+        """These include the words of its pragmas, such as the variables in an OpenMP clause."""
+        return mentions(";".join([self.source.code[slice(*self.body or (0, 0))], *self.pragmas]))
+
+    @lazy
+    def method_names(self) -> frozenset[str]:
+        """Within a class, these hide the names of the namespaces, and switch argument-dependent lookup off."""
+        heads = (member.head for member in self.members)
+        names = {head.name for head in heads if head.kind == Kind.FUNCTION and "friend" not in head.before}
+        return frozenset(names - {self.head.name})
+
+    @lazy
+    def overloaded_methods(self) -> frozenset[str]:
+        """The names that have several lists of parameters, in this class or the classes within it."""
+        heads = {(member.head.name, member.head.parameters) for member in walk(self.members)}
+        return frozenset(name for name, count in Counter(name for name, _ in heads).items() if count > 1)
+
+    @lazy
+    def words(self) -> frozenset[str]:
+        return words_in(self.code)
+
+    @lazy
+    def called_words(self) -> frozenset[str]:
+        return frozenset(word[::-1] for word in set(_CALLED_BACKWARDS.findall(self.code[::-1])))
+
+    @lazy
+    def is_abstract(self) -> bool:
+        return any(member.head.is_virtual and member.code.rstrip("; \n").endswith("0") for member in self.members)
+
+    @lazy
+    def member_types(self) -> frozenset[str]:
+        heads = (member.head for member in self.members)
+        types = (head for head in heads if head.kind in (Kind.CLASS, Kind.ENUM, Kind.ALIAS) and not head.qualifier)
+        return frozenset(head.name for head in types if "friend" not in head.before)
+
+    def is_named_method(self, class_name: str) -> bool:
+        """Whether it is a member function that no code can call without spelling its name."""
+        head = self.head
+        if head.kind != Kind.FUNCTION or head.is_operator or head.name.lstrip("~") == class_name or not head.has_type:
+            return False
+        return "friend" not in head.before and "used" not in head.attributes and not self.has_lasting_pragma
+
+    @lazy
+    def local_names(self) -> set[str]:
+        return local_names(self.code)
+
+    @lazy
+    def has_separable_body(self) -> bool:
+        """Whether it is a function whose body says nothing about any other code: no value, no type and no pragma."""
+        head = self.head
+        if head.kind != Kind.FUNCTION or not self.body or "constexpr" in head.before or "consteval" in head.before:
+            return False
+        placeholders = len(_AUTO.findall(self.source.code, self.start, self.body[0]))
+        has_return_type = placeholders == 0 or (placeholders == 1 and "auto" in head.before and "->" in head.after)
+        return has_return_type and not self.has_lasting_pragma
 
     @property
     def pragmas(self) -> list[str]:
@@ -210,7 +291,7 @@ def _is_expression(code: str, start: int, brace: int, closed: int, heading: str)
         before = code[start:brace].rstrip()
         if before.endswith(")"):
             match = _REQUIRES.search(before, 0, group_start(before, len(before)) or 0)
-            if match and not match[0].rstrip() == "requires":
+            if match and match[0].rstrip() != "requires":
                 return True
         elif _REQUIRES.search(before):
             return True

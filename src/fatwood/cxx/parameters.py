@@ -72,3 +72,8 @@ def template_parameters(bracketed: str) -> list[Parameter] | None:
         return None
     # With `int` in place of `class`, a type parameter reads like any other.
     return [_parameter(["int" if token in ("class", "typename") else token for token in group]) for group in groups]
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def parameter_names(templates: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(item.name for text in templates for item in template_parameters(text) or () if item.name)

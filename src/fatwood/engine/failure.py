@@ -48,6 +48,10 @@ class StepFailed(Exception):
         return explain(self.log)
 
     @property
+    def is_killed(self) -> bool:
+        return any(finding.remedy and finding.remedy.alone for finding in self.findings)
+
+    @property
     def first_line(self) -> str:
         from fatwood.faults.diagnose import first_error
 

@@ -26,7 +26,7 @@ from fatwood.plan.model import Step
 _PLACE = Path("/tmp")  # not TMPDIR, which schedulers set anew for each job
 _PLAIN_PATH = re.compile(r"[\w/.-]+", re.ASCII)
 # What stands before a path that is only searched, read or hidden. One in a macro enters the result, so it stays.
-_BEFORE_PATH = r"(?:^-I|^-idirafter|^-ffile-prefix-map=|^#line 1 \"|^)"
+_BEFORE_PATH = r"(?:^-I|^-idirafter|^-ffile-prefix-map=|^#(?:line)? \d+ \"|^)"
 _KEY_FILES = ("SCCACHE_EXTRAFILES", "CCACHE_EXTRAFILES")
 _KILLED = 137
 

@@ -1,34 +1,25 @@
-"""One run of a compiler, planned, looked up in the cache, run, and stored with all that it read."""
+"""Runs the compilers for one source, and looks up and stores what they make."""
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import os
 import re
-import shutil
-from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fatwood.cache.fingerprint import whole_digest
-from fatwood.cache.inputs import ChangedMeanwhile, Record, merged
+from fatwood.cache.inputs import Record
 from fatwood.cache.sealed import digest_of
 from fatwood.cache.store import Entry
-from fatwood.engine.definitions import used_part
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.order import identity, machine_facts
-from fatwood.engine.piece import Piece, check_foreseen, named_files, record_of
 from fatwood.engine.prepare import Prepared
-from fatwood.engine.wishes import Wish, is_for_gcc, wish_of
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.runner import ALL_MEMORY, Outcome
-from fatwood.faults.finding import Remedy
+from fatwood.fastpath.unsupported import Unsupported
 from fatwood.flags.options import values
-from fatwood.plan.gnu import FEW_COLLECTIONS
-from fatwood.plan.model import InDoubt, Read, Staged, Step
-from fatwood.plan.slim.shadow import shadow_for
-from fatwood.plan.stage import SHADOW, copied, with_emptied, with_shadow
+from fatwood.plan.model import Read, Staged, Step
 from fatwood.source.closure import Closure
 
 GIB = 1 << 30
@@ -40,7 +31,6 @@ class Object:
     way: str  # "split", "slim" or "plain"
     inputs: Record | None  # None if one of them changed while it was being read
     reason: str = ""  # for not taking a faster way
-    remedies: tuple[Remedy, ...] = ()
     why: str | None = None  # it was compiled; None if it came from the cache
     seconds: float = 0
     precompiled: bool = False
@@ -50,163 +40,125 @@ class Object:
 class Objects:
     """For one of an extension's sources."""
 
-    def __init__(self, prepared: Prepared, workshop: Workshop, source: str, pinned: bool) -> None:
+    def __init__(self, prepared: Prepared, workshop: Workshop, source: str, pinned: bool, alone: bool = False) -> None:
+        """With `alone`, no other step runs beside one of its compiles."""
         self.prepared = prepared
         self.workshop = workshop
         self.source = source
+        self.root = None if pinned else prepared.order.root.path  # The folder to leave out of the object.
+        self.seconds = 0.0  # Of all the steps so far.
         self._order = prepared.order
-        self._root = None if pinned else prepared.order.root.path
+        self._alone = alone
+        self._folders = re.compile(re.escape(workshop.scratch).replace("\\\\", r"\\+") + r"[\\/]+\d+_")
 
-    def plan(
-        self,
-        staged: Staged,
-        closure: Closure,
-        copy: bool,
-        plain_because: str | None = None,
-        unused_by_device: Callable[[str], bool] | None = None,
-    ) -> Piece:
-        full = copied(staged, closure) if copy else staged
-        if plain_because is None:
-            try:
-                shadow = shadow_for(
-                    self.workshop.index, closure, " ; ".join(values(full.flags, "-D")), unused_by_device
-                )
-                return Piece(
-                    full,
-                    with_shadow(full, shadow.files, self._order.target.torch.include_dir),
-                    closure,
-                    copy,
-                    shadow,
-                    "",
-                )
-            except InDoubt as doubt:
-                plain_because = str(doubt)
-        return Piece(full, full, closure, copy, None, plain_because)
+    def step(self, staged: Staged) -> Step:
+        return self.prepared.dialect.compile(staged, self.root)
 
-    def key(self, piece: Piece, ignore_lines: bool = False) -> str:
-        """Of the command and all that was generated for it. What else it reads is checked against each entry."""
-        order, step = self._order, self.step(piece.staged)
-        root, named = order.root.path or "\0", named_files(piece, self.prepared, self.workshop.scratch)
-        folders = re.compile(re.escape(self.workshop.scratch) + r"[\\/]+\d+_")
+    def key(self, step: Step, *more: object) -> str:
+        """Return the key of a command with all that was generated for it. Its other inputs are checked by each entry."""
+        order, root = self._order, self._order.root.path or "\0"
 
         def placeless(text: str) -> str:
-            text = (
-                folders.sub("\1", text)
-                .replace(f'#line 1 "{root}', "#line 1")
-                .replace(f"-ffile-prefix-map={root}=", "-ffile-prefix-map=")
-            )
-            return (
-                re.sub(r"(?<!\\)\n\s*\n", "\n", text)
-                if ignore_lines and 'R"' not in text and "\\\r" not in text
-                else text
-            )
+            text = self._folders.sub("\1", text).replace(f"-ffile-prefix-map={root}=", "-ffile-prefix-map=")
+            return re.sub(rf'(#(?:line)? \d+ "){re.escape(root)}', r"\1", text) if root in text else text
 
         return digest_of(
             [
                 order.root.relative_flags(map(placeless, step.argv)),
                 sorted((placeless(path), placeless(text)) for path, text in step.files.items()),
-                [order.root.relative(path) for path in (*step.links.values(), *named)],
-                [identity(self.prepared.toolchain), order.variables, machine_facts(piece.staged.flags, order.target)],
-                [order.repair, self._root is None and root],
+                [order.root.relative(path) for path in (*step.links.values(), *self._named_files(step))],
+                [identity(self.prepared.toolchain), order.variables, machine_facts(step.argv, order.target)],
+                [self.root is None and root, *more],
             ]
         )
 
-    def stored(self, key: str, piece: Piece) -> tuple[Object | None, str]:
-        """The object, or why there is none."""
-        store, output, reasons = self.workshop.store, self.step(piece.staged).output, []
+    def _named_files(self, step: Step) -> list[str]:
+        named = self._order.named_files(step.argv[1:])
+        return [path for path in named if not path.startswith(self.workshop.scratch)]
+
+    def stored(self, key: str, output: str) -> tuple[Entry | None, str]:
+        """Copy out what is stored under the key and return its entry, or else return why there is none."""
+        store, reasons = self.workshop.store, []
         for variant, entry in store.entries(key):
             reason = self.workshop.inputs.difference(entry["inputs"], self._order.root)
             if reason is None and store.copy_out(entry["digest"], Path(output)):
                 store.mark_used(key, variant)
-                remedies = tuple(Remedy(row[0], tuple(row[1]), tuple(row[2])) for row in entry.get("remedied", ()))
-                return Object(output, entry["way"], entry["inputs"], entry["reason"], remedies), ""
+                return entry, ""
             reasons.append(reason or "the stored object is gone or damaged")
         return None, reasons[0] if reasons else self._order.why
 
-    def store(self, key: str, made: Object) -> None:
-        if made.inputs:
-            entry: Entry = {"digest": whole_digest(made.path), "inputs": made.inputs}
-            entry |= {"way": made.way, "reason": made.reason, "remedied": list(map(astuple, made.remedies))}
-            variant = digest_of([state[0] for state in made.inputs["files"].values()])[:16]
-            self.workshop.store.put(key, variant, entry, made.path)
+    def store(self, key: str, path: str, inputs: Record, **facts: object) -> None:
+        variant = digest_of([state[0] for state in inputs["files"].values()])[:16]
+        self.workshop.store.put(key, variant, {"digest": whole_digest(path), "inputs": inputs, **facts}, path)
 
-    def compile(self, piece: Piece, memory: int | None = None) -> tuple[Outcome, Object | None]:
-        """No object if the compiler failed. Raises InDoubt if it read what the shortcuts didn't foresee."""
-        wish, staged = self.wish(piece), piece.staged
-        header = wish and self.workshop.headers.get(wish, piece.full.files)
-        if header and piece.shadow:
-            staged = with_emptied(staged, piece.shadow.abridged.intersection(header.names))  # it has those whole
-            staged = replace(staged, flags=header.used_by(staged.flags, self._order.target.torch.include_dir))
-        if piece.shadow and is_for_gcc(piece, self.prepared) and memory != ALL_MEMORY:
-            staged = replace(staged, flags=(*FEW_COLLECTIONS, *staged.flags))
-        threads = 1 if memory == ALL_MEMORY else self._threads(staged)
+    def compile(self, step: Step, memory: int) -> Outcome:
+        """Raise StepFailed if the compiler fails. `memory` is what it is expected to need for one architecture."""
+        threads = self._threads(step)
         if threads > 1:
-            staged = replace(staged, flags=(*staged.flags, "--threads", str(threads)))
-        expected = (1 if piece.shadow else 2) * (2 if staged.language == "cuda" else 1) * GIB
-        outcome = self.run(self.step(staged), memory or expected * threads)
+            at = step.argv.index("-ccbin")
+            step = replace(step, argv=(*step.argv[:at], "--threads", str(threads), *step.argv[at:]))
+        outcome = self.run(step, ALL_MEMORY if self._alone else memory * threads)
         if outcome.status != 0:
-            return outcome, None
-        read = self.prepared.dialect.compile_read(outcome.step, outcome.printed)
-        if piece.way == "slim":
-            check_foreseen(piece, read, self.prepared, self.workshop.scratch)
-        if header and header.definitions:
-            self._add_definitions(header.definitions, outcome.step.output)
-        inputs = None
-        with contextlib.suppress(ChangedMeanwhile):
-            inputs = self.record(piece, read)
-            if wish and header:
-                rivals = itertools.product(wish.further_folders, header.names)
-                inputs = merged([inputs, header.inputs, self.workshop.inputs.record((), (), rivals, self._order.root)])
-        shutil.rmtree(os.path.join(staged.folder, SHADOW), ignore_errors=True)
-        return outcome, Object(
-            outcome.step.output,
-            piece.way,
-            inputs,
-            piece.reason,
-            seconds=outcome.seconds,
-            precompiled=bool(header),
-            printed=outcome.printed,
-        )
+            raise StepFailed(self.source, outcome)
+        return outcome
 
-    def _add_definitions(self, definitions: str, output: str) -> None:
-        """They go first, so that their variables are initialised before the file's own registers an operator."""
-        what = "the precompiled header's functions"
-        if step := used_part(definitions, output, self.prepared.toolchain.host, output + ".definitions"):
-            self._link(step, what)
-            self.join([step.output, output], output, what)
-
-    def join(self, objects: list[str], output: str, what: str) -> None:
-        compiler, draft = self.prepared.toolchain.host, output + ".joined"
-        self._link(Step((compiler.cxx, *compiler.flags, "-r", "-nostdlib", *objects, "-o", draft), draft), what)
-        os.replace(draft, output)
-
-    def _link(self, step: Step, what: str) -> None:
-        outcome = self.run(step, GIB)
-        if outcome.status != 0:
-            raise InDoubt(f"joining {what}: {StepFailed(self.source, outcome).first_line}")
-
-    def run(self, step: Step, memory: int) -> Outcome:
+    def run(self, step: Step, memory: int = GIB) -> Outcome:
         def run(step: Step) -> Outcome:
             return self.workshop.runner.run(step, self._order.request.directories[0], memory)
 
-        return self.workshop.launcher.run(step, self.prepared, run) if step.launcher else run(step)
+        outcome = self.workshop.launcher.run(step, self.prepared, run) if step.launcher else run(step)
+        self.seconds += outcome.seconds
+        return outcome
 
-    def _threads(self, staged: Staged) -> int:
-        """For nvcc's architectures, out of the cores that the build's other files leave idle."""
+    def join(self, objects: list[str], output: str, *options: str, files: dict[str, str] | None = None) -> None:
+        """Make one object of several, whose initializers then run in that order."""
+        compiler, draft = self.prepared.toolchain.host, output + ".joined"
+        argv = (compiler.cxx, *compiler.flags, "-r", "-nostdlib", *options, *objects, "-o", draft)
+        outcome = self.run(Step(argv, draft, files or {}))
+        if outcome.status != 0:
+            raise Unsupported(f"joining its objects: {StepFailed(self.source, outcome).first_line}")
+        os.replace(draft, output)
+
+    def _threads(self, step: Step) -> int:
+        """Return the threads for nvcc's architectures, out of the cores that the build's other files leave idle."""
         toolkit, workshop = self.prepared.toolchain.cuda, self.workshop
-        if staged.language != "cuda" or toolkit is None or toolkit.version < (11, 2) or toolkit.launcher:
+        if toolkit is None or toolkit.nvcc not in step.argv or toolkit.version < (11, 2) or toolkit.launcher:
             return 1
-        if values(staged.flags, "-t"):
+        if self._alone or values(step.argv, "-t"):
             return 1
         architectures = {code.oldest for code in self.prepared.codes or ()}
         room = workshop.runner.memory // (4 * GIB)
-        return max(1, min(len(architectures), min(workshop.runner.jobs, room) // len(workshop.unfinished)))
+        return max(1, min(len(architectures), min(workshop.runner.jobs, room) // max(1, len(workshop.unfinished))))
 
-    def step(self, staged: Staged) -> Step:
-        return self.prepared.dialect.compile(staged, self._root)
+    def tools_record(self, step: Step) -> Record:
+        """Return the inputs of a step whose text is all in its key. Raise ChangedMeanwhile."""
+        return self._record(step, (), (), ())
 
-    def record(self, piece: Piece, read: Read) -> Record:
-        return record_of(piece, read, self.prepared, self.workshop.inputs, self.workshop.scratch)
+    def record(self, staged: Staged, read: Read, closure: Closure, is_copy: bool) -> Record:
+        """Return all that a source's object depends on. Raise ChangedMeanwhile."""
+        scratch = self.workshop.scratch
+        files = [os.path.join(self._order.request.directories[0], path) for path in read.files]
+        if is_copy and not closure.has_computed_include:
+            # The copies' text is in the key. nvcc lists the originals too, only because `#line` names them.
+            files = [path for path in files if path not in closure.spellings]
+        search = [path for path in read.search if not path.startswith(scratch)]
+        neighbours = [
+            (place, include.name)
+            for spelling, real in closure.spellings.items()
+            for include in closure.files[real].includes
+            for place in [os.path.dirname(spelling)] * (include.quoted and not spelling.startswith(scratch)) + search
+            if not (is_copy and closure.target_of(closure.files[real], include))
+        ]
+        return self._record(
+            self.step(staged), (path for path in files if not path.startswith(scratch)), search, neighbours
+        )
 
-    def wish(self, piece: Piece) -> Wish | None:
-        return wish_of(piece, self.prepared, self.workshop.index)
+    def _record(
+        self, step: Step, files: Iterable[str], search: Iterable[str], neighbours: Iterable[tuple[str, str]]
+    ) -> Record:
+        toolchain = self.prepared.toolchain
+        for_nvcc = toolchain.cuda and toolchain.cuda.nvcc in step.argv
+        tools = (toolchain.cuda, toolchain.cuda_host or toolchain.host) if for_nvcc else (toolchain.host,)
+        programs = [path for tool in tools if tool for path in tool.programs]
+        paths = [*files, *(path for path in self._named_files(step) if path not in step.argv), *programs]
+        return self.workshop.inputs.record(paths, list(search), neighbours, self._order.root)

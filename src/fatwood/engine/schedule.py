@@ -81,7 +81,7 @@ class _Schedule:
             finally:
                 self._workshop.runner.stop()
                 self._pool.shutdown(wait=False, cancel_futures=True)
-                self._workshop.index.save()
+                self._workshop.beside.shutdown(cancel_futures=True)
 
     def _start(self, extensions: Sequence[Extension]) -> dict[Compilation, Future[Object]]:
         owners = {compilation: extension for extension in extensions for compilation in extension.compilations}

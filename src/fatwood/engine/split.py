@@ -1,133 +1,126 @@
-"""Compiles a `.cu` file as two halves, each cached by itself, and joins their objects."""
+"""Compiles a `.cu` file as two halves, each cached by itself, and joins them in one object."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Callable, Collection
+import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from fatwood.cache.inputs import ChangedMeanwhile, merged
+from fatwood.binary.object_file import ObjectFile, UnknownObject
 from fatwood.cache.sealed import digest_of
+from fatwood.compilers.nvcc_passes import Passes
+from fatwood.cxx.markers import MARKER
 from fatwood.engine.failure import StepFailed
-from fatwood.engine.objects import GIB, Object, Objects
-from fatwood.engine.piece import Piece
-from fatwood.flags.options import values
-from fatwood.plan.model import InDoubt, Staged
-from fatwood.plan.split import host, libraries, symbols
-from fatwood.plan.split.device import device_half
-from fatwood.plan.split.flags import host_flags
-from fatwood.plan.split.spaces import Macros
-from fatwood.source.closure import Closure
+from fatwood.engine.objects import GIB, Objects
+from fatwood.engine.precompiled import compile_host_text
+from fatwood.engine.preprocess import Preprocessed
+from fatwood.engine.texts import Compiled, compile_text, staged_passes, staged_text
+from fatwood.execute.runner import Outcome
+from fatwood.fastpath.slim.text import check_supported
+from fatwood.fastpath.split import symbols
+from fatwood.fastpath.split.device import device_half
+from fatwood.fastpath.split.host import HostHalf, launch_function
+from fatwood.fastpath.split.registration import Registration
+from fatwood.fastpath.unsupported import Unsupported
+from fatwood.plan.model import Staged
 
-_LINE_FLAGS = ("-lineinfo", "--generate-line-info")
+_WITH_LINES = re.compile(r"--?(?:lineinfo|generate-line-info|G|device-debug|src-in-ptx|source-in-ptx)")
+_READS_LINES = re.compile(r'__builtin_(?:LINE|FILE|source_location)|R"')
+_BLANK_LINES = re.compile(r"\n\s*\n")
 
 
 class Split:
-    """Raises InDoubt at anything unexpected, errors included: the other ways report those in nvcc's own words."""
+    """Raises Unsupported at anything unexpected, errors included: the next strategy reports those in nvcc's words."""
 
-    def __init__(self, objects: Objects, staged: Staged, closure: Closure) -> None:
+    def __init__(self, objects: Objects, staged: Staged, preprocessed: Preprocessed, is_generous: bool) -> None:
         self._objects = objects
         self._staged = staged
-        self._closure = closure
-        self._macros = Macros(closure, values(staged.flags, "-D"))
-        self.failed_key: str | None = None  # of the half that didn't compile
+        self._preprocessed = preprocessed
+        self._is_generous = is_generous
+
+    def run(self) -> tuple[Compiled, str]:
+        """Return the object, and a note if one half came from the cache."""
+        passes = self._passes()
+        self._preprocessed.started((passes.host, *passes.devices))
+        table = self._preprocessed.table(passes.host)
+        check_supported(table, is_msvc=False)
+        half = HostHalf(table, passes.has_static_templates, self._is_generous)
+        self._preprocessed.check_operators(half.slim.reach)
+        try:
+            # The host compiler would warn of CUDA's attributes, and of all that only device code uses.
+            host = compile_host_text(self._objects, self._in_folder("host"), (*passes.host_flags, "-w"), half.slim)
+            host_object = ObjectFile(Path(host.path).read_bytes())
+        except StepFailed as failure:
+            raise Unsupported(f"its host half: {failure.first_line}") from None
+        except UnknownObject as error:
+            raise Unsupported(str(error)) from None
+        symbols.check_host_object(host_object)
+        kernels, variables = symbols.kernels_in(host_object, table), symbols.variables_in(host_object, half.variables)
+        entities: list[symbols.Kernel | symbols.Variable] = [*kernels, *variables]
+        device = self._device_half(passes, [item.address for item in entities])
+        names = symbols.device_names([item.symbol for item in entities], device.facts["defined"])
+
+        tag = digest_of([self._objects.prepared.order.root.relative(self._objects.source), self._staged.flags])[:16]
+        registration = Registration(host_object, tag, passes.has_hidden_kernels)
+        program = registration.program(kernels, variables, names, device.path, launch_function(table))
+        Path(host.path).write_bytes(host_object.content())
+        output = self._objects.step(self._staged).output
+        # The registration comes first, since an initializer of the host half may launch a kernel.
+        self._objects.join([self._registration_object(program), host.path], output)
+        cached = [name for name, made in (("host", host), ("device", device)) if not made.is_new]
+        made = Compiled(output, host.facts, device.printed, host.is_new or device.is_new)
+        return made, f"the {cached[0]} half from the cache" if len(cached) == 1 else ""
+
+    def _passes(self) -> Passes:
         toolchain = self._objects.prepared.toolchain
-        assert toolchain.cuda is not None
         hosts = {(item.family, item.version, item.flags) for item in (toolchain.host, toolchain.cuda_host) if item}
         if toolchain.host.family == "msvc" or len(hosts) > 1:
-            raise InDoubt("the split needs gcc or clang, and the same one for all files")
-        if toolchain.cuda.launcher or any(name.startswith("NVCC_") for name in self._objects.prepared.order.variables):
-            raise InDoubt("nvcc has a launcher, or flags from the environment")
-        if self._closure.has_computed_include:
-            raise InDoubt("it includes a file that only the preprocessor can name")
-        if not any(map(self._objects.workshop.index.resolve, self._closure.outside)):
-            raise InDoubt("it includes none of torch's headers")
-        flags = host_flags(self._staged.flags, toolchain.cuda)
-        self._half = host.host_half(self._closure, self._macros)
-        self.host_piece = self._host_piece(self._half, flags)
-
-    def run(self) -> Object:
-        host_made = self._made(self.host_piece, "host")
-        host_object = symbols.ObjectFile(Path(host_made.path).read_bytes())
-        wanted = symbols.kernels_in_use(host_object, self._half.kernels, self._half.device_only)
-        wanted |= symbols.variables_in_use(host_object, self._half.variables)
-
-        texts, uses_lines = device_half(self._closure, self._macros, wanted.values())
-        closure, unused = self._without_unused(texts, libraries.unused_by_device)
-        staged = self._in_folder("device")
-        staged = replace(staged, flags=(*staged.flags, *libraries.device_flags(closure.words, closure.macros)))
-        piece = self._objects.plan(staged, closure, copy=True, unused_by_device=unused)
-        # Without its blank lines in the key, an edit that adds lines to a launcher doesn't rerun nvcc.
-        device_made = self._made(
-            piece, "device", ignore_lines=not uses_lines and not set(_LINE_FLAGS) & set(self._staged.flags)
-        )
-        device_object = symbols.ObjectFile(Path(device_made.path).read_bytes())
-        root = self._objects.prepared.order.root
-        symbols.join(host_object, device_object, wanted, digest_of(root.relative(self._objects.source))[:16])
-        Path(host_made.path).write_bytes(host_object.content())
-        Path(device_made.path).write_bytes(device_object.content())
-        return self._joined(host_made, device_made)
+            raise Unsupported("the split needs gcc or clang, and the same one for all files")
+        if toolchain.cuda and toolchain.cuda.launcher:
+            raise Unsupported("nvcc has a launcher")
+        passes = self._preprocessed.passes
+        if not passes.is_whole_program or passes.has_lto or any(flag.startswith("-flto") for flag in passes.host_flags):
+            raise Unsupported("its code is left for the link to finish")
+        return passes
 
     def _in_folder(self, name: str) -> Staged:
         return replace(self._staged, folder=os.path.join(self._staged.folder, name))
 
-    def _host_piece(self, half: host.HostHalf, flags: tuple[str, ...]) -> Piece:
-        closure, _ = self._without_unused(half.texts, libraries.unused_by_host)
-        staged = self._in_folder("host")
-        first = os.path.join(staged.folder, "host_half.h")
-        staged = replace(
-            staged, language="c++", flags=("-include", first, *flags), files={**staged.files, first: host.PRELUDE}
-        )
-        piece = self._objects.plan(staged, closure, copy=True)
-        if piece.shadow is None:
-            raise InDoubt(piece.reason)
-        index = self._objects.workshop.index
-        with index.lock:
-            for name in sorted(piece.shadow.needed):
-                if name.endswith(".cuh") and "__global__" in index.source(name).words:
-                    raise InDoubt(f"its host code uses {name}, which has kernels of its own")
-        return replace(piece, first=host.PRELUDE)
+    def _device_half(self, passes: Passes, addresses: list[str]) -> Compiled:
+        objects, texts = self._objects, {}
+        for which in passes.devices:
+            table = self._preprocessed.table(which, reads_system_headers=True)
+            slim, uses = device_half(table, addresses, self._is_generous)
+            self._preprocessed.check_operators(slim.reach)
+            texts[which] = slim.text() + uses
+        staged = staged_passes(self._in_folder("device"), passes, texts)
+        kept = os.path.join(staged.folder, "kept")
+        staged = replace(staged, files={**staged.files, os.path.join(kept, "folder"): ""})
+        step = objects.prepared.dialect.fat_binary(staged, kept)
 
-    def _without_unused(
-        self, texts: dict[str, str], unused_by: Callable[[Collection[str], str], libraries.Unused]
-    ) -> tuple[Closure, libraries.Unused]:
-        return libraries.without_unused(self._closure.with_texts(texts), self._macros, self._staged.flags, unused_by)
+        def defined(_: Outcome) -> dict[str, list[str]]:
+            names = symbols.defined_in_all(path.read_text("utf-8", "replace") for path in Path(kept).glob("*.ptx"))
+            shutil.rmtree(kept, ignore_errors=True)
+            return {"defined": names}
 
-    def _made(self, piece: Piece, half: str, ignore_lines: bool = False) -> Object:
-        objects = self._objects
-        key = objects.key(piece, ignore_lines)
-        with objects.workshop.object_locks[key]:
-            found, why = objects.stored(key, piece)
-            if found and found.way == "split":
-                return found
-            if found:  # the whole file's object, left here when this half failed before
-                raise InDoubt(found.reason)
-            outcome, made = objects.compile(piece, GIB)
-            if made is None:
-                self.failed_key = key
-                raise InDoubt(f"its {half} half: {StepFailed(objects.source, outcome).first_line}")
-            made = replace(made, way="split", why=why, reason="")
-            objects.store(key, made)
-            return made
+        # With no lines in the key, an edit that adds some to a launcher doesn't run nvcc again.
+        has_lines = any(map(_WITH_LINES.fullmatch, step.argv)) or any(map(_READS_LINES.search, texts.values()))
+        files = {
+            path: text if has_lines else _BLANK_LINES.sub("\n", MARKER.sub("", text))
+            for path, text in step.files.items()
+        }
+        try:
+            return compile_text(objects, step, GIB, objects.key(replace(step, files=files)), defined)
+        except StepFailed as failure:
+            if failure.is_killed or ("ptxas" in failure.first_line and "Unresolved" not in failure.first_line):
+                raise  # The same kernels would give ptxas the same fault in any strategy.
+            raise Unsupported(f"its device half: {failure.first_line}") from None
 
-    def _joined(self, host_made: Object, device_made: Object) -> Object:
-        output = os.path.join(self._staged.folder, "unit.o")
-        # The device half comes first: its initializer registers the kernels, which the host half's may launch.
-        self._objects.join([device_made.path, host_made.path], output, "its halves")
-        inputs = None
-        with contextlib.suppress(ChangedMeanwhile):
-            inputs = merged([host_made.inputs, device_made.inputs]) if host_made.inputs and device_made.inputs else None
-        halves = {"host": host_made, "device": device_made}
-        cached = [name for name, made in halves.items() if made.why is None]
-        return Object(
-            output,
-            "split",
-            inputs,
-            reason=f"the {cached[0]} half from the cache" if len(cached) == 1 else "",
-            why=host_made.why or device_made.why,
-            seconds=host_made.seconds + device_made.seconds,
-            precompiled=host_made.precompiled,
-            printed=device_made.printed,
-        )
+    def _registration_object(self, program: str) -> str:
+        step = self._objects.step(staged_text(self._in_folder("registration"), ("-fPIC", "-O1", "-w"), program))
+        outcome = self._objects.run(replace(step, launcher=()))
+        if outcome.status != 0:
+            raise Unsupported(f"registering its kernels: {StepFailed(self._objects.source, outcome).first_line}")
+        return step.output

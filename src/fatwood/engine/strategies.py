@@ -3,26 +3,50 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple, TypeVar
 
+from fatwood.cache.fingerprint import own_digest
+from fatwood.cache.inputs import ChangedMeanwhile
+from fatwood.cxx.tokens import Unreadable, words_in
+from fatwood.cxx.unit import Origin
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.objects import GIB, Object, Objects
-from fatwood.engine.piece import Piece
 from fatwood.engine.prepare import Prepared
+from fatwood.engine.preprocess import MoreOperators, Preprocessed
+from fatwood.engine.slim import compile_slim
 from fatwood.engine.split import Split
+from fatwood.engine.texts import Compiled, MissingBody
 from fatwood.engine.workshop import Workshop
-from fatwood.execute.runner import ALL_MEMORY
-from fatwood.flags.options import values
+from fatwood.fastpath.slim import blame
+from fatwood.fastpath.slim.text import MISSING_BODY
+from fatwood.fastpath.unsupported import Unsupported
+from fatwood.fastpath.worth import why_plain
 from fatwood.plan.debugging import with_less_debugging
-from fatwood.plan.model import InDoubt, Staged
-from fatwood.plan.slim import blame
-from fatwood.plan.split import libraries
-from fatwood.plan.split.spaces import Macros
+from fatwood.plan.model import Read, Staged
 from fatwood.plan.stage import copied, stage
-from fatwood.repair import archs
 from fatwood.repair.model import Unit
 from fatwood.source.closure import Closure
+
+_Result = TypeVar("_Result")
+
+
+class _Source:
+    """One unit with its generated files, and what has been preprocessed of it."""
+
+    def __init__(self, unit: Unit, staged: Staged, closure: Closure) -> None:
+        self.unit = unit
+        self.staged = staged
+        self.closure = closure
+        self.preprocessed: Preprocessed | None = None
+
+
+class _Made(NamedTuple):
+    way: str
+    compiled: Compiled
+    read: Read
+    reason: str
 
 
 class SourceCompiler:
@@ -35,95 +59,114 @@ class SourceCompiler:
         self._prepared = prepared
         self._workshop = workshop
         self._pinned = pinned
+        self._source: _Source | None = None
+        self._operators: frozenset[str] = frozenset()  # Those that earlier tries turned out to need.
 
     def compile(self, unit: Unit, alone: bool = False) -> Object:
-        """Raises StepFailed if the unit doesn't compile. With `alone`, no other step runs beside it."""
-        self._objects = Objects(self._prepared, self._workshop, unit.source, self._pinned)
-        self._trims = unit.language == "cuda"  # it may lose the includes of CUDA's libraries that it doesn't use
-        whole_because, failed_key = self.whole_because, None
-        if unit.language == "cuda" and not (self.plain_because or whole_because):
-            split = None
-            try:
-                split = Split(self._objects, *self._stage(unit))
-                return split.run()
-            except InDoubt as doubt:
-                whole_because, failed_key = str(doubt), split.failed_key if split else None
-        made = self._whole(unit, alone)
-        made = replace(made, reason=made.reason or whole_because or "")
-        if failed_key:  # so that the half isn't tried again
-            self._objects.store(failed_key, made)
-        return made
+        """Raise StepFailed if the unit doesn't compile. With `alone`, no other step runs beside its compiler."""
+        objects, source = Objects(self._prepared, self._workshop, unit.source, self._pinned, alone), self._stage(unit)
+        step = objects.step(source.staged)
+        is_plain = bool(self.plain_because)
+        key = objects.key(step, is_plain, bool(self.whole_because), is_plain or own_digest())
+        with self._workshop.object_locks[key]:
+            entry, why = objects.stored(key, step.output)
+            if entry:
+                self._source = None
+                return Object(step.output, entry["way"], entry["inputs"], entry["reason"])
+            way, compiled, read, reason = self._fastest(objects, source)
+            self._source, inputs = None, None
+            with contextlib.suppress(ChangedMeanwhile):
+                inputs = objects.record(source.staged, read, source.closure, is_copy=bool(unit.edits))
+                objects.store(key, compiled.path, inputs, way=way, reason=reason)
+        printed = (source.preprocessed.printed if source.preprocessed and way != "plain" else "") + compiled.printed
+        is_precompiled = bool(compiled.facts.get("precompiled"))
+        return Object(compiled.path, way, inputs, reason, why, objects.seconds, is_precompiled, printed)
 
     def preprocess(self, unit: Unit) -> list[str]:
-        """Returns the preprocessor's text of each pass, the host's first. Raises StepFailed."""
-        objects = Objects(self._prepared, self._workshop, unit.source, self._pinned)
-        if unit.language == "cuda" and self._prepared.codes:
-            unit = replace(unit, flags=archs.with_codes(unit.flags, self._prepared.codes[:1]))
-        staged, closure = self._stage(unit)
-        outcome = objects.run(self._prepared.dialect.preprocess(copied(staged, closure) if unit.edits else staged), GIB)
-        if outcome.status != 0:
-            raise StepFailed(unit.source, outcome)
-        return [Path(outcome.step.output).read_text("utf-8", "surrogateescape")]
+        """Return the preprocessor's text of the host's pass, and of the first and last architecture. Raise StepFailed."""
+        preprocessed = self._preprocessed(
+            Objects(self._prepared, self._workshop, unit.source, self._pinned), self._stage(unit)
+        )
+        try:
+            if unit.language != "cuda":
+                return ["".join(text for _, text in preprocessed.files())]
+            passes = preprocessed.passes
+            wanted = preprocessed.started(tuple(dict.fromkeys((passes.host, passes.devices[0], passes.devices[-1]))))
+            return ["".join(text for _, text in preprocessed.files(which)) for which in wanted]
+        except Unsupported:
+            return []
 
-    def _stage(self, unit: Unit) -> tuple[Staged, Closure]:
-        include_dir = self._prepared.order.target.torch.include_dir
-        if self._prepared.order.fast and unit.language != "cuda":
-            unit = replace(unit, flags=with_less_debugging(unit.flags, self._prepared.request))
-        return stage(unit, self.closure, self._prepared.reader, include_dir, self._workshop.new_folder())
+    def _stage(self, unit: Unit) -> _Source:
+        if self._source is None or self._source.unit != unit:
+            prepared, flags = self._prepared, unit.flags
+            if prepared.order.fast and unit.language != "cuda":
+                flags = with_less_debugging(flags, prepared.request)
+            include_dir, folder = prepared.order.target.torch.include_dir, self._workshop.new_folder()
+            staged, closure = stage(replace(unit, flags=flags), self.closure, prepared.reader, include_dir, folder)
+            self._source = _Source(unit, copied(staged, closure) if unit.edits else staged, closure)
+        return self._source
 
-    def _plan(self, unit: Unit, plain_because: str | None) -> Piece:
-        staged, whole = self._stage(unit)
-        closure = whole
-        if self._trims and plain_because is None and not whole.has_computed_include:
-            with contextlib.suppress(InDoubt):
-                macros = Macros(whole, values(staged.flags, "-D"))
-                closure, _ = libraries.without_unused(whole, macros, staged.flags, libraries.unused_by_file)
-        trimmed = closure.outside != whole.outside
-        piece = self._objects.plan(staged, closure, copy=trimmed or bool(unit.edits), plain_because=plain_because)
-        return replace(piece, is_trimmed=trimmed)
+    def _preprocessed(self, objects: Objects, source: _Source) -> Preprocessed:
+        if source.preprocessed is None:
+            words = source.closure.words | words_in(" ".join(source.staged.flags))
+            likely = self._workshop.operators.likely(words | self._operators)
+            source.preprocessed = Preprocessed(objects, source.staged, source.closure, likely)
+        source.preprocessed.count_on(objects)
+        return source.preprocessed
 
-    def _whole(self, unit: Unit, alone: bool) -> Object:
-        piece = self._plan(unit, self.plain_because)
-        key = self._objects.key(piece)
-        with self._workshop.object_locks[key]:
-            found, why = self._objects.stored(key, piece)
-            if found:
-                return found
-            made = replace(self._compile(unit, piece, alone), why=why)
-            self._objects.store(key, made)
-            return made
+    def _fastest(self, objects: Objects, source: _Source) -> _Made:
+        staged = source.staged
+        plain_because, whole_because = self.plain_because or why_plain(staged, source.closure), self.whole_because
+        if staged.language == "cuda" and not (plain_because or whole_because):
+            try:
+                compiled, note = self._patiently(objects, source, lambda *given: Split(objects, staged, *given).run())
+                return _Made("split", compiled, self._preprocessed(objects, source).read(), note)
+            except Unsupported as reason:
+                whole_because = str(reason)
+        if not plain_because:
+            try:
+                compiled = self._slim(objects, source)
+                note = "" if compiled.is_new else "its text was compiled before"
+                return _Made("slim", compiled, self._preprocessed(objects, source).read(), whole_because or note)
+            except Unsupported as reason:
+                plain_because = str(reason)
+        outcome = objects.compile(objects.step(staged), (4 if staged.language == "cuda" else 2) * GIB)
+        read = self._prepared.dialect.compile_read(outcome.step, outcome.printed)
+        return _Made("plain", Compiled(outcome.step.output, {}, outcome.printed, is_new=True), read, plain_because)
 
-    def _compile(self, unit: Unit, piece: Piece, alone: bool) -> Object:
-        """Each set of fuller headers is tried once, so this ends."""
-        plain_because, seconds = self.plain_because, 0.0
+    def _slim(self, objects: Objects, source: _Source) -> Compiled:
+        try:
+            return self._patiently(objects, source, lambda *given: compile_slim(objects, source.staged, *given))
+        except StepFailed as failure:
+            preprocessed = self._preprocessed(objects, source)
+
+            def is_project(path: str) -> bool:
+                return preprocessed.origins.of(path) == Origin.PROJECT
+
+            if (
+                failure.is_killed
+                or preprocessed.has_failed
+                or not blame.may_be_at_fault(failure.printed, preprocessed.tables, is_project)
+            ):
+                raise
+            raise Unsupported(f"its slim text: {failure.first_line}") from None
+
+    def _patiently(
+        self, objects: Objects, source: _Source, strategy: Callable[[Preprocessed, bool], _Result]
+    ) -> _Result:
+        """Run a strategy again with more operators as long as it asks for them, and once with all bodies."""
+        is_generous = False
         while True:
             try:
-                outcome, made = self._objects.compile(piece, ALL_MEMORY if alone else None)
-            except InDoubt as doubt:
-                piece = self._plan(unit, plain_because := str(doubt))
-                continue
-            seconds += outcome.seconds
-            if made:
-                return replace(made, seconds=seconds)
-            failure = StepFailed(unit.source, outcome)
-            if piece.is_trimmed:
-                self._trims = False
-            elif self._slim_may_be_at_fault(piece, failure):
-                plain_because = f"with slim headers: {failure.first_line}"
-            else:
-                raise failure
-            piece = self._plan(unit, plain_because)
-
-    def _slim_may_be_at_fault(self, piece: Piece, failure: StepFailed) -> bool:
-        if piece.shadow is None:
-            return False
-        names = blame.suspects(failure.log, piece.closure)
-        if not names:
-            return names is None
-        texts = []
-        for staged in (piece.staged, piece.full):
-            step = self._prepared.dialect.preprocess(staged)
-            if self._objects.run(step, GIB).status != 0:
-                return True
-            texts.append(Path(step.output).read_text("utf-8", "replace"))
-        return blame.lost_any(names, piece.shadow.scope, *texts)
+                return strategy(self._preprocessed(objects, source), is_generous)
+            except MoreOperators as more:
+                self._operators |= more.args[0]
+                source.preprocessed = None
+            except Unreadable as error:
+                raise Unsupported(f"fatwood can't read it: {error}") from None
+            except (MissingBody, StepFailed) as error:
+                if isinstance(error, StepFailed) and MISSING_BODY not in error.printed:
+                    raise
+                if is_generous:
+                    raise Unsupported("it calls a function that its text has no body for") from None
+                is_generous = True

@@ -6,18 +6,15 @@ import itertools
 import os
 import threading
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from concurrent.futures import ThreadPoolExecutor
 
 from fatwood.cache.inputs import Inputs
 from fatwood.cache.store import Store
+from fatwood.cxx.unit import Parser
 from fatwood.engine.launcher import Launcher
-from fatwood.engine.precompiled import Headers
 from fatwood.execute.runner import Runner
-from fatwood.plan.slim.index import Index
+from fatwood.fastpath.slim.operators import Operators
 from fatwood.target import Target
-
-if TYPE_CHECKING:
-    from fatwood.engine.objects import Object
 
 
 class Workshop:
@@ -28,10 +25,10 @@ class Workshop:
         self.launcher = Launcher()
         self.scratch = scratch
         self.object_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self.index = Index(target.torch.include_dir, store.headers)
-        self.headers = Headers(store, inputs, self.runner, self.new_folder)
+        self.beside = ThreadPoolExecutor(self.runner.jobs)  # For the preprocessor's passes.
+        self.parser = Parser()
+        self.operators = Operators(target.torch.include_dir)
         self.unfinished: set[object] = set()  # the compilations that run or wait
-        self.twins: dict[str, Object] = {}
         self._numbers = itertools.count()
 
     def new_folder(self) -> str:

@@ -57,10 +57,18 @@ class Gnu:
         tool = (staged.language == "cuda" and self._toolchain.cuda) or self._toolchain.host
         return with_pascal_warps(step if staged.embeds else replace(step, launcher=tool.launcher))
 
-    def preprocess(self, staged: Staged) -> Step:
+    def preprocess(self, staged: Staged, root: str | None) -> Step:
         output = os.path.join(staged.folder, "unit.ii")
-        return self._step(
-            staged, ("-E", *("-MD", "-MF", output + ".d") * (staged.language != "cuda"), "-o", output), output, None
+        action = ("-c", "--dryrun") if staged.language == "cuda" else ("-E",)
+        return self._step(replace(staged, embeds=False), (*action, "-o", output), output, root)
+
+    def pass_command(self, command: Flags, source: str, output: str) -> Flags:
+        return (*command, source, "-o", output)
+
+    def fat_binary(self, staged: Staged, kept: str) -> Step:
+        output = os.path.join(staged.folder, "unit.fatbin")
+        return with_pascal_warps(
+            self._step(staged, ("-fatbin", "--keep", "--keep-dir", kept, "-o", output), output, None)
         )
 
     def _step(self, staged: Staged, action: Flags, output: str, root: str | None) -> Step:
@@ -111,6 +119,9 @@ class Gnu:
         for path in (step.output + ".d", *filter(os.path.exists, [step.output + _EMBEDDED])):
             with open(path, encoding="utf-8", errors="surrogateescape") as depfile:
                 files += prerequisites(depfile.read())
+        return Read([restore_paths(path, step) for path in files], self.search_path(step))
+
+    def search_path(self, step: Step) -> list[str]:
         hosts = (self._toolchain.host, self._cuda_host)
         search = [
             *include_folders(step.argv),
@@ -118,7 +129,7 @@ class Gnu:
             *self._toolchain.include_dirs,
             *(path for host in hosts for path in host.include_dirs),
         ]
-        return Read([restore_paths(path, step) for path in files], [restore_paths(path, step) for path in search])
+        return [restore_paths(path, step) for path in search]
 
     def link(self, request: Request, objects: Sequence[str], folder: str) -> list[Step]:
         host, toolkit = self._toolchain.host, self._toolchain.cuda

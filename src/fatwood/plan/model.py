@@ -9,10 +9,6 @@ from typing import NamedTuple, Protocol
 from fatwood.request import Flags, Language, Request
 
 
-class InDoubt(Exception):
-    """The reason why a file doesn't take a shortcut."""
-
-
 @dataclass(frozen=True)
 class Step:
     argv: Flags
@@ -46,7 +42,17 @@ class Dialect(Protocol):
     def compile(self, staged: Staged, root: str | None) -> Step:
         """`root` is the folder to leave out of the paths in the object, so that a moved project gives the same one."""
 
-    def preprocess(self, staged: Staged) -> Step: ...
+    def preprocess(self, staged: Staged, root: str | None) -> Step:
+        """For a `.cu` file it is nvcc's dry run, which prints the command of each pass."""
+
+    def pass_command(self, command: Flags, source: str, output: str) -> Flags:
+        """Complete such a command."""
+
+    def fat_binary(self, staged: Staged, kept: str) -> Step:
+        """Compile the device code alone, and leave its PTX in the folder `kept`."""
+
+    def search_path(self, step: Step) -> list[str]:
+        """The folders in which a compile looks for headers."""
 
     def compile_read(self, step: Step, printed: str) -> Read: ...
 

@@ -49,11 +49,24 @@ class Msvc:
         listing = ("/sourceDependencies", output + ".json") if modern else ("/showIncludes",)
         return self._cl_step(staged, ("/c", *listing, f"/Fo{output}"), output)
 
-    def preprocess(self, staged: Staged) -> Step:
+    def preprocess(self, staged: Staged, root: str | None) -> Step:
         output = os.path.join(staged.folder, "unit.ii")
         if staged.language == "cuda":
-            return self._nvcc_step(staged, ("-E", "-o", output), output)
+            return self._nvcc_step(staged, ("-c", "--dryrun", "-o", output), output)
         return self._cl_step(staged, ("/P", f"/Fi{output}"), output)
+
+    def pass_command(self, command: Flags, source: str, output: str) -> Flags:
+        """nvcc has cl print the text, which would mix it with the messages."""
+        return (self._ccbin, *("-P" if word == "-E" else word for word in command[1:]), f"-Fi{output}", source)
+
+    def fat_binary(self, staged: Staged, kept: str) -> Step:
+        output = os.path.join(staged.folder, "unit.fatbin")
+        return with_pascal_warps(
+            self._nvcc_step(staged, ("-fatbin", "--keep", "--keep-dir", kept, "-o", output), output)
+        )
+
+    def search_path(self, step: Step) -> list[str]:
+        return [*include_folders(step.argv), *windows.folders_on(step.environment["INCLUDE"])]
 
     def _flags(self, staged: Staged, host: Compiler) -> Flags:
         """Both tools have one kind of include folder, so gcc's kinds are put in the order that it searches them."""
@@ -93,7 +106,7 @@ class Msvc:
         return (*toolkit.launcher, toolkit.nvcc, "--use-local-env", "-ccbin", self._ccbin, *self._toolchain.nvcc_flags)
 
     def compile_read(self, step: Step, printed: str) -> Read:
-        search = [*include_folders(step.argv), *windows.folders_on(step.environment["INCLUDE"])]
+        search = self.search_path(step)
         source = step.argv[-1]
         folders = [*search, os.path.dirname(source), os.path.dirname(step.output)]
         files = msvc_reading.respelled(msvc_reading.headers(step, printed), folders)

@@ -1,25 +1,21 @@
-"""Gives a repaired unit its generated files: a prelude, supplied headers, edited copies and slim headers."""
+"""Gives a repaired unit its generated files: a prelude, supplied headers and edited copies."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 
 from fatwood.cxx.edits import Edit, edited, line_marker
-from fatwood.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values, without
+from fatwood.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values
 from fatwood.plan.gnu import folders_in
 from fatwood.plan.model import Staged
-from fatwood.plan.slim.tables import API
 from fatwood.repair.model import Unit
 from fatwood.request import Flags
 from fatwood.source.closure import Closure, Reader
 from fatwood.source.file import SourceFile
 
-_NAME_MACRO = "TORCH_EXTENSION_NAME"
 _EMBEDDING = re.compile(r'incbin|INCBIN|\.include\s*\\"')
-SHADOW = "slim"
 PRELUDE = "prelude.h"
 SUPPLIED = "supplied"
 
@@ -43,17 +39,9 @@ def stage(unit: Unit, original: Closure, reader: Reader, torch_include: str, fol
         edits = (edit for edit in unit.edits if edit.path == path)
         replaced[path] = SourceFile(path, edited(original.files[path].text, edits))
     closure = closure_of(reader, unit.source, flags, replaced) if replaced else original
-    if not _may_name(closure, flags):
-        # Then a source that several extensions share is one and the same compile.
-        flags = without(flags, lambda item: item.name == "-D" and item.value.startswith(_NAME_MACRO + "="))
     embeds = any(_EMBEDDING.search(file.text) for file in closure.files.values())
     staged = Staged(unit.source, unit.language, flags, folder, files, embeds)
     return staged, closure
-
-
-def _may_name(closure: Closure, flags: Flags) -> bool:
-    pasted = any("EXTENSION_" in word for word in closure.words)
-    return pasted or closure.has_computed_include or sum(_NAME_MACRO in flag for flag in flags) > 1
 
 
 def copied(staged: Staged, closure: Closure) -> Staged:
@@ -87,19 +75,6 @@ def copied(staged: Staged, closure: Closure) -> Staged:
     if closure.has_computed_include:  # it may name a neighbour of the original
         options += [option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))]
     return replace(staged, source=os.path.join(folder, names[closure.source.path]), flags=unparse(options), files=files)
-
-
-def with_shadow(staged: Staged, shadow: dict[str, str], torch_include: str) -> Staged:
-    folder = os.path.join(staged.folder, SHADOW)
-    files = {os.path.join(folder, *name.split("/")): text for name, text in shadow.items()}
-    flags = ahead_of(torch_include, [folder, os.path.join(folder, *API.split("/")[:-1])], staged.flags)
-    return replace(staged, flags=flags, files={**staged.files, **files})
-
-
-def with_emptied(staged: Staged, names: Iterable[str]) -> Staged:
-    """These headers of the shadow. An earlier step may have written them already."""
-    paths = (os.path.join(staged.folder, SHADOW, *name.split("/")) for name in names)
-    return replace(staged, files={**staged.files, **dict.fromkeys(paths, "")})
 
 
 def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from fatwood.plan.slim.index import Index
+from fatwood.plan.slim.shadow import shadow_for
 
 from fatwood import toolchain
 from fatwood.execute.runner import Runner
 from fatwood.interpreter import describe
 from fatwood.plan.model import Staged
 from fatwood.plan.msvc import Msvc
-from fatwood.plan.slim.index import Index
-from fatwood.plan.slim.shadow import shadow_for
 from fatwood.plan.stage import closure_of, with_shadow
 from fatwood.source.closure import Reader
 

@@ -1,0 +1,1 @@
+"""Command lines for the compilers, and what stands in front of them."""

@@ -1,0 +1,20 @@
+"""A cached property for objects that come by the ten thousand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+_Value = TypeVar("_Value")
+
+
+class lazy(Generic[_Value]):
+    """Before Python 3.12, `functools.cached_property` takes a lock, which costs more than most of these values."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value

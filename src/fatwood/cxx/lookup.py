@@ -1,0 +1,231 @@
+"""Name lookup in namespaces. It finds all that C++ could find, and more: it ignores order and hiding."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fatwood.cxx.heads import OPERATOR, Kind
+from fatwood.cxx.mentions import Chain, Mentions, literal_operator
+from fatwood.cxx.outline import Blocks, Declaration
+from fatwood.cxx.unit import EVERYTHING, TranslationUnit
+
+Namespace = tuple[str, ...]
+_GLOBAL: Namespace = ()
+_NO_MENTIONS = Mentions()
+_NOWHERE: dict[Namespace, list[Declaration]] = {}
+_INLINE_NAMESPACE = re.compile(r"inline\s+namespace\s+(\w+)")
+
+
+class Namespaces:
+    """Which namespaces exist, and how using-directives, inline namespaces and aliases connect them."""
+
+    def __init__(self, inline_names: set[str]) -> None:
+        """A namespace of one of these names may have been made inline where it was first opened."""
+        self._inline_names = inline_names
+        self.all: set[Namespace] = {_GLOBAL}
+        self.inline: set[Namespace] = set()
+        self._nominated: dict[Namespace, set[Namespace]] = defaultdict(set)
+        self._aliases: dict[Namespace, set[Namespace]] = defaultdict(set)  # By the alias's own path.
+        self._reached: dict[Namespace, frozenset[Namespace]] = {}
+
+    def add(self, declaration: Declaration) -> None:
+        namespace, kind = declaration.namespace, declaration.head.kind
+        if kind == Kind.NAMESPACE:
+            self.all.update(namespace[:length] for length in range(1, len(namespace) + 1))
+            if declaration.blocks[-1].is_inline or self._inline_names.intersection(namespace[-1:]):
+                self.inline.add(namespace)
+                self._nominated[namespace[:-1]].add(namespace)
+        elif kind == Kind.USING_NAMESPACE:
+            self._nominated[namespace] |= Scope(self, namespace).namespaces(declaration.head_mentions.nominated[0])
+        else:
+            for alias, target in declaration.head_mentions.aliases:
+                self._aliases[(*namespace, alias)] |= Scope(self, namespace).namespaces(target)
+        self._reached.clear()
+
+    def reached_from(self, namespace: Namespace) -> frozenset[Namespace]:
+        """Return the namespaces whose members `namespace::name` can find."""
+        if namespace not in self._reached:
+            found, waiting = {namespace}, [namespace]
+            while waiting:
+                new = self._nominated.get(waiting.pop(), found) - found
+                found |= new
+                waiting += new
+            self._reached[namespace] = frozenset(found)
+        return self._reached[namespace]
+
+    def named(self, name: str, within: Iterable[Namespace]) -> set[Namespace]:
+        paths = [(*namespace, name) for namespace in within]
+        return self.all.intersection(paths).union(*(self._aliases.get(path, ()) for path in paths))
+
+    def associated(self, namespace: Namespace) -> set[Namespace]:
+        """Return where argument-dependent lookup goes for a class of this namespace."""
+        while namespace in self.inline:
+            namespace = namespace[:-1]
+        found = {namespace}
+        for inner in sorted(self.inline, key=len):
+            if inner[:-1] in found:
+                found.add(inner)
+        return found
+
+
+class Scope:
+    """What the code of one declaration sees."""
+
+    def __init__(self, graph: Namespaces, namespace: Namespace, own: Mentions = _NO_MENTIONS) -> None:
+        self.graph = graph
+        self._members: dict[Chain, frozenset[Namespace]] = {}
+        self.visible = self._reached(namespace[:length] for length in range(len(namespace) + 1))
+        self._aliases: dict[str, set[Namespace]] = defaultdict(set)
+        for _ in range(len(own.nominated) + len(own.aliases)):  # Each may depend on any other.
+            for alias, target in own.aliases:
+                self._aliases[alias] |= self.namespaces(target)
+            self.visible |= self._reached(found for target in own.nominated for found in self.namespaces(target))
+
+    def _reached(self, namespaces: Iterable[Namespace]) -> frozenset[Namespace]:
+        return frozenset[Namespace]().union(*map(self.graph.reached_from, namespaces))
+
+    def namespaces(self, chain: Chain) -> set[Namespace]:
+        """Return the namespaces that a qualified name may mean."""
+        found = (
+            self.graph.named(chain[0], self.visible).union(self._aliases.get(chain[0], ())) if chain[0] else {_GLOBAL}
+        )
+        for name in chain[1:]:
+            found = self.graph.named(name, self._reached(found))
+        return found
+
+    def members_of(self, qualifier: Chain) -> frozenset[Namespace]:
+        """Return where a name is looked for after this qualifier."""
+        if qualifier not in self._members:
+            self._members[qualifier] = self._reached(self.namespaces(qualifier)) if qualifier else self.visible
+        return self._members[qualifier]
+
+
+class Owner(NamedTuple):
+    """What a specialization, or a definition with a qualified name, belongs to."""
+
+    declarations: list[Declaration]
+    member: str  # The name that it defines within that class, or "".
+    namespace: Namespace  # The one from which its own names are looked up.
+
+
+def declared_names(declaration: Declaration) -> list[str]:
+    head = declaration.head
+    if head.is_operator:
+        symbol = head.name.split()
+        return [literal_operator(symbol[-1]) if symbol[1] == '"' else OPERATOR]
+    if declaration.body and head.kind in (Kind.CLASS, Kind.ENUM):
+        is_scoped = head.kind == Kind.CLASS or head.before[-1] != "enum"
+        return [head.name, *(() if is_scoped else declaration.enumerators), *(declaration.declarators or ())]
+    return [head.name]
+
+
+class SymbolTable:
+    def __init__(self, unit: TranslationUnit) -> None:
+        self.unit = unit
+        self.placements = unit.placements
+        self.owners: dict[Declaration, Owner] = {}
+        self.attached: dict[Declaration, list[Declaration]] = defaultdict(list)
+        self.ownerless: list[Declaration] = []  # What they specialize or belong to is opaque, or wasn't found.
+        self.first_openings: set[Declaration] = set()
+        self._by_name: dict[str, dict[Namespace, list[Declaration]]] = defaultdict(dict)
+        self.names = self._by_name.keys()
+        self._asked: set[str] = set()
+        self._scopes: dict[tuple[object, ...], Scope] = {}
+        self._plain_scopes: dict[Declaration, Scope] = {}
+        self._opened: set[Blocks] = set()
+        declarations = list(unit)
+        opaque = [item for item in declarations if item.head.kind == Kind.OPAQUE]
+        self.opaque_words = frozenset[str]().union(*(item.words for item in opaque))
+        inline = {name for item in opaque for name in _INLINE_NAMESPACE.findall(item.source.code)}
+        # The project's using-directives don't reach the headers before them, which are nearly all of the text.
+        self._early, self.namespaces = Namespaces(inline), Namespaces(inline)
+        directives = (item for item in unit.project if item.head.kind == Kind.USING_NAMESPACE)
+        self._late_from = min((self.placements[item].position for item in directives), default=EVERYTHING)
+        self._enter(declarations)
+
+    def _enter(self, declarations: list[Declaration]) -> None:
+        nameless = []
+        for declaration in declarations:
+            head = declaration.head
+            kind = head.kind
+            if kind in (Kind.NAMESPACE, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS):
+                self._connect(declaration)
+            elif head.is_attached:
+                nameless.append(declaration)
+            else:
+                for name in declared_names(declaration):
+                    if name:
+                        self._by_name[name].setdefault(declaration.namespace, []).append(declaration)
+        for declaration in nameless:
+            self._attach(declaration)
+
+    def _connect(self, declaration: Declaration) -> None:
+        kind = declaration.head.kind
+        if kind == Kind.NAMESPACE:
+            if declaration.blocks in self._opened:
+                return
+            self._opened.add(declaration.blocks)
+            self.first_openings.add(declaration)
+        self.namespaces.add(declaration)
+        if kind != Kind.USING_NAMESPACE or self.placements[declaration].position < self._late_from:
+            self._early.add(declaration)
+        self._scopes.clear()
+        self._plain_scopes.clear()
+
+    def _attach(self, declaration: Declaration) -> None:
+        head, scope = declaration.head, self.scope(declaration)
+        names = (*head.qualifier, declared_names(declaration)[0])
+        length = 0
+        while length < len(head.qualifier) and scope.namespaces(names[: length + 1]):
+            length += 1
+        found = self.find(names[length], scope.members_of(names[:length]))
+        member = head.name if length < len(head.qualifier) else ""
+        kinds = (Kind.CLASS,) if member else (head.kind,)
+        if found := [owner for owner in found if owner.head.kind in kinds]:
+            self.owners[declaration] = Owner(found, member, found[0].namespace if head.qualifier else ())
+            self._plain_scopes.pop(declaration, None)
+            for owner in found:
+                self.attached[owner].append(declaration)
+        is_defined = any(owner.body and owner.head.kind == Kind.CLASS for owner in found)
+        may_be_opaque = (
+            names[length] in self.opaque_words
+            and not is_defined
+            and (not found or found[0].namespace[:1] in ((), ("std",)))
+        )
+        if not found or may_be_opaque:
+            self.ownerless.append(declaration)
+
+    def scope(self, declaration: Declaration, own: Mentions = _NO_MENTIONS) -> Scope:
+        """Return the scope of a declaration of the unit, given the directives within a part of its code."""
+        if not own.nominated and not own.aliases and (known := self._plain_scopes.get(declaration)):
+            return known
+        owner = self.owners.get(declaration)
+        namespace = max(declaration.namespace, owner.namespace, key=len) if owner else declaration.namespace
+        graph = self.namespaces if self.placements[declaration].position >= self._late_from else self._early
+        key = namespace, graph, own.nominated, own.aliases
+        if key not in self._scopes:
+            self._scopes[key] = Scope(graph, namespace, own)
+        if not own.nominated and not own.aliases:
+            self._plain_scopes[declaration] = self._scopes[key]
+        return self._scopes[key]
+
+    def definitions(self, owner: Owner) -> list[Declaration]:
+        """Return the definitions of a class, those of its specializations included."""
+        candidates = [*owner.declarations, *self.attached.get(owner.declarations[0], ())]
+        return [item for item in candidates if item.body and item.head.name == owner.declarations[0].head.name]
+
+    def is_only_function(self, name: str) -> bool:
+        return all(items[0].head.kind in (Kind.FUNCTION, Kind.USING) for items in self._by_name.get(name, {}).values())
+
+    def homes(self, name: str) -> dict[Namespace, list[Declaration]]:
+        """Return the declarations of a name, by their namespace."""
+        if name not in self._asked:
+            self._asked.add(name)
+            self._enter(self.unit.read_deferred(name))
+        return self._by_name.get(name, _NOWHERE)
+
+    def find(self, name: str, namespaces: frozenset[Namespace]) -> list[Declaration]:
+        return [item for home, declarations in self.homes(name).items() if home in namespaces for item in declarations]

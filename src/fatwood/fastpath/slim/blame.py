@@ -1,0 +1,42 @@
+"""Tells an error that the slim text may have caused from one that the full text gives too.
+
+The second kind is a typo or stale code, and must not cost the minutes of a plain compile. In doubt it is the first.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.tokens import WORD
+from fatwood.fastpath.slim.text import MISSING_BODY
+
+_ERROR = re.compile(r"^(.+?)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal |catastrophic )?error\b(.*)", re.MULTILINE)
+# A class that was left incomplete, or an operator or specialization that was left out, need not be named in the error.
+_NAMELESS = re.compile(
+    r"incomplete|undefined type|forward decl|operator|operands|speciali[sz]|-Werror|abi.tag|C20(?:27|79)|C267\d"
+)
+_CLASH = re.compile(r"ambiguous|more than one|redefinition|redeclar|already been|conflict")
+_QUOTED = re.compile(r"""[‘'"]([A-Za-z_][\w:]*)[’'"]""")
+
+
+def may_be_at_fault(printed: str, tables: Iterable[SymbolTable], is_project: Callable[[str], bool]) -> bool:
+    error = _ERROR.search(printed)
+    if not error or MISSING_BODY in printed:
+        return True
+    if _CLASH.search(error[2]):  # Leaving declarations out makes no clash.
+        return False
+    if _NAMELESS.search(error[2]) or not is_project(error[1]):
+        return True
+    quoted = _QUOTED.findall(error[2].partition("; did you mean")[0])
+    names = {name for text in quoted for name in WORD.findall(text)}
+    return any(_may_be_misread(names, table) for table in tables)
+
+
+def _may_be_misread(names: set[str], table: SymbolTable) -> bool:
+    """Whether one of the names stands in a library's declaration which the front end took to declare another."""
+    unknown = {name for name in names if not table.homes(name)} - table.opaque_words
+    unknown -= {name for namespace in table.namespaces.all for name in namespace}
+    heads = (item.head for item in table.unit if not table.unit.is_project(item) and not item.head.templates)
+    return any(not unknown.isdisjoint(head.before + head.after) for head in heads)

@@ -1,0 +1,324 @@
+"""The classes without which a specialization can't match, or an overload can't be called.
+
+A program has no value or type of a class whose name no kept token mentions. So a declaration that needs one can't
+take part in it. Only a plain name of a class counts: a dependent name or an alias template may stand for anything.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from fatwood.cxx.heads import CLASS_KEYS, QUALIFIERS, Kind, folded
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.mentions import Mentions
+from fatwood.cxx.outline import Declaration
+from fatwood.cxx.parameters import Parameter, function_parameters, items, template_parameters
+from fatwood.cxx.tokens import WORD, is_word
+from fatwood.fastpath.slim.calls import is_torch
+from fatwood.fastpath.slim.needs import ABSENT, DECLARED, USED, Level
+
+Class = tuple[Declaration, ...]  # All the declarations that its name may mean.
+
+_NO_PART_OF_NAME = QUALIFIERS | CLASS_KEYS | {"enum", "typedef", "&", "&&", "*"}
+_ENABLED_BY_CLASS = re.compile(r"std :: enable_if_t < std :: is_(?:base_of|same)_v (<[^!|=?+^-]*>) >")
+_FOR_INTEGERS = re.compile(r"enable_if_t < std :: is_integral < \w+ > :: value ,")
+_ALWAYS_THERE: Class = ()
+_STANDARD_CLASSES = frozenset({"vector", "array", "optional", "pair", "tuple", "shared_ptr", "unique_ptr", "weak_ptr"})
+_LONGEST_CHAIN_OF_ALIASES = 8
+
+
+class Conditions(NamedTuple):
+    exact: tuple[Class, ...] = ()  # No conversion can stand in for these.
+    deduced_first: tuple[Class, ...] = ()  # Nor for these, unless a call gives a template argument.
+    deduced_later: tuple[Class, ...] = ()  # Nor for these, unless a call gives several.
+    bound: tuple[Class, ...] = ()  # Only a conversion template could stand in for these.
+    operands: tuple[Class, ...] = ()  # A converting constructor could make these.
+    likely: tuple[Class, ...] = ()  # A call without these is possible, but too rare to keep the body for.
+    usual: tuple[Class, ...] = ()  # The same holds for these, if only a library calls this one of several overloads.
+
+
+class _Type(NamedTuple):
+    declarations: Class
+    arguments: str
+    inner: tuple[Class, ...] = ()  # If it was named by an alias, the classes among the arguments there.
+
+
+class ConditionFinder:
+    def __init__(
+        self,
+        table: SymbolTable,
+        level: Callable[[Declaration], Level],
+        is_out_of_reach: Callable[[Declaration], bool] | None,
+    ) -> None:
+        """`level` tells how far a declaration is kept so far."""
+        self._given_one: set[str] = set()  # The names that kept code gives template arguments.
+        self._given_several: set[str] = set()
+        self._table = table
+        self._level = level
+        self._is_out_of_reach = is_out_of_reach
+        self._converts_to_anything = False
+        self._deduced_names: set[str] = set()
+        self._state = False, 0
+        self.of = functools.cache(self._of)
+        self._known_sources = functools.cache(self._sources)
+
+    def note_arguments(self, found: Mentions) -> None:
+        self._given_one |= found.given_arguments
+        self._given_several |= found.given_several
+
+    def note_member_operator(self, operator: Declaration) -> None:
+        """`template <class T> operator T()` makes an argument of any class out of one that doesn't name it."""
+        target = [word for word in operator.head.name.split()[1:] if word not in ("const", "&", "&&")]
+        if len(target) == 1 and target[0] in _own_parameters(operator):
+            # Those of the standard library convert only to numbers and pairs.
+            is_limited = operator.namespace[:1] == ("std",) or _FOR_INTEGERS.search(operator.head.templates[-1])
+            self._converts_to_anything = self._converts_to_anything or not is_limited
+
+    def has_loosened(self) -> bool:
+        """Return whether anything but the kept classes has changed since the last call."""
+        state = (
+            self._converts_to_anything,
+            sum(len(names & self._deduced_names) for names in (self._given_one, self._given_several)),
+        )
+        has_changed, self._state = state != self._state, state
+        return has_changed
+
+    def classes(self, conditions: Conditions) -> Iterator[Declaration]:
+        """Yield the declarations whose level decides what the conditions allow."""
+        for group in conditions:
+            for declarations in group:
+                yield from declarations
+        for target in conditions.operands + conditions.usual:
+            yield from (item for source in self._known_sources(target) or () for item in source)
+
+    def allowed(self, declaration: Declaration, conditions: Conditions, is_named: bool) -> Level:
+        """Return the highest level that a declaration can have, given the classes that are kept so far.
+
+        `is_named` says that the project calls it by name, with arguments that may need a conversion.
+        """
+        needed, operands = conditions.exact, conditions.operands
+        if conditions.deduced_first or conditions.deduced_later:
+            name = declaration.head.name
+            self._deduced_names.add(name)
+            needed += () if name in self._given_one else conditions.deduced_first
+            needed += () if name in self._given_several else conditions.deduced_later
+        if self._is_out_of_reach and self._is_out_of_reach(declaration):
+            if declaration.head.is_operator and declaration.head.is_template and not any(conditions):
+                return ABSENT
+            needed += operands + conditions.bound + conditions.likely
+        elif self._converts_to_anything:
+            operands += conditions.bound
+        elif all(map(self._can_be_made, operands)):
+            needed += conditions.bound
+        else:
+            return ABSENT
+        allowed = min(map(self._class_level, needed), default=USED)
+        usual = [item for item in conditions.usual if not (is_named and self._can_be_made(item, USED))]
+        expected = min(map(self._class_level, (*conditions.likely, *usual)), default=USED)
+        if operands:
+            expected = min(expected, max(map(self._class_level, operands)))
+        return min(allowed, max(DECLARED, expected))
+
+    def _can_be_made(self, target: Class, level: Level = DECLARED) -> bool:
+        if self._class_level(target) >= level:
+            return True
+        sources = self._known_sources(target)
+        return sources is None or any(self._class_level(source) >= level for source in sources)
+
+    def _class_level(self, declarations: Class) -> Level:
+        return max(map(self._level, declarations), default=USED)
+
+    def _of(self, declaration: Declaration, top: Declaration) -> Conditions | None:
+        head = declaration.head
+        if not head.arguments and (head.kind != Kind.FUNCTION or head.parameters == "()"):
+            return None
+        if head.is_template and head.qualifier and not head.arguments and declaration not in self._table.owners:
+            # It defines a member of an opaque class. If it is called after all, the link misses it.
+            parameters = function_parameters(head.parameters) or ()
+            types = (self._type(item.type, top) for item in parameters if "*" not in item.type)
+            found = Conditions(exact=tuple(item.declarations for item in types if item and item.arguments))
+        elif head.kind == Kind.FUNCTION and not head.arguments and (declaration is not top or head.qualifier):
+            found = Conditions(usual=self._usual(declaration, top))
+        elif declaration is not top:
+            return None
+        elif head.arguments:
+            found = Conditions(exact=tuple(self._in_arguments(head.arguments, declaration)))
+        elif head.kind == Kind.FUNCTION and not head.qualifier:
+            found = self._of_function(declaration)
+        else:
+            return None
+        if not any(found) and not (head.is_operator and declaration is top):
+            return None
+        return Conditions(*(tuple(self._as_seen_by(top, item) for item in group) for group in found))
+
+    def _as_seen_by(self, user: Declaration, declarations: Class) -> Class:
+        """Only code before a class's definition can do with its bare name, and such code doesn't see the user."""
+        placements = self._table.placements
+        return tuple(item for item in declarations if item.body and placements[item] < placements[user]) or declarations
+
+    def _in_arguments(self, arguments: str, user: Declaration) -> Iterator[Class]:
+        for tokens in items(arguments) or ():
+            if condition := _ENABLED_BY_CLASS.fullmatch(" ".join(tokens)):
+                first = (items(condition[1]) or [[]])[0]
+                yield from (found.declarations for found in [self._type(first, user)] if found)
+            elif found := self._type(tokens, user):
+                yield from (found.declarations, *self._within(found, user))
+
+    def _within(self, found: _Type, user: Declaration) -> tuple[Class, ...]:
+        return tuple(self._in_arguments(found.arguments, user)) if found.arguments else found.inner
+
+    def _of_function(self, function: Declaration) -> Conditions:
+        head = function.head
+        parameters = function_parameters(head.parameters) or []
+        groups: dict[str, list[Class]] = defaultdict(list)
+        own = _own_parameters(function)
+        for parameter in parameters:
+            found = None if parameter.has_default or parameter.is_pack else self._type(parameter.type, function)
+            if found is None or "*" in parameter.type:  # A null pointer converts to any other.
+                continue
+            named = own.keys() & set(WORD.findall(found.arguments))
+            only_here = [name for name in named if _only_source(name, parameter, parameters, function, found.arguments)]
+            if named:
+                groups["likely"].append(found.declarations)
+            if head.is_operator and _deducible(found.arguments, named):
+                groups["exact"] += [found.declarations, *self._within(found, function)]
+            elif only_here:
+                is_first = only_here == list(own)[:1]
+                groups["deduced_first" if is_first else "deduced_later"].append(found.declarations)
+            elif parameter.type[-1] == "&" and "const" not in parameter.type:
+                groups["bound"] += [found.declarations, *self._within(found, function)]
+            elif head.is_operator:
+                groups["operands"].append(found.declarations)
+        return Conditions(
+            **{name: tuple(group) for name, group in groups.items()}, usual=self._usual(function, function)
+        )
+
+    def _usual(self, function: Declaration, top: Declaration) -> tuple[Class, ...]:
+        head, owner = function.head, self._table.owners.get(function)
+        if head.is_operator or head.is_virtual:
+            return ()
+        if function is not top or (owner and owner.member):
+            classes = self._table.definitions(owner) if owner else [top]
+            is_overloaded = any(head.name in item.overloaded_methods for item in classes)
+        else:
+            homes = self._table.homes(head.name).values()
+            is_overloaded = any(item.head.parameters not in ("", head.parameters) for items in homes for item in items)
+        if not is_overloaded:
+            return ()
+        parameters = [item for item in function_parameters(head.parameters) or () if not item.has_default]
+        found: list[Class] = []
+        for parameter in parameters:
+            if "*" not in parameter.type and (named := self._type(parameter.type, top)):
+                found += [named.declarations, *self._within(named, top)]
+        return tuple(found)
+
+    def _sources(self, target: Class) -> list[Class] | None:
+        """Return the classes from which a constructor converts to it, or None if it may convert from anything else."""
+        found: list[Class] = []
+        for declaration in target:
+            if self._table.attached.get(declaration) and declaration.head.is_template:
+                return None  # A specialization has constructors of its own.
+            for member in declaration.members:
+                head = member.head
+                if head.kind == Kind.USING or (head.kind == Kind.UNKNOWN and declaration.head.name in member.code):
+                    return None
+                if head.kind != Kind.FUNCTION or head.name != declaration.head.name or "explicit" in head.before:
+                    continue
+                parameters = function_parameters(head.parameters)
+                if parameters == [] or (
+                    parameters and not all(item.has_default or item.is_pack for item in parameters[1:])
+                ):
+                    continue
+                is_plain = parameters and not head.templates and "*" not in parameters[0].type
+                source = self._type(parameters[0].type, declaration) if parameters and is_plain else None
+                if source is None:
+                    return None
+                found.append((*self._within(source, declaration), source.declarations)[0])
+        return found
+
+    def _type(self, tokens: Sequence[str], user: Declaration, depth: int = 0) -> _Type | None:
+        """Return the class or enumeration that the tokens name, apart from `const`, references and pointers."""
+        tokens = [token for token in tokens if token not in _NO_PART_OF_NAME]
+        arguments = tokens.pop() if tokens and tokens[-1][0] == "<" else ""
+        names = ["", *tokens[1::2]] if tokens[:1] == ["::"] else tokens[::2]
+        if not tokens or tokens.count("::") != len(names) - 1 or len(tokens) > 2 * len(names) - 1:
+            return None
+        if not is_word(tokens[-1]) or names[0] in _own_parameters(user) or names[0] in _member_types(user):
+            return None
+        found = self._table.find(names[-1], self._table.scope(user).members_of(tuple(names[:-1])))
+        found = [item for item in found if item.head.kind != Kind.FUNCTION]
+        if not found and len(names) > 1:
+            return self._enclosing(tokens[:-2], names[-1], user, depth)
+        is_own = any(item.body for item in found) or (found and all(is_torch(item.namespace) for item in found))
+        if names[-1] in self._table.opaque_words and not is_own:
+            # Opaque code may use it, or declare another of that name. Its arguments may still be classes that go unused.
+            return _Type(_ALWAYS_THERE, arguments) if names[-1] in _STANDARD_CLASSES and names[0] == "std" else None
+        if found and all(item.head.kind in (Kind.CLASS, Kind.ENUM) for item in found):
+            return _Type(tuple(found), arguments)
+        if not found or depth > _LONGEST_CHAIN_OF_ALIASES:
+            return None
+        targets = [self._target(item, depth + 1) for item in found]
+        if not all(targets):
+            return None
+        inner = self._within(targets[0], found[0]) if len(targets) == 1 and targets[0] else ()
+        return _Type(tuple(item for target in targets if target for item in target.declarations), "", inner)
+
+    def _enclosing(self, tokens: Sequence[str], name: str, user: Declaration, depth: int) -> _Type | None:
+        """A nested class can't be there without the class around it."""
+        outer = self._type(tokens, user, depth)
+        members = (
+            [member for item in outer.declarations for member in item.members if member.head.name == name]
+            if outer
+            else []
+        )
+        is_nested = members and all(member.head.kind in (Kind.CLASS, Kind.ENUM) for member in members)
+        return outer._replace(arguments="", inner=()) if outer and is_nested else None
+
+    def _target(self, declaration: Declaration, depth: int) -> _Type | None:
+        head = declaration.head
+        if head.kind in (Kind.CLASS, Kind.ENUM):
+            return _Type((declaration,), "")
+        if head.kind not in (Kind.ALIAS, Kind.USING) or head.parameters:
+            return None
+        tokens = (folded(declaration.code.rstrip(";"), ()) or ([], None))[0]
+        if head.kind == Kind.USING:
+            tokens = tokens[1:]
+        elif "=" in tokens:
+            tokens = tokens[tokens.index("=") + 1 :]
+        else:
+            tokens.pop()
+        return None if {"*", "&", "&&"}.intersection(tokens) else self._type(tokens, declaration, depth)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _own_parameters(declaration: Declaration) -> dict[str, Parameter]:
+    """Return its template parameters by name. If they can't be told apart, each word among them is taken for one."""
+    found: dict[str, Parameter] = {}
+    for text in declaration.head.templates:
+        unsure = [Parameter((), word, has_default=True) for word in WORD.findall(text)]
+        found |= {parameter.name: parameter for parameter in template_parameters(text) or unsure}
+    return found
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _member_types(declaration: Declaration) -> frozenset[str]:
+    return frozenset(member.head.name for member in declaration.members if member.head.kind != Kind.FUNCTION)
+
+
+def _deducible(arguments: str, names: set[str]) -> bool:
+    """Whether one of the template parameters is a whole argument, so that deduction compares the class itself."""
+    return any(tokens[0] in names and tokens[1:] in ([], ["..."]) for tokens in items(arguments) or ())
+
+
+def _only_source(
+    name: str, parameter: Parameter, everything: list[Parameter], function: Declaration, arguments: str
+) -> bool:
+    """Whether a template parameter can be deduced from this function parameter and from nothing else."""
+    own = _own_parameters(function)[name]
+    others = (token for other in everything if other is not parameter for token in other.type)
+    is_elsewhere = any(name in WORD.findall(token) for token in others)
+    return not (own.has_default or is_elsewhere) and _deducible(arguments, {name})

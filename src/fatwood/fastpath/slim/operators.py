@@ -1,0 +1,73 @@
+"""torch's generated headers: three or more for each of its operators, and together half of all that it includes.
+
+They define no macro, and each declares only names that follow from its own. So they need not be read, or even
+preprocessed, until one of those names is looked up.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fatwood.cxx.edits import line_marker
+
+_FOLDER = os.path.join("ATen", "ops")
+_FILE = re.compile(r"(\w+?)(?:_(?:ops|native|meta))?\.h")
+_VARIANT = re.compile(r"_?(?:_symint)?(?:_outf?)?\Z")
+_PYTHON_SPELLING = re.compile(r"\A__i?(\w+?)__")
+_LISTS = ("Functions.h", "NativeFunctions.h")
+_INCLUDE = re.compile(r"#include <ATen/ops/(\w+\.h)>")
+# Library code has these as ordinary names, or calls these operators on behalf of many projects.
+_COMMON = re.compile(
+    r"[a-z0-9]{1,10}|(?:is|sym|set|empty|result|logical)_[a-z_]+|[a-z]+_(?:equal|grad|offset|nr|memory|tensor)"
+)
+# Names in these namespaces don't follow from their headers' names.
+IRREGULAR_NAMESPACES = frozenset({"native", "meta"})
+
+
+class Operators:
+    def __init__(self, include_dir: str) -> None:
+        self._include_dir = include_dir
+        self._folder = os.path.join(include_dir, _FOLDER, "")
+        files = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+        self.names = frozenset(name.removesuffix("_ops.h") for name in files if name.endswith("_ops.h"))
+
+    def key_of(self, path: str) -> str | None:
+        return self._operator_in(path[len(self._folder) :]) if path.startswith(self._folder) else None
+
+    def _operator_in(self, file: str) -> str | None:
+        match = _FILE.fullmatch(file)
+        return next((name for name in (file[:-2], match and match[1]) if name in self.names), None)
+
+    def keys_for(self, name: str) -> Iterator[str]:
+        """`add_`, `add_out` and `_ops::add_Tensor` are all in the headers of `add`, and `__iand__` in those of `and`."""
+        if name in IRREGULAR_NAMESPACES:
+            yield from self.names
+        name = _PYTHON_SPELLING.sub(r"\1", name) if name.startswith("__") else name
+        while name:
+            if name in self.names:
+                yield name
+            name = name[: max(0, name.rfind("_"))]
+
+    def declaring(self, names: Iterable[str]) -> set[str]:
+        """Return the operators whose headers declare one of the names as a function of `at`."""
+        spelled = {_PYTHON_SPELLING.sub(r"\1", name) for name in names}
+        return set(self.names & (spelled | {_VARIANT.sub("", name, count=1) for name in spelled}))
+
+    def likely(self, words: frozenset[str]) -> frozenset[str] | None:
+        """Return the operators that code with these words is expected to need, or None for all."""
+        if not self.names or not IRREGULAR_NAMESPACES.isdisjoint(words):
+            return None
+        return frozenset(self.declaring(words)).union(filter(_COMMON.fullmatch, self.names))
+
+    def lists(self, wanted: frozenset[str]) -> dict[str, str]:
+        """Return the headers that include all operators, by their real paths, with only the wanted ones."""
+
+        def keep(include: re.Match[str]) -> str:
+            operator = self._operator_in(include[1])
+            return include[0] if operator is None or operator in wanted else ""
+
+        paths = (os.path.join(self._include_dir, "ATen", name) for name in _LISTS)
+        return {path: line_marker(path) + _INCLUDE.sub(keep, Path(path).read_text("utf-8")) for path in paths}

@@ -1,0 +1,237 @@
+"""Finds all that some declarations can reach: by name, by argument-dependent lookup, or as a specialization.
+
+Each need has a level and a horizon. The level says whether code that runs may lead there. The horizon is the last
+declaration of the unit that matters to it. A header is complete by itself, so its code sees no further than its own
+end. An alias or the head of a function acts where it is used, and so takes over its user's horizon.
+"""
+
+from __future__ import annotations
+
+import functools
+import heapq
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from fatwood.cxx.heads import Kind
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.mentions import mentions
+from fatwood.cxx.outline import Declaration
+from fatwood.cxx.parameters import parameter_names
+from fatwood.cxx.unit import EVERYTHING, Origin
+from fatwood.fastpath.slim.calls import PROJECT, Caller
+from fatwood.fastpath.slim.conditions import ConditionFinder
+from fatwood.fastpath.slim.names import Hidden, NameReader
+from fatwood.fastpath.slim.needs import DECLARED, USED, Level, Needs
+
+_WITHOUT_CODE = (Kind.NAMESPACE, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS, Kind.PRAGMA)
+_FUNCTION, _CLASS = Kind.FUNCTION, Kind.CLASS
+_AS_BASE = EVERYTHING - 1  # The horizon at which a class names its bases.
+_NAMES_SYMBOL = re.compile(r"weak|redefine_extname|omp|intrinsic|function")
+
+
+class _Place(NamedTuple):
+    """Where a declaration or a member stands."""
+
+    top: Declaration  # The declaration of the unit that it is, or is in.
+    hidden: Hidden = Hidden()
+    in_template: bool = False
+
+
+class Reach:
+    def __init__(
+        self,
+        table: SymbolTable,
+        loses_body: Callable[[Declaration], bool] | None = None,
+        is_generous: bool = False,
+        whole_classes: bool = False,
+        is_out_of_reach: Callable[[Declaration], bool] | None = None,
+    ) -> None:
+        """`loses_body` tells the functions that are only ever DECLARED. With `is_generous`, all others that stay are USED.
+
+        With `whole_classes`, a class keeps all its members. `is_out_of_reach` tells the operators that no code can
+        mean by way of a conversion.
+        """
+        self.table = table
+        self.kept: Needs[Declaration] = Needs()  # With the members of classes.
+        self.level = self.kept.level
+        self._loses_body = loses_body
+        self._is_generous = is_generous
+        self._whole_classes = whole_classes
+        self._conditions = ConditionFinder(table, self.level, is_out_of_reach)
+        self._work: list[tuple[int, int, Declaration, _Place, Level, int]] = []
+        self._count = itertools.count()
+        self._bodies_read: Needs[Declaration] = Needs()
+        self._wanted: Needs[Declaration] = Needs()  # Those whose conditions have held them back.
+        self._waiting_for_class: dict[Declaration, dict[Declaration, _Place | None]] = defaultdict(dict)
+        self._waiting_for_name: dict[str, dict[tuple[Declaration, Declaration], Callable[[], None]]] = defaultdict(dict)
+        self._to_try_again: dict[Declaration, _Place | None] = {}
+        self.names = NameReader(table, self._want, self._conditions.note_arguments)
+        for declaration in table.ownerless:
+            if not (declaration.head.is_instantiation and "extern" in declaration.head.before):
+                self._want(declaration, USED, 0)
+
+    def add(self, roots: Iterable[Declaration], code: str = "") -> Reach:
+        """Keep the roots, and all that they and `code` can reach. `code` stands at the end of the global namespace."""
+        for root in roots:
+            self._keep(root, _Place(root), USED, 0)
+        self.names.read(mentions(code), self.names.everywhere, PROJECT)
+        while self._visit_all() or self._call_methods() or self._try_again() or self._look_further():
+            pass
+        for using in self.names.empty_usings(self.kept):
+            del self.kept[using]
+        return self
+
+    def _visit_all(self) -> bool:
+        is_busy = bool(self._work)
+        while self._work:
+            _, _, declaration, place, level, horizon = heapq.heappop(self._work)
+            declared, used = self.kept[declaration]
+            if horizon == used if level is USED else used < horizon == declared:
+                self._visit(declaration, place, level, horizon)
+        return is_busy
+
+    def _call_methods(self) -> bool:
+        names = self.names.methods.new & self._waiting_for_name.keys()
+        self.names.methods.new.clear()
+        for react in [react for name in names for react in self._waiting_for_name[name].values()]:
+            react()
+        return bool(self._work)
+
+    def _try_again(self) -> bool:
+        if self._conditions.has_loosened():
+            self._to_try_again.update(item for waiting in self._waiting_for_class.values() for item in waiting.items())
+        waiting, self._to_try_again = self._to_try_again, {}
+        for declaration, place in waiting.items():
+            for level, horizon in self._wanted.of(declaration):
+                self._want(declaration, level, horizon, place)
+        return bool(self._work)
+
+    def _look_further(self) -> bool:
+        self.names.look_up_by_arguments()
+        if not self._work:
+            for first in self.names.unmet(self.kept):
+                self._keep(first, _Place(first), DECLARED, 0)
+        return bool(self._work)
+
+    def _want(self, declaration: Declaration, level: Level, horizon: int, place: _Place | None = None) -> None:
+        """Keep a declaration as far as its conditions allow, and try again when they may allow more."""
+        allowed, top = level, place.top if place else declaration
+        if level > self.level(declaration) and (conditions := self._conditions.of(declaration, top)) is not None:
+            is_named = horizon == EVERYTHING and (place is None or declaration.is_named_method(""))
+            allowed = min(level, self._conditions.allowed(declaration, conditions, is_named))
+            if allowed < level:
+                if declaration not in self._wanted:
+                    for item in self._conditions.classes(conditions):
+                        self._waiting_for_class[item][declaration] = place
+                self._wanted.add(declaration, level, horizon)
+        if allowed:
+            self._keep(declaration, place or _Place(declaration), allowed, horizon)
+
+    def _keep(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
+        if self._is_generous:
+            level = USED
+        if level is USED and self._loses_body and declaration.body and self._loses_body(declaration):
+            level = DECLARED
+        horizon = max(horizon, self.table.placements[place.top].horizon)
+        if self.kept.add(declaration, level, horizon):
+            # The greatest need goes first, so that few declarations are visited twice.
+            rank = -horizon - level * 2 * EVERYTHING
+            heapq.heappush(self._work, (rank, next(self._count), declaration, place, level, horizon))
+
+    def _visit(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
+        head, table, top = declaration.head, self.table, place.top
+        kind = head.kind
+        if kind in _WITHOUT_CODE:
+            if kind is Kind.PRAGMA and _NAMES_SYMBOL.search(declaration.text):
+                self.names.read(mentions(declaration.text), self.names.everywhere, PROJECT)
+            return
+        if kind is Kind.OPAQUE:
+            self.names.read_opaque(declaration)
+            return
+        hidden = place.hidden
+        if head.templates:
+            hidden = Hidden(hidden.methods, hidden.types | parameter_names(head.templates))
+        _, own_horizon, origin = table.placements[top]
+        caller = Caller(level, own_horizon, origin >= Origin.TORCH, place.in_template or head.is_template)
+        is_derived = kind is _CLASS and level is USED and ":" in head.after
+        self.names.read_head(declaration, top, caller, max(horizon, _AS_BASE) if is_derived else horizon, hidden)
+        if kind is _FUNCTION:
+            if declaration.body and (level is USED or not declaration.has_separable_body):
+                self._visit_body(declaration, top, caller, hidden)
+            if declaration is not top and head.templates and head.is_operator:
+                self._conditions.note_member_operator(declaration)
+        elif kind is _CLASS or kind is Kind.ENUM:
+            self.names.note_class(top.namespace, level)
+            self._to_try_again.update(self._waiting_for_class.get(declaration, ()))
+            inner = Hidden(hidden.methods | declaration.method_names, hidden.types | declaration.member_types)
+            self._visit_class(declaration, _Place(top, inner, caller.is_template), level, horizon)
+        for attached in table.attached.get(declaration, ()):
+            self._offer(attached, declaration, level)
+
+    def _visit_body(self, function: Declaration, top: Declaration, caller: Caller, hidden: Hidden) -> None:
+        if self._bodies_read.add(function, caller.level):
+            owner = self.table.owners.get(function)
+            if owner and owner.member and len(classes := self.table.definitions(owner)) == 1:
+                hidden = Hidden(classes[0].method_names, hidden.types)
+            self.names.read_body(function, top, caller, hidden)
+
+    def _visit_class(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
+        head = declaration.head
+        is_whole = self._whole_classes or self.table.unit.is_project(place.top)
+        if head.is_instantiation and "extern" not in head.before and (owner := self.table.owners.get(declaration)):
+            for item in self.table.definitions(owner):  # It emits every member, for other files to use.
+                self.names.methods.add(item.method_names, PROJECT)
+        # An abstract class that only a library names, and not as a base, is expected to be called but never made.
+        made = DECLARED if horizon < _AS_BASE and declaration.is_abstract else level
+        for member in declaration.members:
+            if member.is_named_method(head.name):
+                if member.head.is_virtual:  # An override need not say that it is one.
+                    self.names.note_virtual(member.head.name, made)
+                if is_whole:
+                    self._keep(member, place, level, 0)
+                self._when_called(member, declaration, place.top, functools.partial(self._want, member, place=place))
+            elif is_whole or member.head.kind is not _FUNCTION:
+                is_field = member.head.kind is Kind.VARIABLE
+                is_friend = "friend" in member.head.before and not is_whole
+                self._keep(member, place, DECLARED if is_friend else level, 0 if is_field or is_friend else horizon)
+            elif "friend" in member.head.before and not member.body:
+                self._keep(member, place, DECLARED, 0)
+            else:
+                self._want(member, level if member.head.name[0] == "~" else made, horizon, place)
+
+    def _offer(self, attached: Declaration, owner: Declaration, level: Level) -> None:
+        """Offer a specialization, or a member's definition, now that what it belongs to has that level."""
+        head = attached.head
+        if not self.table.owners[attached].member:
+            # An `extern template` would only make the compiler instantiate a class that nothing uses.
+            if level is USED or not (head.is_instantiation and "extern" in head.before):
+                self._want(attached, level, 0)
+            return
+
+        if not owner.body and not owner.head.templates:  # A template may be defined only by its specializations.
+            return
+
+        def define(level: Level, horizon: int) -> None:
+            if level is USED or self._is_generous or head.is_specialization or not attached.has_separable_body:
+                self._want(attached, level, 0)
+
+        if head.kind is _FUNCTION and attached.is_named_method(head.qualifier[-1]):
+            self._when_called(attached, owner, owner, define)
+        else:
+            define(level, 0)
+
+    def _when_called(
+        self, method: Declaration, owner: Declaration, top: Declaration, act: Callable[[Level, int], None]
+    ) -> None:
+        name, names = method.head.name, self.names
+
+        def react() -> None:
+            if level := min(self.level(owner), names.method_level(method, owner, top)):
+                act(level, EVERYTHING if name in names.methods.by_project else 0)
+
+        self._waiting_for_name[name][method, owner] = react
+        if names.may_call(name):
+            react()

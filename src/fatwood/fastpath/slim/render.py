@@ -1,0 +1,70 @@
+"""Writes the declarations that stay as text for a compiler, each at its own file and line."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from fatwood.cxx.heads import Kind
+from fatwood.cxx.outline import Blocks, Declaration
+
+
+class Change(NamedTuple):
+    """Replaces a span of a declaration's source. A change within the span of another is not made."""
+
+    start: int
+    end: int
+    text: str = ""
+
+
+Rewrite = Callable[[Declaration], Iterable[Change]]  # It is given each declaration and each member that stays.
+Stays = Callable[[Declaration], bool]
+
+
+def render(declarations: Iterable[Declaration], stays: Stays, rewrite: Rewrite) -> str:
+    pieces: list[str] = []
+    blocks: Blocks = ()
+    previous: Declaration | None = None
+    for declaration in filter(stays, declarations):
+        source = declaration.source
+        if declaration.blocks != blocks:
+            pieces += [source.marker(declaration.start), *_between(blocks, declaration.blocks)]
+            blocks, previous = declaration.blocks, None
+        if declaration.head.kind == Kind.NAMESPACE:
+            continue
+        gap = source.text[previous.end : declaration.start] if previous and previous.source is source else ""
+        pieces.append(gap if gap.isspace() else source.marker(declaration.start))
+        pieces += _changed(declaration, _changes(declaration, stays, rewrite))
+        previous = declaration
+    return "".join([*pieces, "\n", "}" * len(blocks), "\n"])
+
+
+def _between(old: Blocks, new: Blocks) -> Iterator[str]:
+    shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+    yield "}" * (len(old) - shared)
+    yield from (f" {block.opening}" for block in new[shared:])
+
+
+def _changed(declaration: Declaration, changes: Iterable[Change]) -> Iterator[str]:
+    source, position = declaration.source, declaration.start
+    for change in sorted(changes, key=lambda change: change[:2]):
+        if change.start >= position:
+            yield source.excerpt(position, change.start) + change.text
+            if "\n" in change.text or source.text.find("\n", change.start, change.end) >= 0:
+                yield source.marker(change.end)
+            position = change.end
+    yield source.excerpt(position, declaration.end)
+
+
+def _changes(declaration: Declaration, stays: Stays, rewrite: Rewrite) -> Iterator[Change]:
+    yield from rewrite(declaration)
+    code = declaration.source.code
+    for is_kept, group in itertools.groupby(declaration.members, stays):
+        members = list(group)
+        if is_kept:
+            yield from (change for member in members for change in _changes(member, stays, rewrite))
+        elif "private" in (span := code[members[0].start : members[-1].end]) or "public" in span or "protected" in span:
+            yield from (Change(member.start, member.end) for member in members)
+        else:
+            yield Change(members[0].start, members[-1].end)

@@ -1,0 +1,94 @@
+"""The slim text of one pass: the project's code as it is, and of the libraries' what that code can reach."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fatwood.cxx.heads import Kind
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.outline import Declaration
+from fatwood.fastpath.slim.needs import Level
+from fatwood.fastpath.slim.reach import Reach
+from fatwood.fastpath.slim.render import Change, Rewrite, render
+from fatwood.fastpath.slim.roots import has_effect, is_structural
+from fatwood.fastpath.unsupported import Unsupported
+
+# A function whose body was left out calls this, or has it in its symbol. So an object that needs the body shows it.
+MISSING_BODY = "fatwood_missing_body"
+STUB = f"{{ ::{MISSING_BODY}(); }}"
+_TAG = f'[[gnu::abi_tag("{MISSING_BODY}")]] '
+
+# Each is defined nowhere, so that no library which calls it can be linked, and no device code assembled.
+FOR_GNU = f'extern "C" __attribute__((noreturn, nothrow, visibility("hidden"))) void {MISSING_BODY}();\n'
+FOR_MSVC = f'extern "C" __declspec(noreturn) void {MISSING_BODY}() noexcept;\n'
+_ON_DEVICE = f'inline void {MISSING_BODY}() {{ asm volatile("{MISSING_BODY};"); for (;;); }}\n'
+
+# The preprocessor's output keeps each token's line, but not its column.
+_COLUMN = re.compile(r"\b__builtin_COLUMN\b|\.\s*column\s*\(\s*\)")
+
+
+class Slim(NamedTuple):
+    reach: Reach
+    rewrite: Rewrite
+    preface: str  # The declarations that the rewritten code needs.
+
+    def text(self, without: frozenset[Declaration] = frozenset()) -> str:
+        """`without` are the declarations that a precompiled header supplies."""
+        declarations = (item for item in self.reach.table.unit if item not in without)
+        return self.preface + render(declarations, self.reach.kept.__contains__, self.rewrite)
+
+
+def declaration_of_stub(is_msvc: bool, is_cuda: bool, is_device_pass: bool) -> str:
+    if not is_cuda:
+        return FOR_MSVC if is_msvc else FOR_GNU
+    spaces = "__declspec(__host__) __declspec(__device__) " if is_msvc else "__attribute__((host, device)) "
+    if is_device_pass:
+        return spaces + _ON_DEVICE
+    return (FOR_MSVC if is_msvc else FOR_GNU).replace('"C" ', f'"C" {spaces}')
+
+
+def check_supported(table: SymbolTable, is_msvc: bool) -> None:
+    if is_msvc and not all(item.text.isascii() for item in table.unit.project):
+        raise Unsupported("cl might read its characters otherwise the second time")
+    if "source_location" in table.opaque_words and any(_COLUMN.search(item.code) for item in table.unit.project):
+        raise Unsupported("it may ask for the column of a token")
+
+
+def host_roots(table: SymbolTable) -> list[Declaration]:
+    unit = table.unit
+    return [item for item in unit if unit.is_project(item) or is_structural(item, table) or has_effect(item, table)]
+
+
+def stub_unused(reach: Reach, can_tag: bool) -> Rewrite:
+    """Return the rewrite that leaves out the body of each function that is only DECLARED.
+
+    A method that is defined after its class goes altogether. Where it can't be tagged, only the link can miss it.
+    """
+    table = reach.table
+    definitions: dict[bool, set[tuple[object, ...]]] = {False: set(), True: set()}
+    for attached, owner in table.owners.items():
+        if owner.member and attached.has_separable_body and not attached.head.is_specialization:
+            name = owner.declarations[0].namespace, attached.head.qualifier[-1], attached.head.name
+            definitions[attached in reach.kept].add(name)
+    undefined = definitions[False] - definitions[True]
+
+    def rewrite(declaration: Declaration) -> Iterator[Change]:
+        if declaration.body and declaration.has_separable_body and reach.level(declaration) < Level.USED:
+            yield Change(*declaration.body, STUB)
+        for member in declaration.members if can_tag else ():
+            if (
+                (declaration.namespace, declaration.head.name, member.head.name) in undefined
+                and _is_only_declared(member)
+                and member in reach.kept
+            ):
+                yield Change(member.specifiers_start, member.specifiers_start, _TAG)
+
+    return rewrite
+
+
+def _is_only_declared(member: Declaration) -> bool:
+    head = member.head
+    is_defaulted = head.after[-1:] == ("=",) and not head.is_virtual
+    return head.kind == Kind.FUNCTION and not member.body and "friend" not in head.before and not is_defaulted

@@ -1,0 +1,119 @@
+"""The device half: a device pass without the bodies of its host functions, and without the host names that go unused."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+
+from fatwood.cxx import cuda
+from fatwood.cxx.heads import Kind
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.outline import Declaration, walk
+from fatwood.cxx.parameters import function_parameters
+from fatwood.fastpath.slim.needs import Level
+from fatwood.fastpath.slim.reach import Reach
+from fatwood.fastpath.slim.render import Change
+from fatwood.fastpath.slim.roots import is_structural
+from fatwood.fastpath.slim.text import Slim
+from fatwood.fastpath.unsupported import Unsupported
+
+_DEVICE_FUNCTION = re.compile(r"\(\(device\)\)[^;{}]*?(\w+)\s*\((?!\()")
+_PROBE = re.compile(
+    r"\brequires\b|(?:decltype|sizeof|noexcept)\s*\([^;{]*\bdeclval\b|->\s*decltype|compara|invoca|ordered"
+)
+# Instantiating a host function's body may define such a friend, and so change what later code means.
+_STATEFUL = re.compile(r"\bfriend\s+(?:(?:constexpr|consteval|inline)\s+)*(?:auto|decltype\s*\(\s*auto)\b[^;{>]*;")
+
+
+@functools.lru_cache(maxsize=8)
+def _device_functions_in(headers: Declaration) -> frozenset[str]:
+    return frozenset(_DEVICE_FUNCTION.findall(headers.code))
+
+
+def _parameter_types(function: Declaration) -> list[tuple[str, ...]] | None:
+    parameters = function_parameters(function.head.parameters)
+    return (
+        None if parameters is None else [tuple(token for token in item.type if token != "const") for item in parameters]
+    )
+
+
+class _HostCode:
+    """Tells what is positively known to be the host's alone."""
+
+    def __init__(self, table: SymbolTable) -> None:
+        self._table = table
+        opaque = (item for item in table.unit if item.head.kind == Kind.OPAQUE)
+        self._built_in = frozenset[str]().union(*map(_device_functions_in, opaque))
+        self.is_function = functools.cache(self._is_function)
+
+    def _is_function(self, declaration: Declaration) -> bool:
+        """A function takes the execution space of each of its declarations. If we miss one, ptxas misses the body."""
+        head, table = declaration.head, self._table
+        if head.kind != Kind.FUNCTION or cuda.names_device(declaration):
+            return False
+        if declaration not in table.placements and "friend" not in head.before:
+            return True
+        owner = table.owners.get(declaration)
+        if owner and owner.member:
+            others = list(walk(table.definitions(owner)))
+        elif head.qualifier and not owner:
+            return False
+        else:
+            homes = table.homes("operator" if head.is_operator else head.name)
+            others = [item for home, items in homes.items() if owner or home == declaration.namespace for item in items]
+            if head.name in self._built_in and declaration.namespace in ((), ("std",)):
+                return False
+        types = _parameter_types(declaration)
+        marked = (item for item in others if item.head.name == head.name and cuda.names_device(item))
+        return not any(owner or types is None or _parameter_types(item) in (None, types) for item in marked)
+
+    def loses_body(self, declaration: Declaration) -> bool:
+        return declaration.has_separable_body and self.is_function(declaration)
+
+    def is_uncallable(self, declaration: Declaration) -> bool:
+        return "constexpr" not in declaration.head.before and self.is_function(declaration)
+
+    def stays_only_if_named(self, declaration: Declaration) -> bool:
+        head = declaration.head
+        if head.kind == Kind.VARIABLE:
+            return not cuda.names_device(declaration) and not head.is_specialization
+        is_member = declaration in self._table.owners and bool(self._table.owners[declaration].member)
+        # A function without a return type is a deduction guide, which goes by its class's name.
+        return self.is_function(declaration) and (is_member or (head.has_type and not head.is_operator))
+
+
+def _asks_about_operators(declaration: Declaration, host: _HostCode) -> bool:
+    end = declaration.head_end if declaration.members or host.loses_body(declaration) else declaration.end
+    return bool(_PROBE.search(declaration.source.code, declaration.start, end))
+
+
+def device_half(table: SymbolTable, addresses: Iterable[str], is_generous: bool) -> tuple[Slim, str]:
+    """Return its declarations, and the code to go after them that names each kernel and variable of `addresses`."""
+    unit, host = table.unit, _HostCode(table)
+    if any(_STATEFUL.search(item.code) for item in unit.project if item.head.kind == Kind.CLASS):
+        raise Unsupported("it declares a friend whose type an instantiation may decide")
+    uses = "".join(f"  *fatwood_uses++ = {address};\n" for address in addresses)
+    code = f'# 1 "fatwood"\nvoid fatwood_use(const volatile void** fatwood_uses) {{\n{uses}}}\n'
+    roots = [
+        item
+        for item in unit
+        if is_structural(item, table) or (unit.is_project(item) and not host.stays_only_if_named(item))
+    ]
+    # Device code can't call a host operator. It could only ask whether one can be called.
+    reach = Reach(table, host.loses_body, is_generous, is_out_of_reach=host.is_uncallable).add(roots, code)
+    if any(_asks_about_operators(item, host) for item in walk(unit.project) if item in reach.kept):
+        reach = Reach(table, host.loses_body, is_generous).add(roots, code)
+
+    def rewrite(declaration: Declaration) -> Iterator[Change]:
+        """If a function is called after all, ptxas finds it undefined."""
+        head = declaration.head
+        if head.is_instantiation and host.is_function(declaration):
+            yield Change(declaration.start, declaration.end)
+        elif declaration.has_separable_body and declaration.definition and reach.level(declaration) < Level.USED:
+            if head.qualifier and "< >" not in head.templates[-1:]:
+                yield Change(declaration.start, declaration.end)
+            else:
+                yield Change(declaration.definition, declaration.end, ";")
+
+    return Slim(reach, rewrite, ""), code

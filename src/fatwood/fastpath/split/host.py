@@ -1,0 +1,165 @@
+"""The host half: the host pass with each kernel as a stub, each device variable as a shadow, and no device code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from fatwood.cxx import cuda
+from fatwood.cxx.heads import INLINE, Kind
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.outline import Declaration, walk
+from fatwood.cxx.parameters import function_parameters
+from fatwood.fastpath.slim.reach import Reach
+from fatwood.fastpath.slim.render import Change
+from fatwood.fastpath.slim.text import FOR_GNU, Slim, host_roots, stub_unused
+from fatwood.fastpath.split.launches import launches
+from fatwood.fastpath.unsupported import Unsupported
+
+# Each stub has a static variable of this name. Its symbol names the kernel, and it is given the stub's address.
+HANDLE = "fatwood_kernel"
+
+_SPACE = re.compile(r"__attribute__\s*\(\(\s*(?:global|device|constant|shared|managed)\s*\)\)")
+_ANY_SPACE = re.compile(r"__attribute__\s*\(\(\s*(?:host|device)\s*\)\)")
+_DEVICE_CODE = re.compile(r"__attribute__\s*\(\(\s*(?:global|device|constant|managed)\s*\)\)")
+_KERNEL = re.compile(r"__attribute__\s*\(\(\s*global\s*\)\)")
+_NOINLINE = re.compile(r"__noinline__\b(?<!\w__noinline__)(?!\s*[]),])")
+# CUDA declares the standard's mathematics again for the device, in a way that only nvcc accepts.
+_REDECLARATIONS = re.compile(r"namespace\s+std\s*\{((?:[^{};]*?\(\(cudart_builtin\)\)[^{};]*;)+)\s*\}")
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]")
+_TEXTURE_TYPES = frozenset({"texture", "surface"})
+
+
+def launch_function(table: SymbolTable) -> str:
+    """CUDA's headers rename its function for launches where each thread has a default stream of its own."""
+    return "cudaLaunchKernel_ptsz" if "cudaLaunchKernel_ptsz" in table.opaque_words else "cudaLaunchKernel"
+
+
+def _loses_body(declaration: Declaration) -> bool:
+    return (cuda.is_kernel(declaration) or cuda.is_device_only(declaration)) and declaration.has_separable_body
+
+
+class HostHalf:
+    def __init__(self, table: SymbolTable, has_static_templates: bool, is_generous: bool) -> None:
+        self._table = table
+        self._has_static_templates = has_static_templates
+        self._launch = f"fatwood_{launch_function(table)}"
+        _check_project(table)
+        reach = Reach(table, _loses_body, is_generous).add(host_roots(table), "__cudaPushCallConfiguration()")
+        self._stub_unused = stub_unused(reach, can_tag=True)
+        self.variables = [item for item in table.unit if item in reach.kept and _has_shadow(item)]
+        preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n'
+        self.slim = Slim(reach, self.rewrite, preface)
+
+    def rewrite(self, declaration: Declaration) -> Iterator[Change]:
+        head, code = declaration.head, declaration.source.code
+        if declaration in self._table.placements:
+            spans = (found.span() for found in _NOINLINE.finditer(code, declaration.start, declaration.end))
+            yield from (Change(*span, "__attribute__((noinline))") for span in spans)
+            if head.kind == Kind.OPAQUE:
+                yield from (Change(*found.span(1)) for found in _REDECLARATIONS.finditer(code))
+            else:
+                yield from launches(declaration)
+        if cuda.is_kernel(declaration):
+            yield from self._kernel(declaration)
+        elif cuda.is_device_variable(declaration):
+            yield from _shadow(declaration)
+        elif head.kind == Kind.FUNCTION and not head.has_type and head.after[:1] == ("->",) and not head.is_operator:
+            # gcc allows no attribute before a deduction guide.
+            yield from (
+                Change(*found.span()) for found in _ANY_SPACE.finditer(code, declaration.start, declaration.end)
+            )
+        elif cuda.is_device_only(declaration) and head.is_instantiation:
+            yield Change(declaration.start, declaration.end)
+        else:
+            if _loses_body(declaration) and INLINE.isdisjoint(head.before) and not head.is_template:
+                yield from _in_place_of_space(declaration, "inline")  # Then its stub is emitted only if it is called.
+            elif head.kind == Kind.UNKNOWN and _DEVICE_CODE.search(declaration.code):
+                raise Unsupported(f"fatwood can't read the device code at {declaration.location}")
+            yield from self._stub_unused(declaration)
+
+    def _kernel(self, kernel: Declaration) -> Iterator[Change]:
+        head = kernel.head
+        if kernel not in self._table.placements:
+            if "friend" in head.before and not kernel.body:
+                return
+            raise Unsupported(f"the kernel {head.name} stands in a class")
+        may_be_static = head.is_template and not head.qualifier and {"static", "extern"}.isdisjoint(head.before)
+        storage = "static " if may_be_static and self._has_static_templates else ""
+        space = _KERNEL.search(kernel.source.code, kernel.start, kernel.head_end)
+        if not space or (kernel.body and not kernel.has_separable_body):
+            raise Unsupported(f"fatwood can't read the kernel {head.name}")
+        # The stub must keep its own address, by which it is registered.
+        yield Change(*space.span(), storage + ("__attribute__((noinline, noclone))" if kernel.body else ""))
+        if kernel.body:
+            yield from self._stub(kernel, kernel.body)
+
+    def _stub(self, kernel: Declaration, body: tuple[int, int]) -> Iterator[Change]:
+        head = kernel.head
+        parameters = function_parameters(head.parameters)
+        if parameters is None:
+            raise Unsupported(f"fatwood can't tell the parameters of {head.name} apart")
+        names = [item.name or f"fatwood_{number}" for number, item in enumerate(parameters)]
+        if not all(item.name for item in parameters):
+            if any(item.has_default or any(token[0] in "([" for token in item.type) for item in parameters):
+                raise Unsupported(f"the kernel {head.name} has a parameter without a name")
+            start = kernel.source.code.rindex(head.parameters, kernel.start, body[0])
+            listed = ", ".join(f"{' '.join(item.type)} {name}" for item, name in zip(parameters, names, strict=True))
+            yield Change(start, start + len(head.parameters), f"({listed})")
+        addresses = "".join(
+            f"(void*)__builtin_addressof({name}){'...' if item.is_pack else ''}, "
+            for item, name in zip(parameters, names, strict=True)
+        )
+        yield Change(
+            *body,
+            f"{{ static const void* volatile {HANDLE}; void* fatwood_arguments[] = {{{addresses}nullptr}};"
+            f" ::{self._launch}({HANDLE}, fatwood_arguments); }}",
+        )
+
+
+def _has_shadow(declaration: Declaration) -> bool:
+    return cuda.is_device_variable(declaration) and "shared" not in declaration.head.attributes
+
+
+def _shadow(variable: Declaration) -> Iterator[Change]:
+    """As with nvcc, the host has a static variable of the same type."""
+    head = variable.head
+    if "shared" in head.attributes and "extern" in head.before:
+        return
+    if "managed" in head.attributes or "extern" in head.before or head.qualifier or head.is_specialization:
+        raise Unsupported(f"the device variable {head.name} is managed, extern or defined outside its scope")
+    if "static" not in head.before:
+        yield from _in_place_of_space(variable, "static")
+    is_constant = "constexpr" in head.before or "const" in head.before[_after_last_pointer(head.before) :]
+    needs_initializer = is_constant or "auto" in head.before or head.after[:2] == ("[", "]") or head.templates
+    # A name may be that of a device function. Without one the initializer is harmless, and an alias may hide a `const`.
+    initializer = variable.code.partition("=")[2]
+    if head.after[-1:] == ("=",) and not needs_initializer and "=" not in initializer and _NAME.search(initializer):
+        yield Change(variable.source.code.index("=", variable.start), variable.end - 1)
+
+
+def _after_last_pointer(tokens: tuple[str, ...]) -> int:
+    return max((index for index, token in enumerate(tokens) if token == "*"), default=0)
+
+
+def _in_place_of_space(declaration: Declaration, specifier: str) -> Iterator[Change]:
+    if space := _SPACE.search(declaration.source.code, declaration.start, declaration.head_end):
+        yield Change(*space.span(), specifier)
+
+
+def _check_project(table: SymbolTable) -> None:
+    """Decline what only nvcc's own host pass can translate, or would refuse."""
+    declarations = list(walk(table.unit.project))
+    kernels = {item.head.name for item in declarations if cuda.is_kernel(item)}
+    kernels -= {item.head.name for item in declarations if not cuda.is_kernel(item)} | table.opaque_words
+    for declaration in declarations:
+        head = declaration.head
+        if head.kind == Kind.VARIABLE and not _TEXTURE_TYPES.isdisjoint(head.before):
+            raise Unsupported("it has a texture reference")
+        if head.kind not in (Kind.FUNCTION, Kind.VARIABLE) or cuda.names_device(declaration):
+            continue
+        if _DEVICE_CODE.search(declaration.code):
+            raise Unsupported(f"its host code has device code in it, at {declaration.location}")
+        for name in kernels & declaration.body_mentions.called:
+            if re.search(rf"(?<![\w.>]){name}\s*(?:<[^;(){{}}<]*>\s*)?\(", declaration.code):
+                raise Unsupported(f"it may call the kernel {name} without launching it")

@@ -1,0 +1,127 @@
+"""The kernels and device variables that a host half's object has, and their names in the device half."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from pydemumble import demangle
+
+from fatwood.binary.object_file import ObjectFile
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.outline import Declaration
+from fatwood.fastpath.split.host import HANDLE
+from fatwood.fastpath.unsupported import Unsupported
+
+_HANDLE_SYMBOL = re.compile(rf"_ZZ(\w+)E{len(HANDLE)}{HANDLE}")
+_C_NAME = re.compile(r"(\d+)(\w+)")
+_ANONYMOUS = "(anonymous namespace)::"
+# nvcc hashes the file into the names of what has internal linkage.
+_INTERNAL = re.compile(r"_INTERNAL_\w+::|__nv_static_\d+_\w+?(?=_Z)")
+_ABI_TAG = re.compile(r"\[abi:\w+\]")
+_LOCAL_TYPE = re.compile(r"'lambda|\{lambda|'unnamed|\$_\d|\)(?: const)?::")
+_PTX_NAME = re.compile(
+    r"^(?:\.\w+ )*\.entry ([\w$]+)|^(?:\.\w+ )*\.(?:global|const) [^=;(]*?([\w$]+)\s*[\[=;]", re.MULTILINE
+)
+_PTX_UNDEFINED = re.compile(r"^\.extern \.func\s*(?:\([^)]*\)\s*)?(_Z\w+)", re.MULTILINE)
+# CUDA's own versions of these exist only in nvcc's host pass; a new glibc has others of the same names.
+_NVCC_ONLY = re.compile(r"(?:rsqrt|rcbrt|(?:sin|cos|sincos)pi|erfc?inv|erfcx|normcdf(?:inv)?)f?|u?(?:ll)?(?:min|max)")
+
+
+class Kernel(NamedTuple):
+    symbol: str  # Its stub's.
+    handle: str
+    address: str  # An expression for it.
+
+
+class Variable(NamedTuple):
+    symbol: str  # Its shadow's.
+    size: int
+    is_constant_memory: bool
+    address: str
+
+
+def readable(symbol: str) -> str:
+    """Return a symbol as it reads whether nvcc or the host compiler made it."""
+    return _INTERNAL.sub("", demangle(_INTERNAL.sub("", symbol)) or symbol)
+
+
+def check_host_object(host: ObjectFile) -> None:
+    if name := next(filter(_NVCC_ONLY.fullmatch, host.undefined), None):
+        raise Unsupported(f"its host code calls CUDA's {name}")
+
+
+def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
+    found = []
+    for handle in sorted(name for name in host.index if HANDLE in name and host.defined(name)):
+        match = _HANDLE_SYMBOL.fullmatch(handle)
+        plain = match and _C_NAME.fullmatch(match[1])
+        symbol = plain[2] if plain and int(plain[1]) == len(plain[2]) else f"_Z{match[1]}" if match else ""
+        if not host.defined(symbol):
+            raise Unsupported(f"the host compiler has merged or renamed the stub of {readable(handle)}")
+        text = _ABI_TAG.sub("", readable(symbol).replace(_ANONYMOUS, ""))
+        name, instance, parameters = _parts(text)
+        if _LOCAL_TYPE.search(text):
+            raise Unsupported(f"the kernel {name} is given a lambda or a local type")
+        overloads = {item.head.parameters for items in table.homes(name).values() for item in items}
+        is_overloaded = len(overloads) > 1 and parameters
+        cast = f"static_cast<void (*){parameters}>" if is_overloaded else ""
+        found.append(Kernel(symbol, handle, f"(void*){cast}({instance})"))
+    return found
+
+
+def variables_in(host: ObjectFile, declarations: Sequence[Declaration]) -> list[Variable]:
+    """One that the host compiler has left out has no use for its address."""
+    by_name = {"::".join((*item.namespace, item.head.name)): item for item in declarations}
+    words = {item.head.name for item in declarations}
+    found = []
+    for symbol in sorted(host.index) if words else ():
+        defined = host.defined(symbol)
+        if defined and any(word in symbol for word in words):
+            text = _ABI_TAG.sub("", readable(symbol).replace(_ANONYMOUS, ""))
+            if declaration := by_name.get(text.partition("<")[0] if text.endswith(">") else text):
+                found.append(Variable(symbol, defined.size, "constant" in declaration.head.attributes, f"&{text}"))
+    return found
+
+
+def _parts(demangled: str) -> tuple[str, str, str]:
+    """`void n::k<int>(int*)` gives `k`, `n::k<int>` and `(int*)`."""
+    start, name_end, depth = 0, None, 0
+    for index, character in enumerate(demangled):
+        if depth == 0 and character == "(":
+            instance = demangled[start:index]
+            return demangled[start : name_end or index].rpartition("::")[2], instance, demangled[index:]
+        if depth == 0 and character == " ":
+            start, name_end = index + 1, None
+        elif depth == 0 and character in "<:":
+            name_end = index if character == "<" else None
+        depth += {"<": 1, ">": -1}.get(character, 0)
+    return demangled.rpartition("::")[2], demangled, ""
+
+
+def defined_in_all(modules: Iterable[str]) -> list[str]:
+    """Return the kernels and variables that the PTX of every architecture has."""
+    defined = []
+    for ptx in modules:
+        if undefined := _PTX_UNDEFINED.search(ptx):
+            raise Unsupported(f"its device half lacks {readable(undefined[1])}")
+        defined.append({kernel or variable for kernel, variable in _PTX_NAME.findall(ptx)})
+    if not defined:
+        raise Unsupported("nvcc left no PTX to read")
+    return sorted(set.intersection(*defined))
+
+
+def device_names(symbols: Iterable[str], defined: Sequence[str]) -> dict[str, str]:
+    """Return the name that the fat binary has for each of the host's symbols."""
+    by_text: dict[str, list[str]] = defaultdict(list)
+    for name in defined:
+        by_text[readable(name)].append(name)
+    found = {}
+    for symbol in symbols:
+        candidates = by_text[readable(symbol)]
+        if symbol not in candidates and len(candidates) != 1:
+            raise Unsupported(f"its device half doesn't have {readable(symbol)} under that name")
+        found[symbol] = symbol if symbol in candidates else candidates[0]
+    return found
