@@ -16,5 +16,6 @@ class lazy(Generic[_Value]):
         self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> _Value:
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        # Two threads may compute it at once. Both must get the same objects, which others know by their identity.
+        value: _Value = instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
         return value

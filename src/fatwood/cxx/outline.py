@@ -11,7 +11,7 @@ from fatwood.cxx.heads import QUALIFIERS, SPECIFIERS, Head, Kind, folded, read_h
 from fatwood.cxx.lazy import lazy
 from fatwood.cxx.markers import Location, Source
 from fatwood.cxx.mentions import Mentions, local_names, mentions
-from fatwood.cxx.tokens import PARENTHESES, TOKEN, Unreadable, group_end, group_start, is_word, words_in
+from fatwood.cxx.tokens import PARENTHESES, TOKEN, WORD, Unreadable, group_end, group_start, is_word, words_in
 
 _SPACE = re.compile(r"\s*")
 _UP_TO_BRACE = re.compile(rf"[^;(){{}}]*(?:{PARENTHESES}[^;(){{}}]*)*")
@@ -162,9 +162,14 @@ class Declaration:
 
     @lazy
     def member_types(self) -> frozenset[str]:
-        heads = (member.head for member in self.members)
-        types = (head for head in heads if head.kind in (Kind.CLASS, Kind.ENUM, Kind.ALIAS) and not head.qualifier)
-        return frozenset(head.name for head in types if "friend" not in head.before)
+        """These hide the namespaces' names too. In `using Load = Load<T>;`, that begins only after the semicolon."""
+        types = (item for item in self.members if item.head.kind in (Kind.CLASS, Kind.ENUM, Kind.ALIAS))
+        own = (
+            item for item in types if item.head.name and not item.head.qualifier and "friend" not in item.head.before
+        )
+        return frozenset(
+            item.head.name for item in own if item.body or WORD.findall(item.code).count(item.head.name) == 1
+        )
 
     def is_named_method(self, class_name: str) -> bool:
         """Whether it is a member function that no code can call without spelling its name."""

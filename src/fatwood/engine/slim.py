@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fatwood.cxx import cuda
+from fatwood.cxx.lookup import Namespace
 from fatwood.engine.objects import GIB, Objects
 from fatwood.engine.precompiled import compile_host_text
 from fatwood.engine.preprocess import Preprocessed
@@ -25,17 +26,32 @@ def compile_slim(objects: Objects, staged: Staged, preprocessed: Preprocessed, i
     passes = preprocessed.passes
     if passes.has_lto:
         raise Unsupported("its device code is left for the link to compile")
-    texts = {}
-    shared: set[str] = set()  # The kernels and device variables that the host pass has, which the others must have too.
+    reaches = {}
     for which in preprocessed.started((passes.host, *passes.devices)):
         table = preprocessed.table(which)
         check_supported(table, is_msvc)
-        named = [item for name in shared for items in table.homes(name).values() for item in items]
         # A body that is left out shows when its file is assembled, but a definition only at a device link.
-        reach = Reach(table, is_generous=is_generous or not passes.is_whole_program).add([*host_roots(table), *named])
+        reaches[which] = Reach(table, is_generous=is_generous or not passes.is_whole_program).add(host_roots(table))
+    _share_device_names(list(reaches.values()))
+    texts = {}
+    for which, reach in reaches.items():
         preprocessed.check_operators(reach)
-        if which is passes.host:
-            shared = {item.head.name for item in reach.kept if cuda.is_kernel(item) or cuda.is_device_variable(item)}
         preface = declaration_of_stub(is_msvc, True, which is not passes.host)
         texts[which] = Slim(reach, stub_unused(reach, not is_msvc), preface).text()
     return compile_text(objects, objects.step(staged_passes(staged, passes, texts)), 2 * GIB)
+
+
+def _share_device_names(reaches: list[Reach]) -> None:
+    """nvcc registers each kernel and device variable of a device pass through its declaration in the host pass."""
+    shared: set[tuple[str, Namespace]] = set()
+    while True:
+        kept = (
+            item for reach in reaches for item in reach.kept if cuda.is_kernel(item) or cuda.is_device_variable(item)
+        )
+        new = {(item.head.name, item.namespace) for item in kept} - shared
+        if not new:
+            return
+        shared |= new
+        for reach in reaches:
+            named = (item for name, home in sorted(new) for item in reach.table.homes(name).get(home, ()))
+            reach.add([item for item in named if item not in reach.kept])

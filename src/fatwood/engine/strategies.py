@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -10,7 +11,6 @@ from typing import NamedTuple, TypeVar
 from fatwood.cache.fingerprint import own_digest
 from fatwood.cache.inputs import ChangedMeanwhile
 from fatwood.cxx.tokens import Unreadable, words_in
-from fatwood.cxx.unit import Origin
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.objects import GIB, Object, Objects
 from fatwood.engine.prepare import Prepared
@@ -141,7 +141,7 @@ class SourceCompiler:
             preprocessed = self._preprocessed(objects, source)
 
             def is_project(path: str) -> bool:
-                return preprocessed.origins.of(path) == Origin.PROJECT
+                return os.path.realpath(path) in self.closure.files
 
             if (
                 failure.is_killed

@@ -80,9 +80,14 @@ class Reach:
         self.names.read(mentions(code), self.names.everywhere, PROJECT)
         while self._visit_all() or self._call_methods() or self._try_again() or self._look_further():
             pass
-        for using in self.names.empty_usings(self.kept):
-            del self.kept[using]
         return self
+
+    def staying(self) -> set[Declaration]:
+        """Return the declarations and members that the text is to have."""
+        found = set(self.kept)
+        for using in self.names.empty_usings(found):
+            found.remove(using)
+        return found
 
     def _visit_all(self) -> bool:
         is_busy = bool(self._work)

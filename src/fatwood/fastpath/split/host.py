@@ -74,9 +74,15 @@ class HostHalf:
         else:
             if _loses_body(declaration) and INLINE.isdisjoint(head.before) and not head.is_template:
                 yield from _in_place_of_space(declaration, "inline")  # Then its stub is emitted only if it is called.
-            elif head.kind == Kind.UNKNOWN and _DEVICE_CODE.search(declaration.code):
+            elif head.kind == Kind.UNKNOWN and self._may_need_registering(declaration):
                 raise Unsupported(f"fatwood can't read the device code at {declaration.location}")
             yield from self._stub_unused(declaration)
+
+    def _may_need_registering(self, unknown: Declaration) -> bool:
+        """A library's device functions can stay as they are, since the host compiler emits them only if they are called."""
+        is_librarys = unknown in self._table.placements and not self._table.unit.is_project(unknown)
+        is_function = unknown.code.startswith("template") and not _KERNEL.search(unknown.code)
+        return not (is_librarys and is_function) and bool(_DEVICE_CODE.search(unknown.code))
 
     def _kernel(self, kernel: Declaration) -> Iterator[Change]:
         head = kernel.head
