@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fatwood.cxx.tokens import TOKEN, WORD, is_word
+from fatwood.cxx.tokens import PARENTHESES, TOKEN, WORD, is_word
 
 
 class Kind(enum.IntEnum):
@@ -61,8 +61,10 @@ _AFTER_PARAMETERS = QUALIFIERS | {
     ":",
 }
 _POINTER_NAME = re.compile(r"\(\s*(?:__cdecl\s*)?(?:[*&]\s*(?:const\b\s*)?)*([A-Za-z_]\w*)\s*(?:\[[^]]*\]\s*)*\)")
+# The declarator of a function that returns a pointer or a reference to an array or to another function.
+_INNER_FUNCTION = re.compile(rf"\(\s*([*&])\s*([A-Za-z_]\w*)\s*({PARENTHESES})\s*(?:const\s*)?(?:noexcept\s*)?\)")
 # If the angle brackets don't pair up, these may be the ones that compare.
-_LIKELY_COMPARISONS = (re.compile(r"(?<=\w)<(?=0,)"), re.compile(r"(?<=\w) [<>] (?=\w)"))
+_LIKELY_COMPARISONS = tuple(map(re.compile, (r"(?<=\w)<(?=0,)", r"(?<=\w) [<>] (?=\w)", r"(?<=\w)<(?=\d+,)")))
 
 
 class Head(NamedTuple):
@@ -252,6 +254,9 @@ def _type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
 def _function(tokens: list[str], group: int) -> Head:
     after = tokens[group + 1 :]
     if after and after[0][0] in "([":  # The name itself is in the parentheses.
+        returning = _INNER_FUNCTION.fullmatch(tokens[group])
+        if returning and {",", "=", "typedef"}.isdisjoint(tokens):
+            return _function([*tokens[:group], *returning.groups()], group + 2)
         inner = _POINTER_NAME.fullmatch(tokens[group])
         if not inner or "," in after:
             return _UNKNOWN

@@ -6,7 +6,7 @@ import functools
 from typing import NamedTuple
 
 from fatwood.cxx.heads import BUILTIN_TYPES, CLASS_KEYS, QUALIFIERS, folded
-from fatwood.cxx.tokens import WORD, is_word
+from fatwood.cxx.tokens import TOKEN, WORD, is_word
 
 _NOT_A_TYPE = QUALIFIERS | CLASS_KEYS | {"enum", "typename", "::"}
 
@@ -44,6 +44,19 @@ def items(bracketed: str) -> list[list[str]] | None:
 def function_parameters(parenthesized: str) -> list[Parameter] | None:
     groups = items(parenthesized)
     return None if groups is None else [_parameter(group) for group in groups if group != ["void"]]
+
+
+def name_offsets(parenthesized: str) -> list[int]:
+    """Return where each parameter's type and name end: at its default argument, or else at its comma or the bracket."""
+    tokens = TOKEN.finditer(parenthesized, 1, len(parenthesized) - 1)
+    commas = [*(token.start() for token in tokens if token[0] == ","), len(parenthesized) - 1]
+    offsets, start, index = [], 1, 0
+    for group in items(parenthesized) or ():
+        index += TOKEN.findall(" ".join(group)).count(",")
+        own = TOKEN.finditer(parenthesized, start, commas[index])
+        offsets.append(next((token.start() for token in own if token[0] == "="), commas[index]))
+        start, index = commas[index] + 1, index + 1
+    return offsets
 
 
 def _parameter(tokens: list[str]) -> Parameter:

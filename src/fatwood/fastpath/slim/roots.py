@@ -102,7 +102,7 @@ def _may_be_variable(function: Declaration, table: SymbolTable) -> bool:
         return groups is None
     first = groups[0]
     if not (is_word(first[0]) or first[0] == "::"):
-        return True
+        return first != ["..."]
     if first[0] in _ONLY_IN_PARAMETERS or first[-1] in ("*", "&", "&&"):
         return False
     length = next((index for index, token in enumerate(first) if token != "::" and not is_word(token)), len(first))

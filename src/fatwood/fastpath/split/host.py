@@ -7,9 +7,12 @@ from collections.abc import Iterator
 
 from fatwood.cxx import cuda
 from fatwood.cxx.heads import INLINE, Kind
+from fatwood.cxx.lazy import lazy
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
-from fatwood.cxx.parameters import function_parameters
+from fatwood.cxx.parameters import function_parameters, name_offsets
+from fatwood.cxx.tokens import PARENTHESES
+from fatwood.fastpath.slim.needs import USED
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change
 from fatwood.fastpath.slim.text import FOR_GNU, Slim, host_roots, stub_unused
@@ -26,6 +29,12 @@ _KERNEL = re.compile(r"__attribute__\s*\(\(\s*global\s*\)\)")
 _NOINLINE = re.compile(r"__noinline__\b(?<!\w__noinline__)(?!\s*[]),])")
 # CUDA declares the standard's mathematics again for the device, in a way that only nvcc accepts.
 _REDECLARATIONS = re.compile(r"namespace\s+std\s*\{((?:[^{};]*?\(\(cudart_builtin\)\)[^{};]*;)+)\s*\}")
+# Only nvcc knows these traits. They hold for no type unless host code has a lambda that is marked `__device__`.
+_LAMBDA_TRAIT = re.compile(rf"__nv_is_extended_\w+_lambda_\w+\s*({PARENTHESES})")
+_EXTENDED_LAMBDA = re.compile(
+    r"\](?<!\]\])\s*(?:__attribute__\s*\(\(\s*host\s*\)\)\s*)?__attribute__\s*\(\(\s*device\b"
+)
+_NEVER = "template <class> struct fatwood_never { static constexpr bool value = false; };\n"
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]")
 _TEXTURE_TYPES = frozenset({"texture", "surface"})
 
@@ -46,9 +55,10 @@ class HostHalf:
         self._launch = f"fatwood_{launch_function(table)}"
         _check_project(table)
         reach = Reach(table, _loses_body, is_generous).add(host_roots(table), "__cudaPushCallConfiguration()")
+        self._reach = reach
         self._stub_unused = stub_unused(reach, can_tag=True)
         self.variables = [item for item in table.unit if item in reach.kept and _has_shadow(item)]
-        preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n'
+        preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n{_NEVER}'
         self.slim = Slim(reach, self.rewrite, preface)
 
     def rewrite(self, declaration: Declaration) -> Iterator[Change]:
@@ -56,6 +66,7 @@ class HostHalf:
         if declaration in self._table.placements:
             spans = (found.span() for found in _NOINLINE.finditer(code, declaration.start, declaration.end))
             yield from (Change(*span, "__attribute__((noinline))") for span in spans)
+            yield from self._lambda_traits(declaration)
             if head.kind == Kind.OPAQUE:
                 yield from (Change(*found.span(1)) for found in _REDECLARATIONS.finditer(code))
             else:
@@ -78,11 +89,29 @@ class HostHalf:
                 raise Unsupported(f"fatwood can't read the device code at {declaration.location}")
             yield from self._stub_unused(declaration)
 
+    def _lambda_traits(self, declaration: Declaration) -> Iterator[Change]:
+        for trait in _LAMBDA_TRAIT.finditer(declaration.source.code, declaration.start, declaration.end):
+            if self._extended_lambda:
+                raise Unsupported(f"it may need the type of the device lambda at {self._extended_lambda.location}")
+            yield Change(trait.start(), trait.start(1) + 1, "::fatwood_never<")
+            yield Change(trait.end() - 1, trait.end(), ">::value")
+
+    @lazy
+    def _extended_lambda(self) -> Declaration | None:
+        """A function that keeps its body and has a lambda for the device in it."""
+        functions = (item for item in self._reach.kept if item.definition and not _loses_body(item))
+        with_bodies = (item for item in functions if self._reach.level(item) is USED or not item.has_separable_body)
+        return next((item for item in with_bodies if _EXTENDED_LAMBDA.search(item.code)), None)
+
     def _may_need_registering(self, unknown: Declaration) -> bool:
-        """A library's device functions can stay as they are, since the host compiler emits them only if they are called."""
-        is_librarys = unknown in self._table.placements and not self._table.unit.is_project(unknown)
-        is_function = unknown.code.startswith("template") and not _KERNEL.search(unknown.code)
-        return not (is_librarys and is_function) and bool(_DEVICE_CODE.search(unknown.code))
+        """Device functions can stay as they are, since the host compiler emits them only if they are called."""
+        if _KERNEL.search(unknown.code):
+            return True
+        # Neither a member nor anything that is marked `__host__` can be a device variable.
+        if unknown not in self._table.placements or "host" in unknown.head.attributes:
+            return False
+        is_library_template = unknown.code.startswith("template") and not self._table.unit.is_project(unknown)
+        return not is_library_template and bool(_DEVICE_CODE.search(unknown.code))
 
     def _kernel(self, kernel: Declaration) -> Iterator[Change]:
         head = kernel.head
@@ -107,11 +136,12 @@ class HostHalf:
             raise Unsupported(f"fatwood can't tell the parameters of {head.name} apart")
         names = [item.name or f"fatwood_{number}" for number, item in enumerate(parameters)]
         if not all(item.name for item in parameters):
-            if any(item.has_default or any(token[0] in "([" for token in item.type) for item in parameters):
-                raise Unsupported(f"the kernel {head.name} has a parameter without a name")
             start = kernel.source.code.rindex(head.parameters, kernel.start, body[0])
-            listed = ", ".join(f"{' '.join(item.type)} {name}" for item, name in zip(parameters, names, strict=True))
-            yield Change(start, start + len(head.parameters), f"({listed})")
+            for item, name, offset in zip(parameters, names, name_offsets(head.parameters), strict=False):
+                if not item.name:
+                    if any(token[0] in "([" for token in item.type):
+                        raise Unsupported(f"the kernel {head.name} has an array or a function without a name")
+                    yield Change(start + offset, start + offset, f" {name} ")
         addresses = "".join(
             f"(void*)__builtin_addressof({name}){'...' if item.is_pack else ''}, "
             for item, name in zip(parameters, names, strict=True)
