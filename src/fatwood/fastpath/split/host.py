@@ -16,6 +16,7 @@ from fatwood.fastpath.slim.needs import USED
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change
 from fatwood.fastpath.slim.text import FOR_GNU, Slim, host_roots, stub_unused
+from fatwood.fastpath.split.aliases import qualified_aliases
 from fatwood.fastpath.split.launches import launches
 from fatwood.fastpath.unsupported import Unsupported
 
@@ -26,6 +27,10 @@ _SPACE = re.compile(r"__attribute__\s*\(\(\s*(?:global|device|constant|shared|ma
 _ANY_SPACE = re.compile(r"__attribute__\s*\(\(\s*(?:host|device)\s*\)\)")
 _DEVICE_CODE = re.compile(r"__attribute__\s*\(\(\s*(?:global|device|constant|managed)\s*\)\)")
 _KERNEL = re.compile(r"__attribute__\s*\(\(\s*global\s*\)\)")
+# gcc can't parse every argument of an attribute that it doesn't know.
+_LAUNCH_ATTRIBUTE = re.compile(
+    rf"__attribute__\s*\(\(\s*(?:launch_bounds|maxnreg|cluster_dims|block_size)\s*{PARENTHESES}\s*\)\)"
+)
 _NOINLINE = re.compile(r"__noinline__\b(?<!\w__noinline__)(?!\s*[]),])")
 # CUDA declares the standard's mathematics again for the device, in a way that only nvcc accepts.
 _REDECLARATIONS = re.compile(r"namespace\s+std\s*\{((?:[^{};]*?\(\(cudart_builtin\)\)[^{};]*;)+)\s*\}")
@@ -67,6 +72,7 @@ class HostHalf:
             spans = (found.span() for found in _NOINLINE.finditer(code, declaration.start, declaration.end))
             yield from (Change(*span, "__attribute__((noinline))") for span in spans)
             yield from self._lambda_traits(declaration)
+            yield from qualified_aliases(declaration, self._table)
             if head.kind == Kind.OPAQUE:
                 yield from (Change(*found.span(1)) for found in _REDECLARATIONS.finditer(code))
             else:
@@ -115,6 +121,8 @@ class HostHalf:
 
     def _kernel(self, kernel: Declaration) -> Iterator[Change]:
         head = kernel.head
+        attributes = _LAUNCH_ATTRIBUTE.finditer(kernel.source.code, kernel.start, kernel.head_end)
+        yield from (Change(*found.span()) for found in attributes)
         if kernel not in self._table.placements:
             if "friend" in head.before and not kernel.body:
                 return

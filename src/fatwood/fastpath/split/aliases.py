@@ -1,0 +1,38 @@
+"""nvcc accepts `using Load = Load<T>;` in a class, and qualifies the second name for gcc, which would refuse it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from fatwood.cxx.heads import Kind
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.outline import Declaration
+from fatwood.fastpath.slim.render import Change
+
+
+def qualified_aliases(top: Declaration, table: SymbolTable) -> Iterator[Change]:
+    """A name is qualified only where it can mean nothing else: no base or outer class could have it as a member."""
+    if top.head.qualifier:
+        return
+    for alias in _aliases(top, frozenset()):
+        name = alias.head.name
+        if alias.code.count(name) < 2:
+            continue
+        uses = list(re.finditer(rf"(?:::\s*(?:template\s+)?{name}|\b({name}))\s*<", alias.code))
+        homes = {item.namespace for item in table.find(name, table.scope(top).visible)} if uses else set()
+        if len(homes) == 1:
+            qualifier = "".join(f"::{part}" for part in homes.pop())
+            starts = (alias.start + use.start() for use in uses if use[1])
+            yield from (Change(start, start, f" {qualifier}::") for start in starts)
+
+
+def _aliases(declaration: Declaration, outer_names: frozenset[str]) -> Iterator[Declaration]:
+    if ":" in declaration.head.after:
+        return
+    for member in declaration.members:
+        if member.head.kind == Kind.ALIAS and member.head.name not in outer_names | {declaration.head.name}:
+            yield member
+        elif member.members:
+            names = {item.head.name for item in (declaration, *declaration.members)}
+            yield from _aliases(member, outer_names | names)
