@@ -201,6 +201,8 @@ class ConditionFinder:
         head, owner = function.head, self._table.owners.get(function)
         if head.is_operator or head.is_virtual:
             return ()
+        if "constexpr" in head.before and not head.has_type and not is_torch(top.namespace):
+            return ()  # Such constructors convert one wrapper to another, whose name the caller never spells.
         if function is not top or (owner and owner.member):
             classes = self._table.definitions(owner) if owner else [top]
             is_overloaded = any(head.name in item.overloaded_methods for item in classes)

@@ -57,13 +57,15 @@ class _HostCode:
         owner = table.owners.get(declaration)
         if owner and owner.member:
             others = list(walk(table.definitions(owner)))
-        elif head.qualifier and not owner:
+        elif owner:
+            others = owner.declarations
+        elif head.qualifier:
             return False
         else:
             homes = table.homes("operator" if head.is_operator else head.name)
-            others = [item for home, items in homes.items() if owner or home == declaration.namespace for item in items]
-            if head.name in self._built_in and declaration.namespace in ((), ("std",)):
-                return False
+            others = homes.get(declaration.namespace, [])
+        if not (owner and owner.member) and head.name in self._built_in and declaration.namespace in ((), ("std",)):
+            return False
         types = _parameter_types(declaration)
         marked = (item for item in others if item.head.name == head.name and cuda.names_device(item))
         return not any(owner or types is None or _parameter_types(item) in (None, types) for item in marked)
