@@ -10,7 +10,7 @@ from fatwood.flags.options import parse, unparse, values
 from fatwood.request import Flags
 
 _COMMAND = re.compile(r"^#\$ (?!\w+=)(.*?)\s*$", re.MULTILINE)
-_WINDOWS_WORD = re.compile(r'(?:"(?:\\"|[^"])*"|[^\s"])+')
+_WINDOWS_WORD = re.compile(r'(?:\\"|"(?:\\"|[^"])*"|[^\s"])+')
 _WINDOWS_QUOTE = re.compile(r'(?<!\\)"|\\(?=")')
 # nvcc hands its commands to a shell, which would do more with these than split them.
 _FOR_SHELL = re.compile(r"[$`]")

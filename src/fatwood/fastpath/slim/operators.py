@@ -23,6 +23,10 @@ _INCLUDE = re.compile(r"#include <ATen/ops/(\w+\.h)>")
 _COMMON = re.compile(
     r"[a-z0-9]{1,10}|(?:is|sym|set|empty|result|logical)_[a-z_]+|[a-z]+_(?:equal|grad|offset|nr|memory|tensor)"
 )
+# These namespaces of the C++ API wrap operators of other names: `nn::functional::pad` calls `_pad_enum`.
+_API = os.path.join("torch", "csrc", "api", "include", "torch")
+_API_PARTS = ("nn", "fft", "linalg", "special", "nested")
+_QUALIFIED = re.compile(r"\b(?:torch|at)::(\w+)\(")
 # Names in these namespaces don't follow from their headers' names.
 IRREGULAR_NAMESPACES = frozenset({"native", "meta"})
 
@@ -60,7 +64,16 @@ class Operators:
         """Return the operators that code with these words is expected to need, or None for all."""
         if not self.names or not IRREGULAR_NAMESPACES.isdisjoint(words):
             return None
-        return frozenset(self.declaring(words)).union(filter(_COMMON.fullmatch, self.names))
+        wrapped = (self._called_in_api(part) for part in _API_PARTS if part in words)
+        return frozenset(self.declaring(words)).union(filter(_COMMON.fullmatch, self.names), *wrapped)
+
+    def _called_in_api(self, part: str) -> set[str]:
+        """Return the operators that the headers of a part of torch's C++ API, such as `torch::nn`, name."""
+        api = Path(self._include_dir, _API)
+        headers = [*api.glob(f"{part}.h"), *api.glob(f"{part}/**/*.h")]
+        return self.declaring(
+            name for path in headers for name in _QUALIFIED.findall(path.read_text("utf-8", "replace"))
+        )
 
     def lists(self, wanted: frozenset[str]) -> dict[str, str]:
         """Return the headers that include all operators, by their real paths, with only the wanted ones."""

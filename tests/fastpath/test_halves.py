@@ -1,0 +1,139 @@
+"""The texts of the host half and the device half."""
+
+import re
+
+import pytest
+
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit
+from fatwood.fastpath.split.device import device_half
+from fatwood.fastpath.split.host import HostHalf
+from fatwood.fastpath.unsupported import Unsupported
+
+
+def table_of(project, library):
+    files = [("library.h", library, Origin.LIBRARY), ("main.cu", project, Origin.PROJECT)]
+    pieces = [
+        Piece(path, re.sub(r"__(global|device|host|constant|managed)__", r"__attribute__((\1))", f"\n{text}\n"), origin)
+        for path, text, origin in files
+    ]
+    return SymbolTable(TranslationUnit(pieces, Parser()))
+
+
+def squeezed(text):
+    return "".join(text.split())
+
+
+def host_text(project, library=""):
+    return squeezed(HostHalf(table_of(project, library), False, False).slim.text())
+
+
+def device_text(project, library=""):
+    return squeezed(device_half(table_of(project, library), ["(void*)k"], False)[0].text())
+
+
+@pytest.mark.parametrize(
+    ("before", "kernel"),
+    [
+        ("", "k"),
+        ("", "n::k<float, (1 > 2)>"),
+        ("", "::n::k<A<B<int>>>"),
+        ("", "T::template k<int>"),
+        ("", "table[i].k"),
+        ("", "self->pick(1)"),
+        ("if (a < b)", "k"),
+        ("if (a)", "(*k)"),
+        ("if (a) g(); else", "k"),
+        ("return", "k"),
+        ("case 1:", "k"),
+    ],
+)
+@pytest.mark.parametrize("configuration", ["1, 2", "dim3(a >> 1, 2), N<int>::b, 0, stream()"])
+@pytest.mark.parametrize("brackets", ["<<<{}>>>", " << <{}>> > "])
+def test_a_launch_becomes_two_calls(before, kernel, configuration, brackets):
+    text = host_text(f"void f() {{ {before} {kernel}{brackets.format(configuration)}(x, g(y)); }}")
+    assert (
+        squeezed(f"{{ {before} (__cudaPushCallConfiguration({configuration}) ? (void)0 : {kernel}(x, g(y))); }}")
+        in text
+    )
+
+
+def test_a_specialized_shift_operator_is_no_launch():
+    assert "operator<<<int>(a,b)" in host_text("void f() { operator<<<int>(a, b); }")
+
+
+def test_a_stub_passes_unnamed_parameters_and_keeps_default_arguments():
+    text = host_text("__global__ void k(A<1, 2>, int n, T = {}) { DEVICE; }")
+    assert squeezed("k(A<1, 2> fatwood_0, int n, T fatwood_2 = {})") in text
+    assert re.findall(r"addressof\((\w+)\)", text) == ["fatwood_0", "n", "fatwood_2"]
+    assert "DEVICE" not in text
+
+
+def test_a_stub_has_no_launch_bounds():
+    assert "launch_bounds" not in host_text("__global__ __attribute__((launch_bounds(P<T>::n))) void k() {}")
+
+
+def test_an_alias_that_hides_its_own_template_names_it_in_full():
+    library = "namespace n { template <class T> struct L {}; struct S { struct I { using L = L<int>; }; }; }"
+    assert "usingL=::n::L<int>;" in host_text("n::S s;", library)
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        "struct S : B { using L = L<int>; };",
+        "struct S { template <class T> struct L {}; struct I { using L = L<int>; }; };",
+    ],
+)
+def test_an_alias_that_may_mean_a_member_is_left_alone(user):
+    assert "usingL=L<int>;" in host_text("S s;", f"template <class T> struct L {{}}; {user}")
+
+
+def test_no_type_is_a_device_lambda_unless_one_is_kept():
+    trait = "template <class F> constexpr bool is = __nv_is_extended_device_lambda_closure_type(F);"
+    library = trait + "template <class T> void each(T) { run([] __device__ (int) {}); }"
+    assert "is=::fatwood_never<F>::value;" in host_text("bool a = is<int>;", library)
+    with pytest.raises(Unsupported, match="device lambda"):
+        host_text("bool a = is<int>; void f() { each(1); }", library)
+
+
+def test_an_unclassified_function_for_both_sides_stays():
+    assert "(**f(int))" in host_text("", "inline __host__ __device__ char (**f(int))[2];")
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        "__device__ int a, b;",
+        "__managed__ int a;",
+        "extern __device__ int a;",
+        "__global__ void k(int[2]) {}",
+        "__global__ void k() {} void f() { k(); }",
+        "void f() { run([] __device__ () {}); }",
+        "void f() { k<<<1, 1>>>; }",
+        "texture<float> t;",
+    ],
+)
+def test_what_the_host_half_declines(project):
+    with pytest.raises(Unsupported):
+        host_text(project)
+
+
+def test_bindings_never_reach_nvcc():
+    """Some versions of nvcc can't compile pybind11 with MSVC."""
+    library = "namespace pybind11 { struct module_ { template <class F> void def(F) {} }; }"
+    kernel = "__global__ void k() { DEVICE; } void f() { k<<<1, 1>>>(); }"
+    assert "module_" not in host_text(kernel, library)
+    text = device_text(kernel + "void bind(pybind11::module_ m) { m.def(f); }", library)
+    assert "DEVICE" in text
+    assert "module_" not in text
+
+
+def test_a_host_instantiation_goes_although_a_device_function_has_its_name():
+    library = "namespace other { template <class T> __device__ T forward(T); }"
+    project = "template <bool B> void forward(int) {} template void forward<true>(int); __global__ void k() {}"
+    assert "forward<true>" not in device_text(project, library)
+
+
+def test_a_function_takes_the_execution_space_of_its_earlier_declaration():
+    assert "DEVICE" in device_text("__device__ int f(int); int f(int a) { DEVICE; } __global__ void k() { f(1); }")
