@@ -47,6 +47,8 @@ DECLARATIONS = [
     ("namespace m = n;", Kind.NAMESPACE_ALIAS, "m"),
     ('static_assert(1 < 2, "}");', Kind.ASSERTION, ""),
     ("int a, b;", Kind.UNKNOWN, ""),
+    ("using a;", Kind.UNKNOWN, ""),
+    ("(*a)(int);", Kind.UNKNOWN, ""),
     ("int a = 1, b = 2;", Kind.UNKNOWN, ""),
     ("bool a = b < c, d = e > f;", Kind.UNKNOWN, ""),
     ("char (&f(int))[2], g();", Kind.UNKNOWN, ""),

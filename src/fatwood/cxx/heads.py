@@ -235,7 +235,9 @@ def _alias(tokens: list[str]) -> Head:
     if tokens[0] != "using" or "," in tokens or "enum" in tokens:
         return _UNKNOWN
     head = _named(Kind.USING_NAMESPACE if "namespace" in tokens else Kind.USING, tokens, len(tokens))
-    return head._replace(before=())
+    is_directive = head.kind == Kind.USING_NAMESPACE and head.before == ("using", "namespace")
+    is_declaration = head.kind == Kind.USING and head.qualifier
+    return head._replace(before=()) if is_directive or is_declaration else _UNKNOWN
 
 
 def _type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
@@ -258,7 +260,7 @@ def _function(tokens: list[str], group: int) -> Head:
         if returning and {",", "=", "typedef"}.isdisjoint(tokens):
             return _function([*tokens[:group], *returning.groups()], group + 2)
         inner = _POINTER_NAME.fullmatch(tokens[group])
-        if not inner or "," in after:
+        if not inner or not group or "," in after:
             return _UNKNOWN
         if "typedef" in tokens:
             return Head(Kind.ALIAS, inner[1], before=tuple(tokens[: group + 1]))

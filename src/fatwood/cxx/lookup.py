@@ -39,7 +39,8 @@ class Namespaces:
                 self.inline.add(namespace)
                 self._nominated[namespace[:-1]].add(namespace)
         elif kind == Kind.USING_NAMESPACE:
-            self._nominated[namespace] |= Scope(self, namespace).namespaces(declaration.head_mentions.nominated[0])
+            for target in declaration.head_mentions.nominated:
+                self._nominated[namespace] |= Scope(self, namespace).namespaces(target)
         else:
             for alias, target in declaration.head_mentions.aliases:
                 self._aliases[(*namespace, alias)] |= Scope(self, namespace).namespaces(target)
