@@ -1,13 +1,15 @@
 """The texts of the host half and the device half."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit
 from fatwood.fastpath.split.device import device_half
-from fatwood.fastpath.split.host import HostHalf
+from fatwood.fastpath.split.host import HANDLE, HostHalf
+from fatwood.fastpath.split.symbols import kernels_in
 from fatwood.fastpath.unsupported import Unsupported
 
 
@@ -137,3 +139,13 @@ def test_a_host_instantiation_goes_although_a_device_function_has_its_name():
 
 def test_a_function_takes_the_execution_space_of_its_earlier_declaration():
     assert "DEVICE" in device_text("__device__ int f(int); int f(int a) { DEVICE; } __global__ void k() { f(1); }")
+
+
+def test_a_device_function_that_keeps_its_body_is_not_emitted_for_the_host():
+    assert "inlineautolane()" in host_text('__device__ auto lane() { asm("mov.u32 r, %laneid;"); }')
+
+
+def test_a_kernel_whose_template_argument_is_a_function_is_named_without_its_signature():
+    symbol, handle = "_Z1gIXadL_Z4bothfEEEvPf", f"_ZZ1gIXadL_Z4bothfEEEvPfE{len(HANDLE)}{HANDLE}"
+    host = SimpleNamespace(index=[symbol, handle], defined=lambda name: True)
+    assert [item.address for item in kernels_in(host, table_of("", ""))] == ["(void*)(g<&both>)"]

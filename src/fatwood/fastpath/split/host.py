@@ -89,8 +89,9 @@ class HostHalf:
         elif cuda.is_device_only(declaration) and head.is_instantiation:
             yield Change(declaration.start, declaration.end)
         else:
-            if _loses_body(declaration) and INLINE.isdisjoint(head.before) and not head.is_template:
-                yield from _in_place_of_space(declaration, "inline")  # Then its stub is emitted only if it is called.
+            is_emitted = declaration.body and INLINE.isdisjoint(head.before) and not head.is_template
+            if is_emitted and cuda.is_device_only(declaration):
+                yield from _in_place_of_space(declaration, "inline")  # Then it is emitted only if it is called.
             elif head.kind == Kind.UNKNOWN and self._may_need_registering(declaration):
                 raise Unsupported(f"fatwood can't read the device code at {declaration.location}")
             yield from self._stub_unused(declaration)

@@ -12,6 +12,7 @@ from pydemumble import demangle
 from fatwood.binary.object_file import ObjectFile
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration
+from fatwood.cxx.tokens import PARENTHESES
 from fatwood.fastpath.split.host import HANDLE
 from fatwood.fastpath.unsupported import Unsupported
 
@@ -22,6 +23,7 @@ _ANONYMOUS = "(anonymous namespace)::"
 _INTERNAL = re.compile(r"_INTERNAL_\w+::|__nv_static_\d+_\w+?(?=_Z)")
 _ABI_TAG = re.compile(r"\[abi:\w+\]")
 _LOCAL_TYPE = re.compile(r"'lambda|\{lambda|'unnamed|\$_\d|\)(?: const)?::")
+_FUNCTION_ARGUMENT = re.compile(rf"(?<=[< ])&(\w[^(),]*?(?:<[^()]*>)?{PARENTHESES})")
 _PTX_NAME = re.compile(
     r"^(?:\.\w+ )*\.entry ([\w$]+)|^(?:\.\w+ )*\.(?:global|const) [^=;(]*?([\w$]+)\s*[\[=;]", re.MULTILINE
 )
@@ -68,8 +70,13 @@ def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
         overloads = {item.head.parameters for items in table.homes(name).values() for item in items}
         is_overloaded = len(overloads) > 1 and parameters
         cast = f"static_cast<void (*){parameters}>" if is_overloaded else ""
-        found.append(Kernel(symbol, handle, f"(void*){cast}({instance})"))
+        found.append(Kernel(symbol, handle, f"(void*){cast}({_without_signatures(instance)})"))
     return found
+
+
+def _without_signatures(instance: str) -> str:
+    """A function among the template arguments is demangled with its types, where C++ wants its name alone."""
+    return _FUNCTION_ARGUMENT.sub(lambda found: f"&{_parts(found[1])[1]}", instance)
 
 
 def variables_in(host: ObjectFile, declarations: Sequence[Declaration]) -> list[Variable]:
