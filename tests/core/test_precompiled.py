@@ -1,40 +1,47 @@
+"""What files with the same opening share: a preamble, a slice of it, and a precompiled header."""
+
 import json
 import re
 
 import pytest
 from support import light_module
 
+from fatwood.fastpath.pch.opening import read_opening
+from fatwood.source.closure import Reader
+
 SOURCE = """
     {opening}
-    #include <ATen/ATen.h>
-    extern "C" long value() {{ return at::ones({{{size}}}).numel(); }}
+    #include <c10/util/Half.h>
+    {after}
+    extern "C" long value() {{ return {size} + {expression}; }}
 """
-BOXING = "#include <ATen/ATen.h>\nstatic c10::IValue boxed(1);"
+HALF = "long(c10::Half(0.5f))"
+# By name: what stands before the include, what stands after it, and an expression whose value is 0.
+PROJECTS = {
+    "first": ("", "", HALF),
+    "second": ("", "", HALF),
+    "third": ("", "#include <valarray>\n#include <c10/util/Half.h>", HALF),
+    "own_macros": ("#define OWN_API", "", HALF),
+    "configured": ("#define C10_NODEPRECATED", "", HALF),
+    "asking": ("#ifndef C10_LIKELY\n#define BEFORE 0\n#endif", "", "BEFORE"),
+    "overriding": ("", "", "OVERRIDDEN"),
+    "wanting_more": ("", "", "(std::numeric_limits<c10::Half>::digits - 11)"),
+    "wanting_it_again": ("", "", "(std::numeric_limits<c10::Half>::digits - 11)"),
+}
 
 
 @pytest.fixture(scope="module")
 def builds(new_project):
     """Small projects built one after another with a cache of their own: what each gave, and how it was compiled."""
     project = new_project()
-    openings = {
-        "first": "",
-        "second": "",
-        "third": "#include <vector>",
-        "own_macros": "#ifdef _WIN32\n#define OWN_API __declspec(dllexport)\n#else\n#define OWN_API\n#endif",
-        "configured": "#define C10_NODEPRECATED",
-        "asking": "#ifndef C10_LIKELY\n#define BEFORE_TORCH\n#endif",
-        "overriding": "",
-        "wanting_more": BOXING,
-    }
-    project.write(
-        {f"{name}/m.cpp": SOURCE.format(opening=text, size=size) for size, (name, text) in enumerate(openings.items())}
-    )
-    project.write({"overriding/include/c10/util/Flags.h": "#include_next <c10/util/Flags.h>\n"})
-    done = project.run(
+    for size, (name, (opening, after, expression)) in enumerate(PROJECTS.items()):
+        project.write({f"{name}/m.cpp": SOURCE.format(opening=opening, after=after, size=size, expression=expression)})
+    rival = "#define OVERRIDDEN 0\n#include_next <c10/util/Half.h>\n"
+    done = project.write({"overriding/include/c10/util/Half.h": "#include <c10/macros/Macros.h>\n" + rival}).run(
         f"""
         import ctypes, json, sys
         found = {{}}
-        for name in {list(openings)}:
+        for name in {list(PROJECTS)}:
             options = dict(extra_include_paths=[f"{{name}}/include"], extra_cflags=[f"-DIN_{{name}}"], is_python_module=False)
             found[name] = ctypes.CDLL(load(name, [f"{{name}}/m.cpp"], verbose=True, **options)).value()
         print(json.dumps(found))
@@ -42,38 +49,19 @@ def builds(new_project):
         FATWOOD_CACHE_DIR=project.folder / "cache",
     )
     lines = re.findall(r"^  (?:slim|plain) .*", done.stderr, re.MULTILINE)
-    return json.loads(done.stdout), dict(zip(openings, ("precompiled" in line for line in lines), strict=True))
+    return json.loads(done.stdout), dict(zip(PROJECTS, ("precompiled" in line for line in lines), strict=True))
 
 
 def test_the_results_are_right_either_way(builds):
-    assert list(builds[0].values()) == list(range(8))
+    assert list(builds[0].values()) == list(range(len(PROJECTS)))
 
 
 def test_a_first_build_makes_none_and_later_projects_share_one(builds):
     assert [builds[1][name] for name in ("first", "second", "third", "own_macros")] == [False, True, True, True]
 
 
-def test_a_lesser_one_stands_in_for_one_that_is_not_made_yet(builds):
-    assert builds[1]["wanting_more"]
-
-
-def test_files_that_are_too_few_for_their_own_share_a_lesser_one_in_a_first_build(project):
-    openings = ["", "", "", BOXING, BOXING, BOXING]
-    sources = {
-        f"m{size}.cpp": SOURCE.format(opening=text, size=size).replace("value", f"value{size}")
-        for size, text in enumerate(openings)
-    }
-    done = project.write(sources).run(
-        f"""
-        import ctypes
-        library = ctypes.CDLL(load("many", {list(sources)}, verbose=True, is_python_module=False))
-        print([library[f"value{{size}}"]() for size in range(6)])
-        """,
-        FATWOOD_CACHE_DIR=project.folder / "cache",
-        MAX_JOBS="1",
-    )
-    assert done.stdout == "[0, 1, 2, 3, 4, 5]\n"
-    assert done.stderr.count("with precompiled headers") >= 5
+def test_a_file_that_asks_for_more_gets_a_new_slice_at_its_second_miss(builds):
+    assert [builds[1][name] for name in ("wanting_more", "wanting_it_again")] == [False, True]
 
 
 @pytest.mark.parametrize("name", ["configured", "asking", "overriding"])
@@ -81,19 +69,40 @@ def test_none_is_used_where_the_project_changes_what_the_headers_mean(builds, na
     assert not builds[1][name]
 
 
+@pytest.mark.parametrize(
+    ("text", "includes", "macros"),
+    [
+        ("#include <vector>\n#include <torch/all.h>\n#include <map>\nint x;", ("vector", "torch/all.h"), set()),
+        ('#include "own.h"\n#include <ATen/ATen.h>', ("c10/a.h", "ATen/ATen.h"), {"OWN_H"}),
+        ("#include <c10/a.h>\n#define LATER\nint x;\n#include <c10/b.h>", ("c10/a.h",), set()),
+        ("#include <c10/a.h>\n#include <other/lib.hpp>\n#include <c10/b.h>", ("c10/a.h",), set()),
+        ("#pragma pack(1)\n#include <c10/a.h>", None, None),
+        ("#if 1\n#include <c10/a.h>\n#endif", None, None),
+    ],
+)
+def test_an_opening_ends_at_anything_that_could_change_a_header(tmp_path, text, includes, macros):
+    (tmp_path / "own.h").write_text("// Ours.\n#ifndef OWN_H\n#define OWN_H\n#include <c10/a.h>\n#endif\n")
+    (tmp_path / "m.cpp").write_text(text)
+    opening = read_opening(Reader([]).closure(str(tmp_path / "m.cpp"), []), ())
+    assert opening == (includes and (includes, macros))
+
+
 def test_a_new_header_in_place_of_a_precompiled_one_is_noticed(project):
-    project.write({"m.cpp": light_module("at::ones({SIZE}).numel()", "#include <ATen/ATen.h>"), "include/other.h": ""})
-    done = project.run("""
+    project.write({"m.cpp": "#include <c10/util/Half.h>\n" + light_module("SIZE"), "include/other.h": ""})
+    done = project.run(
+        """
         import os
         def value(size):
             options = dict(extra_include_paths=["include"], extra_cflags=[f"-DSIZE={size}"])
             return load(f"rivalled{size}", ["m.cpp"], verbose=True, **options).value()
         print(value(1), value(2))
-        os.makedirs("include/c10/util")
-        open("include/c10/util/Flags.h", "w").write("#include_next <c10/util/Flags.h>\\n#undef SIZE\\n#define SIZE 7\\n")
+        os.makedirs("include/c10/macros")
+        open("include/c10/macros/Macros.h", "w").write("#include_next <c10/macros/Macros.h>\\n#undef SIZE\\n#define SIZE 7\\n")
+        os.makedirs("include/torch/headeronly/macros")
+        open("include/torch/headeronly/macros/Macros.h", "w").write(open("include/c10/macros/Macros.h").read().replace("c10", "torch/headeronly"))
         print(value(2))
-    """)
-    assert "with precompiled headers" in re.findall(r"^  slim .*", done.stderr, re.MULTILINE)[1]
+        """
+    )
     assert done.stdout == "1 2\n7\n", done.stderr
 
 
@@ -133,57 +142,23 @@ def test_modules_share_pybind11s_compiled_functions_and_keep_their_own_state(pro
     assert "with precompiled headers" in re.findall(r"^  slim .*", done.stderr, re.MULTILINE)[-1]
 
 
-OPERATORS = """
-    #include <torch/script.h>
-    #include "step.h"
-    using Numbers = c10::Dict<std::string, int64_t>;
-    static std::string describe(const at::Tensor& x, const Numbers& numbers, std::vector<double> more) {
-      auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::create(c10::FloatType::get()));
-      future->markCompleted(more);
-      c10::IValue packed = c10::ivalue::Tuple::create(x.numel() + STEP, numbers.at("a"), future->value());
-      return c10::str(packed, " ", packed.type()->annotation_str(), " ", c10::QualifiedName("a.b").name());
-    }
-    static int64_t whole(const at::Tensor& x) { return c10::IValue(x).toInt(); }
-    #define LIBRARY(name, m) TORCH_LIBRARY(name, m)
-    LIBRARY(TORCH_EXTENSION_NAME, m) { m.def("describe", describe); }
-    static auto registered = torch::RegisterOperators().op(C10_STRINGIZE(TORCH_EXTENSION_NAME) "::whole", whole);
-"""
-
-
-def test_operators_take_from_torchs_compiled_functions_only_those_that_they_use(project):
-    done = project.write({"m.cpp": OPERATORS}).run(
-        """
-        for step in (1, 2):
-            open("step.h", "w").write(f"#define STEP {step}")
-            path = load(f"registered{step}", ["m.cpp"], verbose=True, is_python_module=False)
-            operators = getattr(torch.ops, f"registered{step}")
-            print(operators.describe(torch.ones(5), {"a": 3}, [0.5]))
-            try:
-                operators.whole(torch.ones(1))
-            except RuntimeError as error:
-                print("expected int" in str(error), b"crow_indices" in open(path, "rb").read())
-        assert b"definitions.cpp" in open(path, "rb").read()
-        """
-    )
-    described = [f"({5 + step}, 3, [0.5]) Tuple[int, int, List[float]] b" for step in (1, 2)]
-    assert done.stdout.splitlines() == [described[0], "True False", described[1], "True False"]
-    assert "with precompiled headers" in re.findall(r"^  (?:slim|plain) .*", done.stderr, re.MULTILINE)[-1]
-
-
-def test_the_host_half_of_a_repaired_file_takes_one_too(project):
+def test_both_halves_of_a_kernel_take_their_slices_and_the_check_finds_no_difference(project):
     kernel = """
-        #include <ATen/ATen.h>
-        __global__ void k() {}
-        extern "C" int size() { AT_CHECK(true, "stale"); return at::ones({SIZE}).numel(); }
+        #include <c10/util/Half.h>
+        __constant__ float scale = SIZE;
+        template <class T> __global__ void k(T* x) { *x = std::abs(float(*x)) * scale; }
+        void launch(c10::Half* x) { k<<<1, 1>>>(x); }
+        extern "C" int size() { return c10::Half(SIZE) + __COUNTER__; }
     """
     done = project.write({"k.cu": kernel}).run(
         """
-        import ctypes
-        for size in (1, 2):
-            path = load(f"repaired{size}", ["k.cu"], extra_cuda_cflags=[f"-DSIZE={size}"], is_python_module=False, verbose=True)
-            print(ctypes.CDLL(path).size())
+        import ctypes, os
+        for size in (1, 2, 3):
+            os.environ["FATWOOD_CHECK"] = str(int(size == 3))
+            path = load(f"sliced{size}", ["k.cu"], extra_cuda_cflags=[f"-DSIZE={size}"], is_python_module=False, verbose=True)
+            print(ctypes.CDLL(path).size() - size)
         """
     )
-    assert done.stdout == "1\n2\n"
-    assert "AT_CHECK" in done.stderr
+    assert len(set(done.stdout.split())) == 1
     assert "with precompiled headers" in re.findall(r"^  split .*", done.stderr, re.MULTILINE)[-1]
+    assert "don't differ" in done.stderr

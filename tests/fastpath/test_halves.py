@@ -7,7 +7,7 @@ import pytest
 
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit
-from fatwood.fastpath.split.device import device_half
+from fatwood.fastpath.split.device import device_half, uses_of
 from fatwood.fastpath.split.host import HANDLE, HostHalf
 from fatwood.fastpath.split.symbols import kernels_in
 from fatwood.fastpath.unsupported import Unsupported
@@ -31,7 +31,7 @@ def host_text(project, library=""):
 
 
 def device_text(project, library=""):
-    return squeezed(device_half(table_of(project, library), ["(void*)k"], False)[0].text())
+    return squeezed(device_half(table_of(project, library), uses_of(["(void*)k"]), False).text())
 
 
 @pytest.mark.parametrize(

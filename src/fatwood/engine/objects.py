@@ -72,6 +72,13 @@ class Objects:
             ]
         )
 
+    def shared_key(self, step: Step, *more: object) -> str:
+        """Return the key of a command that has nothing of the project in it, apart from its files."""
+        order, argv = self._order, [self._folders.sub("\1", word) for word in step.argv]
+        return digest_of(
+            [argv, identity(self.prepared.toolchain), order.variables, machine_facts(step.argv, order.target), *more]
+        )
+
     def _named_files(self, step: Step) -> list[str]:
         named = self._order.named_files(step.argv[1:])
         return [path for path in named if not path.startswith(self.workshop.scratch)]

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import os
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from fatwood.cache.inputs import Record
 from fatwood.compilers.nvcc_passes import Pass, Passes, read_passes
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.markers import MARKER, by_file, escaped
-from fatwood.cxx.unit import TranslationUnit, pieces_of
+from fatwood.cxx.unit import Origin, TranslationUnit, pieces_of
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.objects import Objects
 from fatwood.engine.origins import Origins, for_nvcc
+from fatwood.engine.preambles import Preamble, PreambleSource
+from fatwood.fastpath.pch.opening import Opening, read_opening
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.unsupported import Unsupported
+from fatwood.flags.options import values, without
 from fatwood.plan.model import Read, Staged, Step
 from fatwood.plan.stage import ahead_of
 from fatwood.source.closure import Closure
@@ -28,6 +34,11 @@ _Which = TypeVar("_Which", bound=Pass | None)
 
 class MoreOperators(Exception):
     """The code may mean operators whose headers were left out. They are the exception's argument."""
+
+
+class _Output(NamedTuple):
+    preamble: Preamble | None
+    files: list[tuple[str, str]]  # Those after the preamble.
 
 
 class Preprocessed:
@@ -46,7 +57,10 @@ class Preprocessed:
         self._staged = staged if operators is None else self._with_overlay(staged, operators)
         self._step = objects.prepared.dialect.preprocess(self._staged, objects.root)
         self._passes: Passes | None = None
-        self._files: dict[Pass | None, Future[list[tuple[str, str]]]] = {}
+        self._files: dict[Pass | None, Future[_Output]] = {}
+        is_gnu = objects.prepared.toolchain.host.family != "msvc"
+        self._opening = read_opening(closure, values(staged.flags, "-include", "-imacros")) if is_gnu else None
+        self._own_folders: list[str] = []
 
     def count_on(self, objects: Objects) -> None:
         """Run the steps from now on through these objects, which add up their time."""
@@ -81,6 +95,10 @@ class Preprocessed:
 
     def files(self, which: Pass | None = None) -> list[tuple[str, str]]:
         """Return the pieces of a pass's text, each after its file's path. Raise StepFailed."""
+        preamble, files = self._output(which)
+        return [*preamble.files, *files] if preamble else files
+
+    def _output(self, which: Pass | None) -> _Output:
         self.started((which,))
         try:
             return self._files[which].result()
@@ -88,12 +106,51 @@ class Preprocessed:
             self.has_failed = True
             raise
 
-    def _run(self, which: Pass | None) -> list[tuple[str, str]]:
+    def _run(self, which: Pass | None) -> _Output:
         step = self._step
         if which is not None:  # The dry run has written the step's files and made its links.
             output = os.path.join(self._folder, f"pass{(self.passes.host, *self.passes.devices).index(which)}.ii")
             argv = self._objects.prepared.dialect.pass_command(which.argv, which.source, output)
             step = Step(argv, output, environment=step.environment)
+        if self._opening and (preamble := self._preamble(step, which, self._opening)):
+            with contextlib.suppress(StepFailed):
+                files = self._pieces(self._after(preamble, step))
+                # A header with `#pragma once` must not be read a second time.
+                if {os.path.normpath(path) for path, _ in files}.isdisjoint(preamble.once.values()):
+                    return _Output(preamble, files)
+        return _Output(None, self._pieces(step))
+
+    def _preamble(self, step: Step, which: Pass | None, opening: Opening) -> Preamble | None:
+        reader, scratch = self._objects.prepared.reader, self._objects.workshop.scratch
+
+        def is_library(folder: str) -> bool:
+            is_known = self.origins.of(os.path.join(folder, "")) != Origin.PROJECT
+            return not folder.startswith(scratch) and (
+                is_known or reader.is_foreign(os.path.join(os.path.realpath(folder), ""))
+            )
+
+        def tops_in(folder: str) -> set[str]:
+            if folder.startswith(self._folder):
+                return set()
+            generated = (path[len(folder) + 1 :] for path in self._staged.files if path.startswith(folder + os.sep))
+            return {path.partition(os.sep)[0] for path in generated}.union(
+                os.listdir(folder) if os.path.isdir(folder) else ()
+            )
+
+        command = which.argv if which else without(step.argv[:-2], lambda item: item.name == self._staged.source)
+        source = PreambleSource(self._objects, command, opening, is_library)
+        self._own_folders = [folder for folder in source.own_folders if not folder.startswith(scratch)]
+        return source.get(step, tops_in)
+
+    def _after(self, preamble: Preamble, step: Step) -> Step:
+        """Return the step with the preamble's macros, and an empty file for each of its headers that the project names."""
+        folder = self._objects.workshop.new_folder()
+        files = {os.path.join(folder, name): "" for name in self._closure.outside if name in preamble.once}
+        macros = os.path.join(folder, "fatwood_macros.h")
+        argv = (step.argv[0], f"-I{folder}", "-imacros", macros, *step.argv[1:])
+        return replace(step, argv=argv, files={**step.files, **files, macros: preamble.macros})
+
+    def _pieces(self, step: Step) -> list[tuple[str, str]]:
         outcome = self._objects.run(step)
         if outcome.status != 0:
             raise StepFailed(self._objects.source, outcome._replace(step=replace(step, links=self._step.links)))
@@ -106,13 +163,29 @@ class Preprocessed:
             text = text.replace(link, escaped(target))
         return list(by_file(text))
 
+    def sole_preamble(self, which: Pass | None, allows_system: bool) -> Preamble | None:
+        """Return a pass's preamble, if only the project's code comes after it, and perhaps the system's headers."""
+        preamble, files = self._output(which)
+        allowed = {Origin.PROJECT, Origin.OPAQUE} if allows_system else {Origin.PROJECT}
+        return (
+            preamble
+            if preamble and all(piece.origin in allowed for piece in pieces_of(files, self.origins.of))
+            else None
+        )
+
     def table(self, which: Pass | None = None, reads_system_headers: bool = False) -> SymbolTable:
+        self.tables.append(self.table_of(self.files(which), which, reads_system_headers))
+        return self.tables[-1]
+
+    def table_after_preamble(self, which: Pass | None) -> SymbolTable:
+        return self.table_of(self._output(which).files, None, reads_system_headers=False)
+
+    def table_of(self, files: list[tuple[str, str]], which: Pass | None, reads_system_headers: bool) -> SymbolTable:
         workshop = self._objects.workshop
-        pieces = pieces_of(self.files(which), self.origins.of)
+        pieces = pieces_of(files, self.origins.of)
         if which is not None:
             pieces = for_nvcc(pieces, reads_system_headers)
-        self.tables.append(SymbolTable(TranslationUnit(pieces, workshop.parser, workshop.operators)))
-        return self.tables[-1]
+        return SymbolTable(TranslationUnit(pieces, workshop.parser, workshop.operators))
 
     @cached_property
     def origins(self) -> Origins:
@@ -126,15 +199,37 @@ class Preprocessed:
             raise MoreOperators(frozenset(missing))
 
     @property
+    def _outputs(self) -> list[_Output]:
+        return [output.result() for output in self._files.values() if output.done() and not output.exception()]
+
+    @property
     def _paths(self) -> dict[str, None]:
-        done = (files.result() for files in self._files.values() if files.done() and not files.exception())
-        return dict.fromkeys(path for files in done for path, _ in files if not path.startswith("<"))
+        return dict.fromkeys(path for output in self._outputs for path, _ in output.files if not path.startswith("<"))
 
     @property
     def _has_lists(self) -> bool:
         return any(path.startswith(self._folder) for path in self._paths)
 
     def read(self) -> Read:
-        """Return what the passes depend on."""
+        """Return what the passes depend on, apart from their preambles."""
         lists = self._lists if self._has_lists else ()
         return Read([*self._paths, *lists], self._objects.prepared.dialect.search_path(self._step))
+
+    def preamble_records(self) -> list[Record]:
+        """Return what their preambles depend on. Raise ChangedMeanwhile."""
+        workshop, records = self._objects.workshop, []
+        for preamble in filter(None, (output.preamble for output in self._outputs)):
+            # The headers of the operators that it can't mean are no more its inputs than without a preamble.
+            files = {
+                path: state
+                for path, state in preamble.inputs["files"].items()
+                if self.operators is None
+                or workshop.operators.key_of(path) in self.operators
+                or not workshop.operators.key_of(path)
+            }
+            rivals = itertools.product(self._own_folders, preamble.tops)
+            records += [
+                {**preamble.inputs, "files": files},
+                workshop.inputs.record((), (), rivals, self._objects.prepared.order.root),
+            ]
+        return records

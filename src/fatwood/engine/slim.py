@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from fatwood.cxx import cuda
-from fatwood.cxx.lookup import Namespace
+from fatwood.cxx.lookup import Namespace, SymbolTable
+from fatwood.engine.host_text import HostStrategy, compile_host
 from fatwood.engine.objects import GIB, Objects
-from fatwood.engine.precompiled import compile_host_text
 from fatwood.engine.preprocess import Preprocessed
 from fatwood.engine.texts import Compiled, compile_text, staged_passes
+from fatwood.fastpath.pch.demand import Demand, meet
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.text import Slim, check_supported, declaration_of_stub, host_roots, stub_unused
 from fatwood.fastpath.unsupported import Unsupported
@@ -17,12 +20,15 @@ from fatwood.plan.model import Staged
 def compile_slim(objects: Objects, staged: Staged, preprocessed: Preprocessed, is_generous: bool) -> Compiled:
     is_msvc = objects.prepared.toolchain.host.family == "msvc"
     if staged.language != "cuda":
-        table = preprocessed.table()
-        check_supported(table, is_msvc)
-        reach = Reach(table, is_generous=is_generous).add(host_roots(table))
-        preprocessed.check_operators(reach)
-        slim = Slim(reach, stub_unused(reach, not is_msvc), declaration_of_stub(is_msvc, False, False))
-        return compile_host_text(objects, staged, staged.flags, slim)
+
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+            reach = Reach(table, is_generous=is_generous)
+            meet(reach, demand)
+            reach.add(host_roots(table))
+            return Slim(reach, stub_unused(reach, not is_msvc), declaration_of_stub(is_msvc, False, False)), {}
+
+        strategy = HostStrategy(None if is_generous else "c++", cut)
+        return compile_host(objects, staged, staged.flags, preprocessed, None, strategy).compiled
     passes = preprocessed.passes
     if passes.has_lto:
         raise Unsupported("its device code is left for the link to compile")

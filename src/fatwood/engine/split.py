@@ -7,20 +7,31 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fatwood.binary.object_file import ObjectFile, UnknownObject
 from fatwood.cache.sealed import digest_of
-from fatwood.compilers.nvcc_passes import Passes
+from fatwood.compilers.nvcc_passes import Pass, Passes
+from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.markers import MARKER
 from fatwood.engine.failure import StepFailed
+from fatwood.engine.host_text import HostStrategy, compile_host
 from fatwood.engine.objects import GIB, Objects
-from fatwood.engine.precompiled import compile_host_text
 from fatwood.engine.preprocess import Preprocessed
+from fatwood.engine.slices import Slices
 from fatwood.engine.texts import Compiled, compile_text, staged_passes, staged_text
 from fatwood.execute.runner import Outcome
-from fatwood.fastpath.slim.text import check_supported
+from fatwood.fastpath.pch import common
+from fatwood.fastpath.pch.demand import Demand
+from fatwood.fastpath.slim.text import Slim
 from fatwood.fastpath.split import symbols
-from fatwood.fastpath.split.device import device_half
+from fatwood.fastpath.split.device import (
+    asks_about_operators,
+    device_half,
+    host_only_names,
+    names_reaching_beyond,
+    uses_of,
+)
 from fatwood.fastpath.split.host import HostHalf, launch_function
 from fatwood.fastpath.split.registration import Registration
 from fatwood.fastpath.unsupported import Unsupported
@@ -44,20 +55,24 @@ class Split:
         """Return the object, and a note if one half came from the cache."""
         passes = self._passes()
         self._preprocessed.started((passes.host, *passes.devices))
-        table = self._preprocessed.table(passes.host)
-        check_supported(table, is_msvc=False)
-        half = HostHalf(table, passes.has_static_templates, self._is_generous)
-        self._preprocessed.check_operators(half.slim.reach)
+
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+            half = HostHalf(table, passes.has_static_templates, self._is_generous, demand)
+            return half.slim, half.variables
+
+        strategy = HostStrategy(None if self._is_generous else ["host half", passes.has_static_templates], cut)
+        flags = (*passes.host_flags, "-w")  # It would warn of CUDA's attributes, and of all that only device code uses.
         try:
-            # The host compiler would warn of CUDA's attributes, and of all that only device code uses.
-            host = compile_host_text(self._objects, self._in_folder("host"), (*passes.host_flags, "-w"), half.slim)
+            host, table, shadows = compile_host(
+                self._objects, self._in_folder("host"), flags, self._preprocessed, passes.host, strategy
+            )
             host_object = ObjectFile(Path(host.path).read_bytes())
         except StepFailed as failure:
             raise Unsupported(f"its host half: {failure.first_line}") from None
         except UnknownObject as error:
             raise Unsupported(str(error)) from None
         symbols.check_host_object(host_object)
-        kernels, variables = symbols.kernels_in(host_object, table), symbols.variables_in(host_object, half.variables)
+        kernels, variables = symbols.kernels_in(host_object, table), symbols.variables_in(host_object, shadows)
         entities: list[symbols.Kernel | symbols.Variable] = [*kernels, *variables]
         device = self._device_half(passes, [item.address for item in entities])
         names = symbols.device_names([item.symbol for item in entities], device.facts["defined"])
@@ -88,13 +103,33 @@ class Split:
     def _in_folder(self, name: str) -> Staged:
         return replace(self._staged, folder=os.path.join(self._staged.folder, name))
 
+    def _by_itself(self, which: Pass, uses: str) -> str:
+        slim = device_half(self._preprocessed.table(which, reads_system_headers=True), uses, self._is_generous)
+        self._preprocessed.check_operators(slim.reach)
+        return slim.text()
+
+    def _after_slice(self, which: Pass, uses: str) -> str | None:
+        slices = None if self._is_generous else Slices.of(self._objects, self._preprocessed, which, is_device=True)
+        if slices is None:
+            return None
+        rest = device_half(slices.rest, uses, is_generous=False)
+        may_ask = asks_about_operators(rest.reach)
+
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+            slim = device_half(table, "", False, demand, may_ask)
+            return slim, {"names": names_reaching_beyond(slim.reach)}
+
+        first = slices.get(rest.reach, uses, ["device half", may_ask], common.DEVICE, cut)
+        if first is None or not host_only_names(rest.reach).isdisjoint(first.facts["names"]):
+            return None
+        text: str = first.texts()[0] + rest.text()
+        return text
+
     def _device_half(self, passes: Passes, addresses: list[str]) -> Compiled:
-        objects, texts = self._objects, {}
-        for which in passes.devices:
-            table = self._preprocessed.table(which, reads_system_headers=True)
-            slim, uses = device_half(table, addresses, self._is_generous)
-            self._preprocessed.check_operators(slim.reach)
-            texts[which] = slim.text() + uses
+        objects, uses = self._objects, uses_of(addresses)
+        texts = {
+            which: (self._after_slice(which, uses) or self._by_itself(which, uses)) + uses for which in passes.devices
+        }
         staged = staged_passes(self._in_folder("device"), passes, texts)
         kept = os.path.join(staged.folder, "kept")
         staged = replace(staged, files={**staged.files, os.path.join(kept, "folder"): ""})

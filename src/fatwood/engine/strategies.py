@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from fatwood.cache.fingerprint import own_digest
-from fatwood.cache.inputs import ChangedMeanwhile
+from fatwood.cache.inputs import ChangedMeanwhile, merged
 from fatwood.cxx.tokens import Unreadable, words_in
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.objects import GIB, Object, Objects
@@ -76,7 +76,8 @@ class SourceCompiler:
             way, compiled, read, reason = self._fastest(objects, source)
             self._source, inputs = None, None
             with contextlib.suppress(ChangedMeanwhile):
-                inputs = objects.record(source.staged, read, source.closure, is_copy=bool(unit.edits))
+                shared = source.preprocessed.preamble_records() if source.preprocessed and way != "plain" else []
+                inputs = merged([objects.record(source.staged, read, source.closure, bool(unit.edits)), *shared])
                 objects.store(key, compiled.path, inputs, way=way, reason=reason)
         printed = (source.preprocessed.printed if source.preprocessed and way != "plain" else "") + compiled.printed
         is_precompiled = bool(compiled.facts.get("precompiled"))

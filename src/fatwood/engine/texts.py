@@ -79,9 +79,9 @@ def compile_text(
         if entry := objects.stored(key, step.output)[0]:
             return Compiled(step.output, entry["facts"], "", is_new=False)
         outcome = objects.compile(step, memory)
+        facts = finish(outcome) if finish else {}
         if MISSING_BODY.encode() in _names_in(step.output):
             raise MissingBody
-        facts = finish(outcome) if finish else {}
         with contextlib.suppress(ChangedMeanwhile):
             objects.store(key, step.output, objects.tools_record(step), facts=facts)
         for path in step.files:

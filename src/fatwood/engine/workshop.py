@@ -7,14 +7,20 @@ import os
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from fatwood.cache.inputs import Inputs
 from fatwood.cache.store import Store
 from fatwood.cxx.unit import Parser
 from fatwood.engine.launcher import Launcher
+from fatwood.engine.misses import Misses
 from fatwood.execute.runner import Runner
 from fatwood.fastpath.slim.operators import Operators
 from fatwood.target import Target
+
+if TYPE_CHECKING:
+    from fatwood.engine.preambles import Preamble
+    from fatwood.engine.precompiled import Precompiled
 
 
 class Workshop:
@@ -28,6 +34,9 @@ class Workshop:
         self.beside = ThreadPoolExecutor(self.runner.jobs)  # For the preprocessor's passes.
         self.parser = Parser()
         self.operators = Operators(target.torch.include_dir)
+        self.misses = Misses(store, scratch)
+        self.preambles: dict[str, Preamble | None] = {}
+        self.precompiled: dict[str, Precompiled | None] = {}
         self.unfinished: set[object] = set()  # the compilations that run or wait
         self._numbers = itertools.count()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
+from collections.abc import Set as AbstractSet
 from typing import NamedTuple
 
 from fatwood.cxx.heads import OPERATOR, Kind
@@ -147,6 +148,16 @@ class NameReader:
             declaration.source.code, declaration.start, declaration.head_end
         ):
             self._use_operators(scope, caller)
+
+    def read_demand(self, found: Mentions, scope: Scope, caller: Caller) -> None:
+        """Read the mentions of code that comes after the unit."""
+        self.read(found, scope, caller)
+        self._use_operators(scope, caller)
+
+    @property
+    def called(self) -> AbstractSet[str]:
+        """The names that kept code may find by argument-dependent lookup."""
+        return self._calls.names
 
     def read_body(self, function: Declaration, top: Declaration, caller: Caller, hidden: Hidden) -> None:
         found = function.body_mentions

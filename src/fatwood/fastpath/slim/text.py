@@ -34,10 +34,8 @@ class Slim(NamedTuple):
     rewrite: Rewrite
     preface: str  # The declarations that the rewritten code needs.
 
-    def text(self, without: frozenset[Declaration] = frozenset()) -> str:
-        """`without` are the declarations that a precompiled header supplies."""
-        declarations = (item for item in self.reach.table.unit if item not in without)
-        return self.preface + render(declarations, self.reach.staying().__contains__, self.rewrite)
+    def text(self) -> str:
+        return self.preface + render(self.reach.table.unit, self.reach.staying().__contains__, self.rewrite)
 
 
 def declaration_of_stub(is_msvc: bool, is_cuda: bool, is_device_pass: bool) -> str:

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from fatwood.cxx import cuda
-from fatwood.cxx.heads import Kind
+from fatwood.cxx.heads import OPERATOR, Kind
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
 from fatwood.cxx.parameters import function_parameters
+from fatwood.fastpath.pch.demand import Demand, meet
 from fatwood.fastpath.slim.needs import Level
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change
@@ -44,7 +45,7 @@ class _HostCode:
     def __init__(self, table: SymbolTable) -> None:
         self._table = table
         opaque = (item for item in table.unit if item.head.kind == Kind.OPAQUE)
-        self._built_in = frozenset[str]().union(*map(_device_functions_in, opaque))
+        self.built_in = frozenset[str]().union(*map(_device_functions_in, opaque))
         self.is_function = functools.cache(self._is_function)
 
     def _is_function(self, declaration: Declaration) -> bool:
@@ -64,7 +65,7 @@ class _HostCode:
         else:
             homes = table.homes("operator" if head.is_operator else head.name)
             others = homes.get(declaration.namespace, [])
-        if not (owner and owner.member) and head.name in self._built_in and declaration.namespace in ((), ("std",)):
+        if not (owner and owner.member) and head.name in self.built_in and declaration.namespace in ((), ("std",)):
             return False
         types = _parameter_types(declaration)
         marked = (item for item in others if item.head.name == head.name and cuda.names_device(item))
@@ -90,22 +91,46 @@ def _asks_about_operators(declaration: Declaration, host: _HostCode) -> bool:
     return bool(_PROBE.search(declaration.source.code, declaration.start, end))
 
 
-def device_half(table: SymbolTable, addresses: Iterable[str], is_generous: bool) -> tuple[Slim, str]:
-    """Return its declarations, and the code to go after them that names each kernel and variable of `addresses`."""
+def uses_of(addresses: Iterable[str]) -> str:
+    """Return the code, to go after a device half, that names each kernel and variable which the host half has."""
+    uses = "".join(f"  *fatwood_uses++ = {address};\n" for address in addresses)
+    return f'# 1 "fatwood"\nvoid fatwood_use(const volatile void** fatwood_uses) {{\n{uses}}}\n'
+
+
+def asks_about_operators(reach: Reach) -> bool:
+    host = _HostCode(reach.table)
+    return any(_asks_about_operators(item, host) for item in walk(reach.table.unit.project) if item in reach.kept)
+
+
+def names_reaching_beyond(reach: Reach) -> list[str]:
+    """Return the names by which the device half of a preamble may have a say in the functions that come after it."""
+    return sorted(_HostCode(reach.table).built_in.union(reach.names.called) - {OPERATOR})
+
+
+def host_only_names(reach: Reach) -> set[str]:
+    """Return the names of the project's functions that a device half has left out, or without their bodies."""
+    functions = (item for item in reach.table.unit.project if item.head.kind == Kind.FUNCTION)
+    return {item.head.name for item in functions if reach.level(item) < Level.USED and not cuda.names_device(item)}
+
+
+def device_half(
+    table: SymbolTable, uses: str, is_generous: bool, demand: Demand = frozenset(), may_ask: bool = False
+) -> Slim:
+    """`uses` is to go after it. `may_ask` says that the code of the demand may ask whether an operator can be called."""
     unit, host = table.unit, _HostCode(table)
     if any(_STATEFUL.search(item.code) for item in unit.project if item.head.kind == Kind.CLASS):
         raise Unsupported("it declares a friend whose type an instantiation may decide")
-    uses = "".join(f"  *fatwood_uses++ = {address};\n" for address in addresses)
-    code = f'# 1 "fatwood"\nvoid fatwood_use(const volatile void** fatwood_uses) {{\n{uses}}}\n'
     roots = [
         item
         for item in unit
         if is_structural(item, table) or (unit.is_project(item) and not host.stays_only_if_named(item))
     ]
     # Device code can't call a host operator. It could only ask whether one can be called.
-    reach = Reach(table, host.loses_body, is_generous, is_out_of_reach=host.is_uncallable).add(roots, code)
-    if any(_asks_about_operators(item, host) for item in walk(unit.project) if item in reach.kept):
-        reach = Reach(table, host.loses_body, is_generous).add(roots, code)
+    reach = Reach(table, host.loses_body, is_generous, is_out_of_reach=None if may_ask else host.is_uncallable)
+    meet(reach, demand)
+    reach.add(roots, uses)
+    if not may_ask and asks_about_operators(reach):
+        return device_half(table, uses, is_generous, demand, may_ask=True)
 
     def rewrite(declaration: Declaration) -> Iterator[Change]:
         """If a function is called after all, ptxas finds it undefined."""
@@ -118,4 +143,4 @@ def device_half(table: SymbolTable, addresses: Iterable[str], is_generous: bool)
             else:
                 yield Change(declaration.definition, declaration.end, ";")
 
-    return Slim(reach, rewrite, ""), code
+    return Slim(reach, rewrite, "")

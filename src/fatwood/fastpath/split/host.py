@@ -12,6 +12,7 @@ from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
 from fatwood.cxx.parameters import function_parameters, name_offsets
 from fatwood.cxx.tokens import PARENTHESES
+from fatwood.fastpath.pch.demand import Demand, meet
 from fatwood.fastpath.slim.needs import USED
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change
@@ -54,15 +55,24 @@ def _loses_body(declaration: Declaration) -> bool:
 
 
 class HostHalf:
-    def __init__(self, table: SymbolTable, has_static_templates: bool, is_generous: bool) -> None:
+    def __init__(
+        self, table: SymbolTable, has_static_templates: bool, is_generous: bool, demand: Demand = frozenset()
+    ) -> None:
         self._table = table
         self._has_static_templates = has_static_templates
         self._launch = f"fatwood_{launch_function(table)}"
         _check_project(table)
-        reach = Reach(table, _loses_body, is_generous).add(host_roots(table), "__cudaPushCallConfiguration()")
+        reach = Reach(table, _loses_body, is_generous)
+        meet(reach, demand)
+        reach.add(host_roots(table), "__cudaPushCallConfiguration()")
         self._reach = reach
         self._stub_unused = stub_unused(reach, can_tag=True)
-        self.variables = [item for item in table.unit if item in reach.kept and _has_shadow(item)]
+        # The qualified name of each device variable, and whether it is in constant memory.
+        self.variables = {
+            "::".join((*item.namespace, item.head.name)): "constant" in item.head.attributes
+            for item in table.unit
+            if item in reach.kept and _has_shadow(item)
+        }
         preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n{_NEVER}'
         self.slim = Slim(reach, self.rewrite, preface)
 

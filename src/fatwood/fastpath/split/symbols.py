@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pydemumble import demangle
 
 from fatwood.binary.object_file import ObjectFile
 from fatwood.cxx.lookup import SymbolTable
-from fatwood.cxx.outline import Declaration
 from fatwood.cxx.tokens import PARENTHESES
 from fatwood.fastpath.split.host import HANDLE
 from fatwood.fastpath.unsupported import Unsupported
@@ -79,17 +78,17 @@ def _without_signatures(instance: str) -> str:
     return _FUNCTION_ARGUMENT.sub(lambda found: f"&{_parts(found[1])[1]}", instance)
 
 
-def variables_in(host: ObjectFile, declarations: Sequence[Declaration]) -> list[Variable]:
-    """One that the host compiler has left out has no use for its address."""
-    by_name = {"::".join((*item.namespace, item.head.name)): item for item in declarations}
-    words = {item.head.name for item in declarations}
+def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool]) -> list[Variable]:
+    """The mapping has each device variable by its qualified name. The host has no use for one that its object lacks."""
+    words = {name.rpartition("::")[2] for name in in_constant_memory}
     found = []
     for symbol in sorted(host.index) if words else ():
         defined = host.defined(symbol)
         if defined and any(word in symbol for word in words):
             text = _ABI_TAG.sub("", readable(symbol).replace(_ANONYMOUS, ""))
-            if declaration := by_name.get(text.partition("<")[0] if text.endswith(">") else text):
-                found.append(Variable(symbol, defined.size, "constant" in declaration.head.attributes, f"&{text}"))
+            name = text.partition("<")[0] if text.endswith(">") else text
+            if name in in_constant_memory:
+                found.append(Variable(symbol, defined.size, in_constant_memory[name], f"&{text}"))
     return found
 
 

@@ -1,0 +1,43 @@
+"""Decides when something shared is worth making: once an earlier build has missed it, or three files of this one."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from fatwood.cache.fingerprint import whole_digest
+from fatwood.cache.sealed import digest_of
+from fatwood.cache.store import Store
+from fatwood.files import publish
+
+_FEWEST_USERS = 3
+
+
+class Misses:
+    def __init__(self, store: Store, scratch: str) -> None:
+        self._store = store
+        self._mark = os.path.join(scratch, "mark")
+        self._lock = threading.Lock()
+        self._users: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
+        self._earlier: dict[str, list[str] | None] = {}
+
+    def record(self, key: str, user: str, wishes: Iterable[str] = ()) -> frozenset[str] | None:
+        """Record a miss. If it is time to make the thing, return the wishes of all that missed it, and start anew."""
+        mark = digest_of(["missed", key])
+        with self._lock:
+            if key not in self._earlier:
+                self._earlier[key] = next((entry["wishes"] for _, entry in self._store.entries(mark)), None)
+            users, earlier = self._users[key], self._earlier[key]
+            users[user] = frozenset(wishes)
+            wanted = frozenset(earlier or ()).union(*users.values())
+            is_time = earlier is not None or len(users) >= _FEWEST_USERS
+            if is_time:
+                users.clear()
+                self._earlier[key] = None
+            publish(Path(self._mark), b"")
+            entry = {"digest": whole_digest(self._mark), "wishes": None if is_time else sorted(wanted)}
+            self._store.put(mark, "missed", entry, self._mark)
+            return wanted if is_time else None

@@ -1,0 +1,146 @@
+"""What the code after a preamble asks of it.
+
+A slice that was cut for some demand serves any part of that demand: to keep more declarations never changes a meaning.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fatwood.cxx.heads import OPERATOR, Kind
+from fatwood.cxx.lookup import Namespace, Scope, SymbolTable
+from fatwood.cxx.mentions import Chain, Mentions, mentions
+from fatwood.cxx.outline import Declaration, walk
+from fatwood.fastpath.slim.calls import PROJECT
+from fatwood.fastpath.slim.needs import DECLARED, USED, Level
+from fatwood.fastpath.slim.reach import Reach
+
+# Each item is the level, the scope, the field of `Mentions` and the name, with spaces between them.
+Demand = frozenset[str]
+
+_FIELDS = ("bare", "called", "methods", "given_arguments", "given_several")
+_COROUTINE_KEYWORDS = frozenset({"co_await", "co_yield", "co_return"})
+
+
+class Vocabulary(NamedTuple):
+    """The names that a preamble declares. Any other name means nothing in it."""
+
+    names: frozenset[str]  # In any namespace or class.
+    global_names: frozenset[str]
+    namespaces: frozenset[str]
+
+    @classmethod
+    def of(cls, table: SymbolTable, deferred: Iterable[str]) -> Vocabulary:
+        """`deferred` are the words of the headers that the table hasn't read."""
+        members = {item.head.name for item in walk(list(table.unit)) if item.head.kind == Kind.FUNCTION}
+        visible = Scope(table.namespaces, ()).visible
+        names = set(table.names)
+        global_names = frozenset(name for name in names if table.find(name, visible))
+        aliases = (item.head.name for item in table.unit if item.head.kind == Kind.NAMESPACE_ALIAS)
+        namespaces = frozenset(name for namespace in table.namespaces.all for name in namespace).union(aliases)
+        return cls(frozenset(names.union(members, deferred)), global_names, namespaces | {"std"})
+
+
+def demand_of(reach: Reach, vocabulary: Vocabulary, code: str = "") -> Demand | None:
+    """`reach` is that of the code after the preamble. Return None if it does more to the libraries than name them."""
+    project = reach.table.unit.project
+    directives = [
+        item.head_mentions for item in project if item.head.kind in (Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS)
+    ]
+    parts: list[tuple[Level, Namespace, Mentions]] = [(USED, (), mentions(code))]
+    for top in project:
+        for declaration in (item for item in walk([top]) if item in reach.kept and item.head.kind != Kind.NAMESPACE):
+            if _does_more(declaration, vocabulary):
+                return None
+            level, namespace = reach.level(declaration), _namespace_of(top, vocabulary)
+            parts.append((level, namespace, declaration.head_mentions))
+            if declaration.head.kind == Kind.FUNCTION and (level == USED or not declaration.has_separable_body):
+                parts.append((level, namespace, declaration.body_mentions))
+    everything = [*directives, *(found for _, _, found in parts)]
+    if any(not _COROUTINE_KEYWORDS.isdisjoint(found.bare | found.called) for found in everything):
+        return None
+    # Every directive and alias is taken to hold everywhere.
+    names = [f"+{'::'.join(chain)}" for found in everything for chain in found.nominated]
+    names += [f"{alias}={'::'.join(chain)}" for found in everything for alias, chain in found.aliases]
+    known = vocabulary.namespaces.union(alias for found in everything for alias, _ in found.aliases)
+    usings = sorted({name for name in names if name.replace("=", "::").lstrip("+").rpartition("::")[2] in known})
+    return frozenset(item for part in parts for item in _items(*part, usings, vocabulary, known))
+
+
+def demand_of_code(code: str, vocabulary: Vocabulary, beside: Demand) -> Demand:
+    """Return the demand of some code in the global namespace, and in each scope that another demand has."""
+    scopes = {"", *(item.split(" ")[1] for item in beside)}
+    found = mentions(code)
+    return frozenset(
+        item
+        for namespace, *usings in (scope.split(",") for scope in scopes)
+        for item in _items(
+            USED, tuple(filter(None, namespace.split("::"))), found, usings, vocabulary, vocabulary.namespaces
+        )
+    )
+
+
+def _does_more(declaration: Declaration, vocabulary: Vocabulary) -> bool:
+    head = declaration.head
+    converts_to_anything = head.is_operator and head.is_template and head.name.split()[1].isidentifier()
+    instantiates = head.kind == Kind.CLASS and head.is_instantiation and head.name in vocabulary.names
+    names_symbol = head.kind == Kind.PRAGMA and any(word in declaration.text for word in ("weak", "extname", "omp"))
+    return converts_to_anything or instantiates or names_symbol
+
+
+def _namespace_of(top: Declaration, vocabulary: Vocabulary) -> Namespace:
+    """Return the part of its namespace that a library may have too. A qualified name enters its own."""
+    path = (*top.namespace, *(name for name in top.head.qualifier if name))
+    length = next((index for index, name in enumerate(path) if name not in vocabulary.namespaces), len(path))
+    return path[:length]
+
+
+def _items(
+    level: Level,
+    namespace: Namespace,
+    found: Mentions,
+    usings: list[str],
+    vocabulary: Vocabulary,
+    namespaces: frozenset[str],
+) -> Iterator[str]:
+    scope = ",".join(["::".join(namespace), *usings])
+    in_sight = vocabulary.names if namespace or any(item[0] == "+" for item in usings) else vocabulary.global_names
+    wanted = {field: getattr(found, field) & vocabulary.names for field in _FIELDS}
+    wanted["bare"] = found.bare & in_sight | {OPERATOR}
+    wanted["qualified"] = {
+        "::".join(_from_library(chain, namespaces, in_sight))
+        for chain in found.qualified
+        if not vocabulary.names.isdisjoint(chain)
+    }
+    levels = (DECLARED, USED) if level == USED else (DECLARED,)
+    for field, names in wanted.items():
+        place = scope if field in ("bare", "called", "qualified") else ""
+        yield from (f"{int(each)} {place} {field} {name}" for name in names for each in levels)
+
+
+def _from_library(chain: Chain, namespaces: frozenset[str], in_sight: frozenset[str]) -> Chain:
+    """A first word that means nothing in the libraries is as good as any other, and `x` stands for them all."""
+    return chain if not chain[0] or chain[0] in namespaces or chain[0] in in_sight else ("x", *chain[1:])
+
+
+def meet(reach: Reach, demand: Demand) -> None:
+    """Have the preamble's reach take in a demand. The work is done by its next `add`."""
+    grouped: dict[tuple[Level, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for item in demand:
+        level, scope, field, name = item.split(" ")
+        grouped[Level(int(level)), scope][field].add(name)
+    for (each, scope), fields in sorted(grouped.items()):
+        namespace, *usings = scope.split(",")
+        found = Mentions(
+            **{field: frozenset(fields[field]) for field in _FIELDS},
+            qualified=frozenset(tuple(name.split("::")) for name in fields["qualified"]),
+            nominated=tuple(tuple(item[1:].split("::")) for item in usings if item[0] == "+"),
+            aliases=tuple(
+                (item.split("=")[0], tuple(item.split("=")[1].split("::"))) for item in usings if item[0] != "+"
+            ),
+        )
+        path = tuple(filter(None, namespace.split("::")))
+        reach.names.read_demand(found, Scope(reach.table.namespaces, path, found), PROJECT._replace(level=each))
+        reach.names.note_class(path, each)

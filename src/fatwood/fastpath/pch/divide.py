@@ -1,0 +1,81 @@
+"""A slice in two forms: one in which its long functions are only declared, and one that emits them.
+
+A precompiled header saves reading those functions, but gcc still instantiates all that they use, and generates their
+code, for every file. For bindings, or the registration of operators, that is more than half of its time.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+
+from fatwood.cxx.heads import Kind
+from fatwood.cxx.lookup import declared_names
+from fatwood.cxx.outline import Declaration
+from fatwood.fastpath.slim.needs import USED
+from fatwood.fastpath.slim.reach import Reach
+from fatwood.fastpath.slim.render import Change
+from fatwood.fastpath.slim.text import Slim
+
+# Code from these runs at an import, or once for each call from Python. A project's loops never call it.
+_COLD = re.compile(
+    r"/pybind11/|/torch/(?:library|custom_class)|/torch/csrc/(?:autograd/(?!generated)|jit/)"
+    r"|/ATen/core/(?:dispatch|op_registration|boxing)/"
+)
+_SHORTEST = 80  # Anything less may be worth inlining.
+_MUST_STAY = frozenset({"always_inline", "__always_inline__", "gnu_inline", "device"})
+
+
+def _can_move(function: Declaration, reach: Reach) -> bool:
+    """Whether another object may define it. What has internal linkage can't be called from there."""
+    head = function.head
+    if not function.body or not function.has_separable_body or not _MUST_STAY.isdisjoint(head.attributes):
+        return False
+    if head.is_virtual or head.name.startswith("~") or "friend" in head.before:
+        return False
+    if function in reach.table.placements:
+        same_name = reach.table.homes(declared_names(function)[0]).get(function.namespace, ())
+        if "inline" not in head.before or any("static" in item.head.before for item in same_name):
+            return False
+    return len("".join(function.source.code[slice(*function.body)].split())) >= _SHORTEST
+
+
+def _movable(declarations: list[Declaration], reach: Reach) -> Iterator[Declaration]:
+    for item in declarations:
+        if not item.head.templates and not item.head.is_specialization and reach.level(item) == USED:
+            if item.head.kind == Kind.CLASS and item.head.name:
+                yield from _movable(item.members, reach)
+            elif _can_move(item, reach):
+                yield item
+
+
+def _declared(function: Declaration) -> Change:
+    if function.head.qualifier or function.definition is None:
+        return Change(function.start, function.end)
+    return Change(function.definition, function.end, ";")
+
+
+def _emitted(function: Declaration) -> Change:
+    if function.code.startswith("extern"):  # No attribute may stand before `extern "C"`.
+        start = function.source.code.index("inline", function.start)
+        return Change(start, start, "__attribute__((used)) ")
+    return Change(function.start, function.start, "[[gnu::used]] ")
+
+
+def divided(slim: Slim) -> tuple[str, str | None]:
+    """Return the declaring text and the defining one. There is none of the second if it would define nothing."""
+    reach = slim.reach
+    named = (
+        item for item in reach.table.unit if item in reach.kept and not any(block.is_unnamed for block in item.blocks)
+    )
+    cold = set(_movable([item for item in named if item.body and _COLD.search(item.location.path)], reach))
+
+    def text(change: Callable[[Declaration], Change]) -> str:
+        def rewrite(declaration: Declaration) -> Iterator[Change]:
+            yield from slim.rewrite(declaration)
+            if declaration in cold:
+                yield change(declaration)
+
+        return slim._replace(rewrite=rewrite).text()
+
+    return text(_declared), text(_emitted) if cold else None
