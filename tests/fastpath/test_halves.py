@@ -84,6 +84,7 @@ def test_an_alias_that_hides_its_own_template_names_it_in_full():
     "user",
     [
         "struct S : B { using L = L<int>; };",
+        "namespace { template <class T> struct L {}; struct S { using L = L<int>; }; }",
         "struct S { template <class T> struct L {}; struct I { using L = L<int>; }; };",
     ],
 )

@@ -21,7 +21,7 @@ _LISTS = ("Functions.h", "NativeFunctions.h")
 _INCLUDE = re.compile(r"#include <ATen/ops/(\w+\.h)>")
 # Library code has these as ordinary names, or calls these operators on behalf of many projects.
 _COMMON = re.compile(
-    r"[a-z0-9]{1,10}|(?:is|sym|set|empty|result|logical)_[a-z_]+|[a-z]+_(?:equal|grad|offset|nr|memory|tensor)"
+    r"[a-z0-9]{1,10}|(?:is|sym|set|empty|result|logical|clamp)_[a-z_]+|[a-z]+_(?:equal|grad|offset|nr|memory|tensor)"
 )
 # These namespaces of the C++ API wrap operators of other names: `nn::functional::pad` calls `_pad_enum`.
 _API = os.path.join("torch", "csrc", "api", "include", "torch")

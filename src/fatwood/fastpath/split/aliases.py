@@ -20,8 +20,9 @@ def qualified_aliases(top: Declaration, table: SymbolTable) -> Iterator[Change]:
         if alias.code.count(name) < 2:
             continue
         uses = list(re.finditer(rf"(?:::\s*(?:template\s+)?{name}|\b({name}))\s*<", alias.code))
-        homes = {item.namespace for item in table.find(name, table.scope(top).visible)} if uses else set()
-        if len(homes) == 1:
+        found = table.find(name, table.scope(top).visible) if uses else []
+        homes = {item.namespace for item in found}
+        if len(homes) == 1 and not any(block.is_unnamed for item in found for block in item.blocks):
             qualifier = "".join(f"::{part}" for part in homes.pop())
             starts = (alias.start + use.start() for use in uses if use[1])
             yield from (Change(start, start, f" {qualifier}::") for start in starts)

@@ -38,7 +38,7 @@ _REDECLARATIONS = re.compile(r"namespace\s+std\s*\{((?:[^{};]*?\(\(cudart_builti
 # Only nvcc knows these traits. They hold for no type unless host code has a lambda that is marked `__device__`.
 _LAMBDA_TRAIT = re.compile(rf"__nv_is_extended_\w+_lambda_\w+\s*({PARENTHESES})")
 _EXTENDED_LAMBDA = re.compile(
-    r"\](?<!\]\])\s*(?:__attribute__\s*\(\(\s*host\s*\)\)\s*)?__attribute__\s*\(\(\s*device\b"
+    rf"\](?<!\]\])\s*(?:{PARENTHESES}[\s\w]*?)?(?:__attribute__\s*\(\(\s*host\s*\)\)\s*)?__attribute__\s*\(\(\s*device\b"
 )
 _NEVER = "template <class> struct fatwood_never { static constexpr bool value = false; };\n"
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]")
@@ -116,7 +116,10 @@ class HostHalf:
     @lazy
     def _extended_lambda(self) -> Declaration | None:
         """A function that keeps its body and has a lambda for the device in it."""
-        functions = (item for item in self._reach.kept if item.definition and not _loses_body(item))
+        kept = self._reach.kept
+        functions = (
+            item for item in kept if item.head.kind == Kind.UNKNOWN or (item.definition and not _loses_body(item))
+        )
         with_bodies = (item for item in functions if self._reach.level(item) is USED or not item.has_separable_body)
         return next((item for item in with_bodies if _EXTENDED_LAMBDA.search(item.code)), None)
 
