@@ -5,7 +5,7 @@ The five builder names have torch's signatures, because they are torch's own, ru
 
 from __future__ import annotations
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["BuildExtension", "CUDAExtension", "CppExtension", "enable", "load", "load_inline"]
 
 TYPE_CHECKING = False  # importing typing would cost every start of the engine

@@ -96,10 +96,9 @@ def test_a_new_header_in_place_of_a_precompiled_one_is_noticed(project):
             options = dict(extra_include_paths=["include"], extra_cflags=[f"-DSIZE={size}"])
             return load(f"rivalled{size}", ["m.cpp"], verbose=True, **options).value()
         print(value(1), value(2))
-        os.makedirs("include/c10/macros")
-        open("include/c10/macros/Macros.h", "w").write("#include_next <c10/macros/Macros.h>\\n#undef SIZE\\n#define SIZE 7\\n")
         os.makedirs("include/torch/headeronly/macros")
-        open("include/torch/headeronly/macros/Macros.h", "w").write(open("include/c10/macros/Macros.h").read().replace("c10", "torch/headeronly"))
+        with open("include/torch/headeronly/macros/Macros.h", "w") as rival:
+            rival.write("#include_next <torch/headeronly/macros/Macros.h>\\n#undef SIZE\\n#define SIZE 7\\n")
         print(value(2))
         """
     )

@@ -1,11 +1,11 @@
-"""Decides when something shared is worth making: once an earlier build has missed it, or three files of this one."""
+"""Decides when something shared is worth making: once an earlier build has missed it, or many files of this one will."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from fatwood.cache.fingerprint import whole_digest
@@ -14,10 +14,13 @@ from fatwood.cache.store import Store
 from fatwood.files import publish
 
 _FEWEST_USERS = 3
+_FEWEST_WAITING = 8  # Making a precompiled header costs what it saves four files, and not all will use it.
 
 
 class Misses:
-    def __init__(self, store: Store, scratch: str) -> None:
+    def __init__(self, store: Store, scratch: str, waiting: Callable[[], int]) -> None:
+        """`waiting` counts the files of this build that have not started."""
+        self._waiting = waiting
         self._store = store
         self._mark = os.path.join(scratch, "mark")
         self._lock = threading.Lock()
@@ -33,7 +36,7 @@ class Misses:
             users, earlier = self._users[key], self._earlier[key]
             users[user] = frozenset(wishes)
             wanted = frozenset(earlier or ()).union(*users.values())
-            is_time = earlier is not None or len(users) >= _FEWEST_USERS
+            is_time = earlier is not None or (len(users) >= _FEWEST_USERS and self._waiting() >= _FEWEST_WAITING)
             if is_time:
                 users.clear()
                 self._earlier[key] = None

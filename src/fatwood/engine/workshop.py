@@ -34,7 +34,7 @@ class Workshop:
         self.beside = ThreadPoolExecutor(self.runner.jobs)  # For the preprocessor's passes.
         self.parser = Parser()
         self.operators = Operators(target.torch.include_dir)
-        self.misses = Misses(store, scratch)
+        self.misses = Misses(store, scratch, lambda: len(self.unfinished) - self.runner.jobs)
         self.preambles: dict[str, Preamble | None] = {}
         self.precompiled: dict[str, Precompiled | None] = {}
         self.unfinished: set[object] = set()  # the compilations that run or wait

@@ -34,7 +34,7 @@ class Vocabulary(NamedTuple):
     @classmethod
     def of(cls, table: SymbolTable, deferred: Iterable[str]) -> Vocabulary:
         """`deferred` are the words of the headers that the table hasn't read."""
-        members = {item.head.name for item in walk(list(table.unit)) if item.head.kind == Kind.FUNCTION}
+        members = {word for item in table.unit if item.head.kind == Kind.CLASS for word in item.called_words}
         visible = Scope(table.namespaces, ()).visible
         names = set(table.names)
         global_names = frozenset(name for name in names if table.find(name, visible))
