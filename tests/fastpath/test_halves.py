@@ -1,6 +1,8 @@
 """The texts of the host half and the device half."""
 
 import re
+import shutil
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +11,7 @@ from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit
 from fatwood.fastpath.split.device import device_half, uses_of
 from fatwood.fastpath.split.host import HANDLE, HostHalf
-from fatwood.fastpath.split.symbols import kernels_in
+from fatwood.fastpath.split.symbols import kernels_in, variables_in
 from fatwood.fastpath.unsupported import Unsupported
 
 
@@ -71,6 +73,17 @@ def test_a_stub_passes_unnamed_parameters_and_keeps_default_arguments():
     assert "DEVICE" not in text
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+@pytest.mark.parametrize(
+    ("argument", "compiles"), [("int", True), ("int*", True), ("int&", False), ("const long&", False)]
+)
+def test_a_stub_with_a_reference_parameter_does_not_compile(argument, compiles):
+    project = f"template <class... T> __global__ void k(T... a) {{}} auto address = k<char, {argument}>;"
+    text = HostHalf(table_of(project, ""), False, False).slim.text()
+    done = subprocess.run(["g++", "-fsyntax-only", "-xc++", "-"], input=text.encode(), capture_output=True, check=False)
+    assert (done.returncode == 0) == compiles
+
+
 def test_a_stub_has_no_launch_bounds():
     assert "launch_bounds" not in host_text("__global__ __attribute__((launch_bounds(P<T>::n))) void k() {}")
 
@@ -115,11 +128,25 @@ def test_an_unclassified_function_for_both_sides_stays():
         "void f() { run([] __device__ () {}); }",
         "void f() { k<<<1, 1>>>; }",
         "texture<float> t;",
+        "__constant__ struct Sizes { int n; } sizes;",
+        "struct { int n; } __device__ sizes = {1};",
+        "__device__ enum { a, b } mode;",
+        "struct A { __host__ __device__ int f(); }; __device__ int A::f() { return 1; }",
+        "int f(int); __device__ int f(int a) { return a; }",
     ],
 )
 def test_what_the_host_half_declines(project):
     with pytest.raises(Unsupported):
         host_text(project)
+
+
+def test_a_device_variable_that_reads_like_a_function_is_declined_once_the_object_shows_it():
+    doubtful = HostHalf(table_of("__device__ int count(n); __device__ int f(n);", ""), False, False).variables
+    host = SimpleNamespace(index=["_Z1f1n"], defined=lambda name: True)
+    assert variables_in(host, doubtful) == []
+    host.index.append("count")
+    with pytest.raises(Unsupported, match="count"):
+        variables_in(host, doubtful)
 
 
 def test_bindings_never_reach_nvcc():

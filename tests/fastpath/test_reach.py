@@ -4,6 +4,7 @@ import pytest
 
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit
+from fatwood.fastpath.slim.blame import may_be_at_fault
 from fatwood.fastpath.slim.operators import Operators
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.text import Slim, host_roots, stub_unused
@@ -57,6 +58,7 @@ CASES = {
     ),
     "deduction guide": ("template <class T> struct S { S(T); }; S(int KEPT) -> S<long>;", "sizeof(S(1))"),
     "methods": ("struct S { int a() { return KEPT; } int b() { return GONE; } int KEPT; };", "S().a()"),
+    "method in parentheses": ("struct S { int a() { return KEPT; } int b() { return GONE; } };", "(S().a)()"),
     "method defined later": (
         "struct S { int a(); int b(); }; inline int S::a() { return KEPT; } inline int S::b() { return GONE; }",
         "S().a()",
@@ -98,6 +100,22 @@ def test_what_stays(library, expression):
     text = slim_text(library, f"int main() {{ return {expression}; }}")
     assert text.count("KEPT") == library.count("KEPT")
     assert "GONE" not in text
+
+
+def test_a_using_declaration_in_a_method_of_that_name_allows_lookup_by_arguments():
+    library = "namespace a { struct S {}; inline int f(S) { return KEPT; } } namespace b { int f(...); }"
+    assert "KEPT" in slim_text(library, "struct T { int f() { using b::f; return f(a::S()); } };")
+
+
+@pytest.mark.parametrize(("use", "is_at_fault"), [("run(twice)", True), ("twice(1)", False)])
+def test_the_slim_text_may_be_at_fault_for_a_method_that_is_named_but_not_called(use, is_at_fault):
+    pieces = [
+        Piece("library.h", "\nstruct B { static int twice(int); };\n", Origin.LIBRARY),
+        Piece("main.cpp", f"\nstruct D : B {{ int f() {{ return {use}; }} }};\n", Origin.PROJECT),
+    ]
+    table = SymbolTable(TranslationUnit(pieces, Parser()))
+    printed = "main.cpp:1:1: error: 'twice' was not declared in this scope"
+    assert may_be_at_fault(printed, [table], lambda path: True) == is_at_fault
 
 
 def test_the_projects_unused_code_stays():

@@ -12,6 +12,7 @@ _MENTION = re.compile(
     rf"(?=[\w:.-])(?:(?:(\.(?<!\.\.)|->)\s*(?:template\s+)?|\b|(?=:))({_CHAIN})\s*(\(|<(?:(?=[\w\s:]*(>)))?|)|\d[\w.']*)",
     re.ASCII,
 )
+_METHOD_IN_PARENTHESES = re.compile(r"(?:\.|->)\s*([A-Za-z_]\w*)\s*\)\s*\(")  # `(x.max)()` keeps a macro away.
 _RETURN_TYPE = re.compile(rf"[\s)]->\s*({_CHAIN})")
 _LITERAL_SUFFIX = re.compile(r"""["'\d](?:(?<=["'])|(?<!\w\d)[\d.']*(?:[eE][-+]?\d+)?)([A-Za-z_]\w*)""", re.ASCII)
 _DECLARED = re.compile(r"(?:\w(?<!return)\s|[&*]\s|[\w>]\s[&*]|\w>\s)\s*([a-z]\w*)\s*(?=[,)=;{\[]|:\s)", re.ASCII)
@@ -70,6 +71,7 @@ def mentions(code: str) -> Mentions:
             given_arguments.append(name)
             if not closes_after_one:
                 given_several.append(name)
+    methods += _METHOD_IN_PARENTHESES.findall(code)
     # The language calls these by itself.
     if "for" in called:
         called += ["begin", "end"]

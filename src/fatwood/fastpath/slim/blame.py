@@ -8,7 +8,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
+from fatwood.cxx.heads import Kind
 from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.outline import walk
 from fatwood.cxx.tokens import WORD
 from fatwood.fastpath.slim.text import MISSING_BODY
 
@@ -31,7 +33,7 @@ def may_be_at_fault(printed: str, tables: Iterable[SymbolTable], is_project: Cal
         return True
     quoted = _QUOTED.findall(error[2].partition("; did you mean")[0])
     names = {name for text in quoted for name in WORD.findall(text)}
-    return any(_may_be_misread(names, table) for table in tables)
+    return any(_may_be_misread(names, table) or _may_be_overlooked(names, table) for table in tables)
 
 
 def _may_be_misread(names: set[str], table: SymbolTable) -> bool:
@@ -40,3 +42,15 @@ def _may_be_misread(names: set[str], table: SymbolTable) -> bool:
     unknown -= {name for namespace in table.namespaces.all for name in namespace}
     heads = (item.head for item in table.unit if not table.unit.is_project(item) and not item.head.templates)
     return any(not unknown.isdisjoint(head.before + head.after) for head in heads)
+
+
+def _may_be_overlooked(names: set[str], table: SymbolTable) -> bool:
+    """Whether one of the names is that of a library's method, which the project names without seeming to call it."""
+    project = table.unit.project
+    uncalled = {name for name in names if any(name in item.words for item in project)}
+    for item in walk(project):
+        for found in (item.head_mentions, item.body_mentions):
+            uncalled -= found.called | found.methods | {chain[-1] for chain in found.qualified}
+    libraries = [item for item in table.unit if not table.unit.is_project(item)] if uncalled else []
+    owners = [item for item in libraries if item.head.kind == Kind.CLASS and not uncalled.isdisjoint(item.words)]
+    return any(not uncalled.isdisjoint(item.method_names) for item in walk(owners))

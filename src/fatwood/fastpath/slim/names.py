@@ -194,6 +194,8 @@ class NameReader:
             self._note_arguments(found)
         if called:
             self._calls.add(called - hidden.methods, caller)
+            if "using" in bare:  # After `using std::abs;`, a method of that name no longer hides the others.
+                self._calls.add(called.intersection(names[-1] for names in found.qualified), caller)
         if methods := (called | found.methods | (bare & hidden.methods) if hidden.methods else called | found.methods):
             self.methods.add(methods, caller)
         for name in (bare | called).difference(before, hidden.methods, hidden.types):

@@ -41,6 +41,11 @@ _EXTENDED_LAMBDA = re.compile(
     rf"\](?<!\]\])\s*(?:{PARENTHESES}[\s\w]*?)?(?:__attribute__\s*\(\(\s*host\s*\)\)\s*)?__attribute__\s*\(\(\s*device\b"
 )
 _NEVER = "template <class> struct fatwood_never { static constexpr bool value = false; };\n"
+# A reference is passed as a pointer, which a stub has no address for. So such a stub doesn't compile.
+_BY_VALUE = (
+    "template <class> struct fatwood_by_value { typedef void* address; };\n"
+    "template <class T> struct fatwood_by_value<T&>;\n"
+)
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]")
 _TEXTURE_TYPES = frozenset({"texture", "surface"})
 
@@ -67,13 +72,13 @@ class HostHalf:
         reach.add(host_roots(table), "__cudaPushCallConfiguration()")
         self._reach = reach
         self._stub_unused = stub_unused(reach, can_tag=True)
-        # The qualified name of each device variable, and whether it is in constant memory.
+        # The qualified name of each device variable, and whether it is in constant memory. None is for a doubtful one.
         self.variables = {
-            "::".join((*item.namespace, item.head.name)): "constant" in item.head.attributes
+            "::".join((*item.namespace, item.head.name)): "constant" in item.head.attributes if is_sure else None
             for item in table.unit
-            if item in reach.kept and _has_shadow(item)
+            if item in reach.kept and ((is_sure := _has_shadow(item)) or _may_be_device_variable(item))
         }
-        preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n{_NEVER}'
+        preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n{_NEVER}{_BY_VALUE}'
         self.slim = Slim(reach, self.rewrite, preface)
 
     def rewrite(self, declaration: Declaration) -> Iterator[Change]:
@@ -91,6 +96,8 @@ class HostHalf:
             yield from self._kernel(declaration)
         elif cuda.is_device_variable(declaration):
             yield from _shadow(declaration)
+        elif _defines_device_variable_with_type(declaration):
+            raise Unsupported(f"the device variable at {declaration.location} is defined together with its type")
         elif head.kind == Kind.FUNCTION and not head.has_type and head.after[:1] == ("->",) and not head.is_operator:
             # gcc allows no attribute before a deduction guide.
             yield from (
@@ -165,7 +172,8 @@ class HostHalf:
                         raise Unsupported(f"the kernel {head.name} has an array or a function without a name")
                     yield Change(start + offset, start + offset, f" {name} ")
         addresses = "".join(
-            f"(void*)__builtin_addressof({name}){'...' if item.is_pack else ''}, "
+            f"(typename ::fatwood_by_value<decltype({name})>::address)__builtin_addressof({name})"
+            f"{'...' if item.is_pack else ''}, "
             for item, name in zip(parameters, names, strict=True)
         )
         yield Change(
@@ -177,6 +185,22 @@ class HostHalf:
 
 def _has_shadow(declaration: Declaration) -> bool:
     return cuda.is_device_variable(declaration) and "shared" not in declaration.head.attributes
+
+
+def _may_be_device_variable(declaration: Declaration) -> bool:
+    """`__device__ int count(0);` reads like a function. The object shows which it is."""
+    head = declaration.head
+    is_marked = not head.attributes.isdisjoint(("device", "constant", "managed"))
+    return head.kind == Kind.FUNCTION and is_marked and not declaration.body and not head.is_operator
+
+
+def _defines_device_variable_with_type(declaration: Declaration) -> bool:
+    """`__constant__ struct { int n; } sizes;` does."""
+    if declaration.head.kind not in (Kind.CLASS, Kind.ENUM) or not declaration.body:
+        return False
+    code, (start, end) = declaration.source.code, declaration.body
+    is_marked = _DEVICE_CODE.search(code, declaration.start, start) or _DEVICE_CODE.search(code, end, declaration.end)
+    return bool(is_marked) and declaration.declarators != []
 
 
 def _shadow(variable: Declaration) -> Iterator[Change]:
@@ -205,11 +229,32 @@ def _in_place_of_space(declaration: Declaration, specifier: str) -> Iterator[Cha
         yield Change(*space.span(), specifier)
 
 
+def _check_execution_spaces(project: list[Declaration]) -> None:
+    """A function that is defined as `__device__` is the host's too if it was declared so, and other files may call it."""
+    scopes = [("", project), *((item.head.name, item.members) for item in walk(project))]
+    for_host = {
+        (owner, item.head.name, _arity(item))
+        for owner, items in scopes
+        for item in items
+        if item.head.kind == Kind.FUNCTION and not item.body and not cuda.is_device_only(item)
+    }
+    for item in project:
+        head = item.head
+        names = ((owner, head.name, _arity(item)) for owner in ("", *head.qualifier[-1:]))
+        if item.body and cuda.is_device_only(item) and not head.is_template and not for_host.isdisjoint(names):
+            raise Unsupported(f"the device function {head.name} may have been declared for the host too")
+
+
+def _arity(function: Declaration) -> int:
+    return len(function_parameters(function.head.parameters) or ())
+
+
 def _check_project(table: SymbolTable) -> None:
     """Decline what only nvcc's own host pass can translate, or would refuse."""
     declarations = list(walk(table.unit.project))
     kernels = {item.head.name for item in declarations if cuda.is_kernel(item)}
     kernels -= {item.head.name for item in declarations if not cuda.is_kernel(item)} | table.opaque_words
+    _check_execution_spaces(table.unit.project)
     for declaration in declarations:
         head = declaration.head
         if head.kind == Kind.VARIABLE and not _TEXTURE_TYPES.isdisjoint(head.before):

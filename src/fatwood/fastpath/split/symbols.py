@@ -78,7 +78,7 @@ def _without_signatures(instance: str) -> str:
     return _FUNCTION_ARGUMENT.sub(lambda found: f"&{_parts(found[1])[1]}", instance)
 
 
-def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool]) -> list[Variable]:
+def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool | None]) -> list[Variable]:
     """The mapping has each device variable by its qualified name. The host has no use for one that its object lacks."""
     words = {name.rpartition("::")[2] for name in in_constant_memory}
     found = []
@@ -88,7 +88,9 @@ def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool]) -> li
             text = _ABI_TAG.sub("", readable(symbol).replace(_ANONYMOUS, ""))
             name = text.partition("<")[0] if text.endswith(">") else text
             if name in in_constant_memory:
-                found.append(Variable(symbol, defined.size, in_constant_memory[name], f"&{text}"))
+                if (space := in_constant_memory[name]) is None:
+                    raise Unsupported(f"the device variable {name} is initialized in parentheses")
+                found.append(Variable(symbol, defined.size, space, f"&{text}"))
     return found
 
 
