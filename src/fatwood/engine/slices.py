@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fatwood.cache.fingerprint import whole_digest
+from fatwood.cache.fingerprint import own_digest, whole_digest
 from fatwood.cache.sealed import digest_of
 from fatwood.compilers.nvcc_passes import Pass
 from fatwood.cxx.lookup import SymbolTable
@@ -49,7 +49,7 @@ class Slices:
         self._preamble = preamble
         self._is_device = is_device
         self._table: SymbolTable | None = None
-        names = self._shared(digest_of(["vocabulary", preamble.digest, is_device]), self._read_vocabulary)
+        names = self._shared(digest_of(["vocabulary", own_digest(), preamble.digest, is_device]), self._read_vocabulary)
         self._vocabulary = Vocabulary(*map(frozenset, names[:3]))
         self.rest = preprocessed.table_after_preamble(which)  # The table of the code after the preamble.
         self.rest.opaque_words |= frozenset(names[3])
@@ -86,7 +86,7 @@ class Slices:
         demand = demand_of(reach, self._vocabulary, code)
         if demand is None:
             return None
-        workshop, key = self._objects.workshop, digest_of(["slice", self._preamble.digest, kind])
+        workshop, key = self._objects.workshop, digest_of(["slice", own_digest(), self._preamble.digest, kind])
         with workshop.object_locks[key]:
             path = Path(workshop.new_folder(), "slice")
             for variant, entry in sorted(workshop.store.entries(key), key=lambda item: len(item[1]["demand"])):
