@@ -13,8 +13,9 @@ from pathlib import Path
 from fatwood.engine.order import BuildFailure
 from fatwood.execute.runner import Outcome
 from fatwood.faults.finding import Finding
-from fatwood.files import publish
+from fatwood.files import publishing
 from fatwood.plan.gnu import restore_paths
+from fatwood.redact import redact
 
 _KILLED = 137
 _EXCERPT_LINES = 6
@@ -65,10 +66,13 @@ class StepFailed(Exception):
         excerpt = [evidence.text[:_LINE_LENGTH] for evidence in first_error(self.log)[:_EXCERPT_LINES]]
         lines = [self.log.partition("\n")[0].replace("FAILED:", "failed at"), *excerpt, render.short(self.findings)]
         lines += self.outcome.second_try.splitlines()[-1:] + self._note.splitlines()
+        log = redact(preamble + self.log + self.outcome.second_try + self._appendix)
         for place in (folder, Path(tempfile.gettempdir())):
             with contextlib.suppress(OSError):
                 path = place / f"fatwood-{os.path.basename(name)}-{key[:8]}.log"
-                publish(path, (preamble + self.log + self.outcome.second_try + self._appendix).encode(errors="replace"))
+                with publishing(path) as draft:
+                    draft.touch(0o600)  # It quotes the source and the flags, and its folder may be shared.
+                    draft.write_bytes(log.encode(errors="replace"))
                 lines.append(f"full log: {path}")
                 break
         return BuildFailure(name, "\n".join(line.rstrip() for line in lines))

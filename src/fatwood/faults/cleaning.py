@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+from fatwood.redact import redact
+
 WRAP = "\v"  # stands for a line break that a terminal put in the middle of a line
 
 # The escape character itself is often lost or replaced on the way into a bug report.
@@ -46,7 +48,7 @@ def clean(text: str) -> str:
         text = untagged
     for escape, meaning in _ESCAPES.items():
         text = text.replace(escape, meaning)
-    return _ESCAPED_BREAK.sub("\r", text)
+    return redact(_ESCAPED_BREAK.sub("\r", text))
 
 
 def _mark_wraps(text: str) -> str:

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Sequence
 
 from fatwood.faults.finding import Evidence, Finding
+from fatwood.redact import redact
 
 Table = Sequence[tuple[str, str]]  # facts to show beside the findings: ("torch", "2.5.1")
 
@@ -58,12 +59,12 @@ def as_json(findings: Sequence[Finding], **more: object) -> str:
 
 
 def markdown(findings: Sequence[Finding], facts: Table = ()) -> str:
-    """Paths lose their user names, and nothing that came from a log can become markup, a link or a mention."""
+    """Secrets and the user names in paths go, and nothing from a log can become markup, a link or a mention."""
     texts = [words for one in findings for words in (one.cause, one.fix, *(line.text for line in one.evidence))]
     private = _user_names("\n".join([*texts, *(value for _, value in facts)]))
 
     def public(words: str) -> str:
-        return _printable(private.sub("USER", words))
+        return _printable(private.sub("USER", redact(words)))
 
     parts = []
     for finding in findings:

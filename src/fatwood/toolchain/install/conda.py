@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import yaml
 
 from fatwood import console, settings
 from fatwood.own_python import command_for
+from fatwood.redact import redact
 from fatwood.toolchain import memory
 from fatwood.toolchain.install.job import Job
 from fatwood.toolchain.offers import conda_platform
@@ -29,6 +31,8 @@ def fetch(job: Job, specs: Sequence[str], only: str = "") -> Path:
     """Returns the prefix. `only` keeps, of all that the solver picks, the packages whose names match."""
     prefix, condarc = job.scratch / "prefix", conda_settings()
     channel = channel_from(condarc)
+    # rattler writes the channel's address into its copy of the index, and into its record of each package.
+    index = memory.root() / "index" if redact(channel) == channel else job.scratch / "index"
     order = {
         "channel": channel,
         "platform": conda_platform(job.python.platform),
@@ -37,9 +41,9 @@ def fetch(job: Job, specs: Sequence[str], only: str = "") -> Path:
         "prefix": str(prefix),
         "destination": str(job.destination),
         "downloads": str(job.scratch / "downloads"),
-        "index": str(memory.root() / "index"),
+        "index": str(index),
     }
-    host = re.match(r"\w+://(?:[^/@]*@)?([^/]*)", channel)
+    host = re.match(r"\w+://(?:[^/]*@)?([^/]*)", redact(channel))
     source = f"{_CHANNEL} at {host[1] or channel}" if host else _CHANNEL
     with contextlib.ExitStack() as stack:
         bars = []
@@ -56,6 +60,7 @@ def fetch(job: Job, specs: Sequence[str], only: str = "") -> Path:
         command = command_for("fatwood.toolchain.install.conda_worker")
         # In the environment, since other users can read a command line and a mirror's address may hold a password.
         job.run(command, on_line, _MIRROR, FATWOOD_ORDER=json.dumps(order), **network_variables(condarc))
+    shutil.rmtree(prefix / "conda-meta", ignore_errors=True)
     return prefix
 
 

@@ -6,6 +6,7 @@ import re
 from typing import Literal
 
 from fatwood.errors import ToolchainError
+from fatwood.redact import redact
 
 Kind = Literal["disk", "access", "certificate", "network", "damaged", "absent", "other"]
 
@@ -63,7 +64,6 @@ def failure_from(what: str, output: str, mirror: str = "") -> InstallFailure:
     lines = [line.strip() for line in output.splitlines() if line.strip()] or ["it said nothing"]
     shown = ((kind, line) for kind, marker in _MARKERS for line in reversed(lines) if re.search(marker, line, re.I))
     kind, line = next(shown, None) or ("other", lines[-1])
-    line = re.sub(r"://[^/@\s]+@", "://", line)  # a mirror's address may hold a password
-    line = re.sub(r"/t/[^/\s]+/", "/", line)  # or a token
+    line = redact(line)  # a mirror's address may hold a password or a token
     line = re.sub(r"^(ERROR|WARNING): |Retrying \(Retry\(.*?\)\) after |<[\w.]+ object at 0x\w+>[:,] ", "", line)
     return InstallFailure(what, kind, line if len(line) <= 240 else f"{line[:80]} ... {line[-150:]}", mirror)
