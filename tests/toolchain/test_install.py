@@ -237,4 +237,20 @@ def test_a_compiler_that_does_not_run_once_installed_is_the_last_download(tmp_pa
 
 def test_an_error_shows_no_password():
     said = "error sending request for url (http://me:secret@localhost/t/token/conda-forge/noarch/repodata.json)"
-    assert "(http://localhost/conda-forge/" in str(failure_from("it", said))
+    assert "(http://****@localhost/t/****/conda-forge/" in str(failure_from("it", said))
+
+
+@pytest.mark.parametrize("address", ["http://me:hunter2@{}/conda-forge", "http://{}/t/hunter2/conda-forge"])
+def test_a_channels_secret_is_neither_stored_nor_shown(channel, monkeypatch, address):
+    monkeypatch.setenv("FATWOOD_CONDA_CHANNEL", address.format(f"127.0.0.1:{channel.server_port}"))
+    done = fatwood("toolchain", "install", NAME)
+    assert (done.returncode, "hunter2" in done.stderr) == (0, False)
+    assert [path for path in memory.root().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+
+
+def test_installing_a_damaged_package_by_name_mends_it(channel):
+    fatwood("toolchain", "install", NAME)
+    stub = memory.root() / "installed" / NAME / STUB
+    os.truncate(stub, 100)
+    assert fatwood("toolchain", "install", NAME).returncode == 0
+    assert (stub.stat().st_size, channel.downloads) == (3_000_000, 2)

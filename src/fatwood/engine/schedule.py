@@ -17,10 +17,11 @@ from fatwood.engine.editors import write_compile_commands
 from fatwood.engine.extension import Extension
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.objects import Object
-from fatwood.engine.order import Order, Result, blamed_on
-from fatwood.engine.prepare import prepare
+from fatwood.engine.order import BuildFailure, Order, Result, blamed_on
+from fatwood.engine.prepare import Prepared, prepare
 from fatwood.engine.workshop import Workshop
 from fatwood.execute.scratch import scratch_folder
+from fatwood.toolchain.mend import mend
 
 
 @contextlib.contextmanager
@@ -35,12 +36,26 @@ def _few_collections() -> Iterator[None]:
 
 
 @_few_collections()
-def build_all(orders: Sequence[Order], store: Store) -> dict[Order, Result]:
+def build_all(orders: Sequence[Order], store: Store, may_mend: bool = True) -> dict[Order, Result]:
+    """With `may_mend`, a compiler of the store that crashes because it is damaged is installed again."""
     inputs = Inputs()
     prepared = []
     for order in orders:
         with blamed_on(order.request.name):
             prepared.append(prepare(order, inputs))
+    try:
+        return _build_prepared(prepared, store, inputs)
+    except BuildFailure as failure:
+        with blamed_on(orders[0].request.name):
+            if not (
+                may_mend and any(mend(item.toolchain, item.order.target.python, str(failure)) for item in prepared)
+            ):
+                raise
+    return build_all(orders, store, may_mend=False)
+
+
+def _build_prepared(prepared: Sequence[Prepared], store: Store, inputs: Inputs) -> dict[Order, Result]:
+    orders = [item.order for item in prepared]
     inputs.begin()
     with (
         blamed_on(orders[0].request.name),

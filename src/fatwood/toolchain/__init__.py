@@ -24,12 +24,15 @@ def find(needs: Needs) -> Toolchain | None:
 
 
 def provide(needs: Needs) -> Toolchain:
-    """As `find`, but installs what is missing. Raises ToolchainError, with each candidate's reason, if nothing fits."""
-    if found := find(needs):
+    """As `find`, but installs what is missing or damaged. Raises ToolchainError, with the reasons, if nothing fits."""
+    from fatwood.toolchain.mend import mend
+
+    if (found := find(needs)) and not mend(found, needs.target.python):
         return found
     from fatwood.toolchain.provision import provision
 
-    return provision(needs)
+    provided = provision(needs)
+    return provision(needs) if mend(provided, needs.target.python) else provided
 
 
 def cuda_home(target: Target) -> str | None:

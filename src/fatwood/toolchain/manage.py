@@ -11,7 +11,7 @@ from fatwood.errors import UsageError
 from fatwood.hook.facts import python_facts
 from fatwood.interpreter import Description, find_python
 from fatwood.target import Target, python_from_json
-from fatwood.toolchain import install, memory, provide, report, store, survey
+from fatwood.toolchain import contents, install, memory, provide, report, store, survey
 from fatwood.toolchain.candidate import Package
 from fatwood.toolchain.components import COMPONENTS
 from fatwood.toolchain.decision import decide
@@ -55,10 +55,12 @@ def install_named(names: list[str], python_named: str | None) -> None:
                 f"Linux, python-X.Y (the headers), and these as NAME-X.Y for CUDA X.Y: {', '.join(COMPONENTS)}."
             )
     for package in packages:
-        if store.folder(package).exists():
+        folder = store.folder(package)
+        stamp = memory.stamp(str(folder))
+        if stamp and not contents.damage(folder, thorough=contents.is_listed(folder)):
             console.say(f"{package} is installed already")
         else:
-            install.install(package, python)
+            install.install(package, python, damaged=stamp)
 
 
 def remove_named(names: list[str] | None) -> None:

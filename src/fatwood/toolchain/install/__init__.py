@@ -14,7 +14,7 @@ import filelock
 from fatwood import console, files, settings
 from fatwood.errors import ToolchainError
 from fatwood.target import Python
-from fatwood.toolchain import memory, store
+from fatwood.toolchain import contents, memory, store
 from fatwood.toolchain.candidate import Package, describe
 from fatwood.toolchain.install.failure import InstallFailure, failure_from
 from fatwood.toolchain.install.job import Job
@@ -49,6 +49,7 @@ def _install(sources: list[Recipe], job: Job) -> None:
                     raise
                 failures.append(failure)
                 continue
+            contents.write(result)
             job.destination.parent.mkdir(exist_ok=True)
             if job.destination.exists():
                 files.replace(job.destination, Path(scratch, "damaged"))
