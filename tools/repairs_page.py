@@ -56,8 +56,10 @@ A compile with torch's headers takes seconds even to fail, so two repairs are ma
 - A GPU that would be left without code gets its own, or PTX if it is newer than the toolkit.
 - With no GPU and no list, the build covers each family from 7.0 that torch itself serves.
 - A `-ccbin` that is missing, or that doesn't fit the toolkit, gives way to a compiler that does.
-- On Windows, `-O3`, `-g`, `-fopenmp`, `-ffast-math`, `-mavx2` and the like become MSVC's, also inside `-Xcompiler`.
-  Warning options, `-fPIC`, `-Wl,...` and libraries such as `m` and `pthread` are dropped.
+- On Windows, `-O3`, `-g` and `-fpermissive` become MSVC's, also inside `-Xcompiler`. Warning options, `-fPIC`,
+  `-Wl,...` and libraries such as `m` and `pthread` are dropped. So are `-ffast-math`, `-fopenmp` and `-mavx2`, which cl
+  ignores under torch's builder: MSVC's equals would change the numbers. Give `/fp:fast`, `/openmp` or `/arch:AVX2` to
+  have them.
 """
 WITHOUT_AN_ERROR = """\
 ## Repairs that no compile error asks for

@@ -58,37 +58,23 @@ def test_options_get_the_names_that_the_engine_knows(tool, given_words, common):
     [
         ("-O3 -g -Wno-reorder -Wall -fPIC -march=native -pthread", "/O2 /Z7"),
         ("-O2 -W3 -WX -wd4624 -fp:fast -MD /Wall -Dgood -Ifolder -std=c++17", None),
-        ("-mavx512f -mfma", "/arch:AVX512 /arch:AVX512"),
-        ("-fopenmp -ffast-math", "/openmp /fp:fast"),
+        ("-Ofast -mavx512f -mavx2 -mfma -fopenmp -ffast-math -fno-rtti", "/O2"),
+        ("-funsigned-char /fp:fast /openmp /arch:AVX2", None),
         ("-include -Weird.h", None),
     ],
 )
 def test_gcc_options_are_translated_or_dropped(flags, for_cl):
-    translation = gcc_flags.for_cl(tuple(flags.split()), openmp=True)
+    translation = gcc_flags.for_cl(tuple(flags.split()))
     assert translation.flags == tuple((for_cl or flags).split())
     assert bool(translation.changes) == bool(for_cl)
 
 
 def test_only_the_host_compilers_share_of_nvcc_flags_is_translated():
     flags = ("-O3", "-g", "-maxrregcount=32", "-Xcompiler", "-fPIC", "--compiler-options=-O3,-Wall,/MD")
-    assert gcc_flags.for_nvcc(flags, openmp=True).flags == ("-O3", "-g", "-maxrregcount=32", "-Xcompiler", "/O2,/MD")
+    assert gcc_flags.for_nvcc(flags).flags == ("-O3", "-g", "-maxrregcount=32", "-Xcompiler", "/O2,/MD")
 
 
 def test_unix_libraries_go_unless_the_project_has_one_of_that_name(tmp_path):
     (tmp_path / "util.lib").touch()
     flags = (f"-L{tmp_path}", "-lm", "-lutil", "-lcublas", "-Wl,-rpath,$ORIGIN", "-s", "/LTCG")
     assert gcc_flags.for_link(flags).flags == (f"-L{tmp_path}", "-lutil", "-lcublas", "/LTCG")
-
-
-@pytest.mark.parametrize(
-    ("code", "fits"),
-    [
-        ("#pragma omp parallel for schedule(static) reduction(+:sum)\nfor (int64_t i = 0; i < n; ++i) {}", True),
-        ("#pragma omp parallel for\nfor (size_t i = 0; i < n; ++i) {}", False),
-        ("#pragma omp parallel for collapse(2)\nfor (int i = 0; i < n; ++i) {}", False),
-        ("#pragma omp parallel for reduction(max:top)\nfor (int i = 0; i < n; ++i) {}", False),
-        ("#pragma omp simd\nfor (int i = 0; i < n; ++i) {}", False),
-    ],
-)
-def test_openmp_is_switched_on_only_for_code_that_msvc_takes(code, fits):
-    assert gcc_flags.fits_openmp_2(code) == fits

@@ -93,8 +93,8 @@ def prepare(order: Order, inputs: Inputs) -> Prepared:
                 )
                 flags = tuple(flag for flag in flags if flag != "-dlto" or not order.repair)
             request = replace(request, dlink_flags=flags)
-    for index, closure in enumerate(closures) if target.python.windows else ():
-        unit, found = repair_options(units[index], closure)
+    for index in range(len(units)) if target.python.windows else ():
+        unit, found = repair_options(units[index])
         units[index], repairs = unit if order.repair else units[index], repairs + found
     ccbin = None if order.repair else request.ccbin
     dialect: Dialect = Msvc(toolchain, target, closures, ccbin) if target.python.windows else Gnu(toolchain, ccbin)

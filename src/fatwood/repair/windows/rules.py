@@ -35,14 +35,12 @@ def repair_link(request: Request, closures: Sequence[Closure]) -> tuple[Request,
 
 def _notes(translation: gcc_flags.Translation) -> Iterator[str]:
     for old, new in translation.changes.items():
-        serial = ": its OpenMP 2.0 lacks what the code uses, so the loops run on one thread"
-        yield f"{old} is {new} for MSVC" if new else f"{old} dropped for MSVC" + serial * old.startswith("-fopenmp")
+        yield f"{old} is {new} for MSVC" if new else f"{old} dropped for MSVC"
 
 
-def repair_options(unit: Unit, closure: Closure) -> tuple[Unit, list[Repair]]:
+def repair_options(unit: Unit) -> tuple[Unit, list[Repair]]:
     translate = gcc_flags.for_nvcc if unit.language == "cuda" else gcc_flags.for_cl
-    openmp = all(gcc_flags.fits_openmp_2(file.code) for file in closure.files.values() if "omp" in file.words)
-    translation = translate(unit.flags, openmp)
+    translation = translate(unit.flags)
     repairs = list(map(Repair, _notes(translation)))
     return replace(unit, flags=translation.flags) if repairs else unit, repairs
 
