@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fatwood.hook import installer_notices
+from fatwood.hook import installer_notices, stderr
 
 
 def say(text: str) -> None:
@@ -25,7 +24,7 @@ def relay(text: str) -> None:
 
 
 def _write(line: str) -> None:
-    installer_notices.show(line)  # on standard error, unless pip or uv would hide that
+    stderr.show(line)
 
 
 @contextmanager
@@ -35,7 +34,7 @@ def progress(total: int | None = None) -> Iterator[Callable[[int, str], None]]:
         with installer_notices.progress(total) as update:
             yield update
         return
-    if sys.stderr is None or not sys.stderr.isatty():
+    if not stderr.is_terminal():
         yield lambda completed, text: None
         return
     from rich.console import Console

@@ -19,7 +19,13 @@ from fatwood.install.programs import on_path
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as a shell has them
 
 
-def run_command(command: Sequence[str], variables: Mapping[str, str], with_toolchain: bool, python: str | None) -> int:
+def run_command(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    with_toolchain: bool,
+    python: str | None,
+    ignores_sigchld: bool = False,
+) -> int:
     os.environ.update(variables)
     if os.name == "nt":  # some projects run `where cl` themselves
         from fatwood.toolchain.windows import path_with_cl
@@ -30,6 +36,8 @@ def run_command(command: Sequence[str], variables: Mapping[str, str], with_toolc
         os.environ.update(_toolchain_variables(python or (command[0] if is_python else None)))
     uv = _uv_in(command)
     os.environ.update(shim.uv_variables() | hooked_environment(os.environ))
+    if ignores_sigchld and not uv and sys.platform != "win32":
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The command inherits what it would have without fatwood.
     try:
         return shim.run_uv(*uv) if uv else become(command, os.environ)
     except FileNotFoundError:

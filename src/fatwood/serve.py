@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -86,6 +87,8 @@ def serve() -> None:
     """One question on standard input, and its answer on standard output after a zero byte."""
     message = sys.stdin.buffer.readline().decode()
     sys.stderr.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    if sys.platform != "win32":
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The asker may ignore it, which loses every exit status.
     # On Windows, loading a DLL or starting a program hangs while a thread waits on the standard input itself.
     asker = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -102,7 +105,6 @@ def serve() -> None:
 
 def _interrupt_when_abandoned(asker: int) -> None:
     """The input ends when the asker dies or gives up. An interrupt then stops the steps and removes their files."""
-    import signal
     import time
 
     os.read(asker, 1)

@@ -57,12 +57,12 @@ def torch_parent(new_project):
 def in_torch(torch_parent, tmp_path, cache):
     """Runs Python text in a new process that has torch, in the test's folder and with its cache."""
 
-    def run(code, **variables):
+    def run(code, copies=1, **variables):
         own = {
             "FATWOOD_CACHE_DIR": cache,
             "TORCH_EXTENSIONS_DIR": tmp_path / "extensions",
             "TORCH_CUDA_ARCH_LIST": "8.0",
         }
-        return torch_parent.run(code, tmp_path, **{**own, **variables})
+        return torch_parent.run(code, tmp_path, copies, **{**own, **variables})
 
     return run

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -26,6 +28,7 @@ COMMANDS = {
     "toolchain": "list, install or remove toolchains",
     "cache": "show, prune or clear the cache",
 }
+_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,19 +54,42 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
+def _restore_sigchld() -> bool:
+    """Return whether the parent left SIGCHLD ignored, which would make every program that we start seem to succeed."""
+    if sys.platform == "win32" or signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN:
+        return False
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    return True
+
+
+def _discard_output() -> None:
+    """Python would try again to write what is buffered, as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a path or a log may hold what the terminal's encoding lacks
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
+        try:
+            arguments = _parse(sys.argv[1:] if argv is None else argv)
+            arguments.ignores_sigchld = _restore_sigchld()
+            status: int = arguments.run(arguments)
+        finally:
+            sys.stdout.flush()
     except FatwoodError as error:
         console.say(str(error))
         return error.exit_status
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # `fatwood ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
+    except OSError as error:
+        if error.errno not in _WRITE_FAULTS:
+            raise
+        _discard_output()
+        console.say(f"can't write {error.filename or 'the output'}: {error.strerror}.")
+        return 1
     return status

@@ -25,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
-    if not command:
+    if not command or not command[0]:
         raise UsageError("run needs a command, as in `fatwood run python demo.py`.")
     switches = {settings.VERBOSE.name: arguments.verbose, settings.CHECK.name: arguments.check}
     variables = {name: "1" for name, chosen in switches.items() if chosen}
-    return run_command(command, variables, arguments.toolchain, arguments.python)
+    return run_command(command, variables, arguments.toolchain, arguments.python, arguments.ignores_sigchld)

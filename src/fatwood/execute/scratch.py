@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -17,11 +18,19 @@ _PREFIX = "fatwood-build-"
 _LOCK = "lock"
 _CLAIMED = "claimed"  # made once the lock is held, so that a free lock means a dead owner
 _UNCLAIMED_SECONDS = 3600
+_PLAIN_PATH = re.compile(r"[\w/.+@-]+")
+
+
+def temporary_root() -> Path:
+    """Return the folder for temporary files, or the system's if nvcc would trip over a space or the like in its path."""
+    usual = os.path.realpath(tempfile.gettempdir())
+    candidates = [usual, *map(os.path.realpath, ("/var/tmp", "/tmp"))] if os.name != "nt" else []
+    return Path(next((path for path in candidates if _PLAIN_PATH.fullmatch(path) and os.access(path, os.W_OK)), usual))
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[str]:
-    parent = Path(os.path.realpath(tempfile.gettempdir()))
+    parent = temporary_root()
     sweep(parent)
     with _owned(Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))) as folder:
         yield folder
@@ -60,7 +69,7 @@ def _empty(folder: Path) -> None:
 
 
 def sweep(parent: Path | None = None) -> None:
-    for folder in (parent or Path(tempfile.gettempdir())).glob(_PREFIX + "*"):
+    for folder in (parent or temporary_root()).glob(_PREFIX + "*"):
         with contextlib.suppress(OSError, NotImplementedError):  # filelock's Timeout is an OSError
             status = folder.lstat()
             if folder.is_symlink() or (sys.platform != "win32" and status.st_uid != os.geteuid()):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
 from typing import Any
 
-from .installer_notices import show
+from .stderr import is_terminal, show
 
 REPLY_MARK = b"\0"  # starts the reply's line; the engine's other lines are notices
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -26,6 +27,11 @@ def say(text: str) -> None:
     show("fatwood: " + text)
 
 
+def _can_wait() -> bool:
+    """A program that ignores SIGCHLD, or reaps its children in a handler, makes every compiler seem to succeed."""
+    return sys.platform == "win32" or signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
+
+
 class Engine:
     def __init__(self, address: str) -> None:
         """`address` is JSON: the `python` that has fatwood, its `prefix`, and its module `path`."""
@@ -33,7 +39,7 @@ class Engine:
 
     def ask(self, question: str, **details: Any) -> Any:
         message = json.dumps({"question": question, **details})
-        reply = self._call(message) if self._is_here() else self._ask_process(message)
+        reply = self._call(message) if self._is_here() and _can_wait() else self._ask_process(message)
         if "error" in reply:
             raise BuildError(reply["error"])
         return reply["answer"]
@@ -50,7 +56,7 @@ class Engine:
     def _ask_process(self, message: str) -> Any:
         python = self._address["python"]
         # Off a terminal, notices are passed through sys.stderr, which a notebook or a test runner may have replaced.
-        terminal = sys.stderr is not None and sys.stderr.isatty()
+        terminal = is_terminal()
         try:
             process = subprocess.Popen(
                 [python, "-I", "-S", "-c", _SERVE, *self._address["path"]],
@@ -70,7 +76,7 @@ class Engine:
             for line in process.stdout:
                 if line.startswith(REPLY_MARK):
                     return json.loads(line[1:])
-                print(line.decode(errors="replace").rstrip("\r\n"), file=sys.stderr, flush=True)
+                show(line.decode(errors="replace").rstrip("\r\n"))
         finally:
             process.stdin.close()
             process.stdout.close()

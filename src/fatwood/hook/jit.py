@@ -13,6 +13,7 @@ from typing import Any
 
 from .builder import Builder
 from .client import BuildError
+from .inline import InlineSources
 from .loading import Loader
 
 _LISTS = ("extra_cflags", "extra_cuda_cflags", "extra_sycl_cflags", "extra_ldflags", "extra_include_paths")
@@ -22,6 +23,7 @@ _PATH_FLAG = re.compile(r"(-I|-isystem |-L|-Wl,-rpath,|/LIBPATH:)(.+)", re.DOTAL
 def patch_jit(builder: Builder) -> None:
     original = builder.original["_jit_compile"]
     loader = Loader(builder.engine)
+    inline = InlineSources(builder)
 
     def jit_compile(*arguments: Any, **keywords: Any) -> Any:
         call = dict(inspect.signature(original).bind(*arguments, **keywords).arguments)
@@ -30,7 +32,9 @@ def patch_jit(builder: Builder) -> None:
             return original(*arguments, **keywords)
         reason = builder.replaced_writer()
         if reason is None:
-            (result,) = builder.build([_request(builder, call)])
+            (result,) = inline.build(
+                call["sources"], lambda paths: builder.build([_request(builder, {**call, "sources": paths})])
+            )
             reason = result["hand_back"]
         if reason is not None:
             with builder.hand_back(call["name"], reason, call["with_cuda"]):

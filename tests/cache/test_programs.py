@@ -1,0 +1,112 @@
+"""A program behaves under fatwood as it does without, whatever it has done to its streams and signals."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+
+import pytest
+from cache.rig import Checkout, returning, write
+from support import FATWOOD, light_module
+
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
+LOAD = "print(load('m', ['m.cpp'], verbose=True).value())"
+STREAMS = {
+    "logger": "type('Logger', (), {'write': lambda _, text: print(text, end=''), 'flush': lambda _: None})()",
+    "only-write": "type('Logger', (), {'write': lambda _, text: print(text, end='')})()",
+    "closed": "open(os.devnull, 'w'); sys.stderr.close()",
+    "full": "open('/dev/full', 'w')",
+}
+IGNORE_CHILDREN = "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)"
+
+
+def ignore_sigchld():
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+
+@pytest.mark.parametrize(("stream", "prelude"), [*((name, "") for name in STREAMS), ("logger", IGNORE_CHILDREN)])
+def test_any_object_may_stand_for_standard_error(in_torch, tmp_path, stream, prelude):
+    write(tmp_path, {"m.cpp": light_module(7)})
+    lines = in_torch(f"{prelude}\nimport sys; sys.stderr = {STREAMS[stream]}\n{LOAD}").stdout.splitlines()
+    assert lines[-1] == "7"
+    assert any("built m" in line for line in lines) == (stream in ("logger", "only-write"))
+
+
+def test_a_failed_compile_is_seen_by_a_program_that_ignores_sigchld(in_torch, tmp_path):
+    write(tmp_path, {"m.cpp": light_module("nowhere")})
+    ran = in_torch(f"""
+        {IGNORE_CHILDREN}
+        try:
+            {LOAD}
+        except RuntimeError as error:
+            print(error, signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN)
+    """)
+    assert "nowhere" in ran.stdout
+    assert ran.stdout.endswith(" True\n")
+
+
+def test_commands_see_exit_statuses_and_run_passes_an_ignored_sigchld_on(tmp_path):
+    def fatwood(*arguments):
+        command = [*FATWOOD, *arguments]
+        return subprocess.run(command, preexec_fn=ignore_sigchld, capture_output=True, text=True, check=False)
+
+    show = "import signal; print(signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN)"
+    assert fatwood("run", sys.executable, "-c", show).stdout == "True\n"
+    broken = fatwood("doctor", "--python", shutil.which("false"))
+    assert broken.returncode != 0
+    assert "Traceback" not in broken.stderr
+
+
+def test_processes_that_share_a_name_each_get_their_own_inline_source(in_torch):
+    """They all write before any of them builds."""
+    ran = in_torch(
+        f"""
+        import time
+        from torch.utils import cpp_extension
+
+        def after_the_others(*arguments, build=cpp_extension._jit_compile, **keywords):
+            Path(f"written-{{os.getpid()}}").touch()
+            while len(list(Path().glob("written-*"))) < 4:
+                time.sleep(0.01)
+            return build(*arguments, **keywords)
+
+        cpp_extension._jit_compile = after_the_others
+        source = {light_module("NUMBER")!r}.replace("NUMBER", str(os.getpid()))
+        os.write(1, b"%d" % (load_inline("m", source, no_implicit_headers=True).value() == os.getpid()))
+        """,
+        copies=4,
+    )
+    assert ran.stdout == "1111"
+
+
+def test_an_inline_source_that_is_replaced_during_its_build(in_torch, tmp_path, spy):
+    write(tmp_path, {"other.cpp": light_module(2)})
+    spy.before.write_text(f"cp {tmp_path}/other.cpp {tmp_path}/extensions/m/main.cpp")
+    code = f"print(load_inline('m', {light_module(1)!r}, no_implicit_headers=True).value())"
+    assert in_torch(code, CXX=spy.path).stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("tail", "status", "said"),
+    [
+        ('run ""', 2, "fatwood: run needs a command"),
+        ("cache info > /dev/full", 1, "fatwood: can't write the output: No space left on device.\n"),
+        ("--version > /dev/full", 1, "fatwood: can't write the output"),
+        ("cache info >&-", 0, ""),
+        ("run true >&-", 0, ""),
+    ],
+)
+def test_odd_command_lines_give_no_traceback(tail, status, said):
+    command = ["sh", "-c", f'"$@" {tail}', "sh", "env", "-u", "PYTHONUNBUFFERED", *FATWOOD]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr[: len(said)], done.stderr.count("\n")) == (status, said, bool(said))
+
+
+@needs_nvcc
+def test_a_space_in_the_temporary_folder(tmp_path, monkeypatch):
+    (folder := tmp_path / "my temp's").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    source = returning(3, "__global__ void kernel(int* out) { *out = 7; }")
+    assert Checkout(tmp_path / "project", {"k.cu": source}, ["k.cu"]).build().value == 3
