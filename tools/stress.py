@@ -143,7 +143,8 @@ def damage(home, rounds, chance):
             if path.is_symlink() or kind in ("views", "stand-ins"):
                 continue
             if kind != "delivered":
-                shutil.rmtree(checkout.build_folder)
+                for delivered in checkout.build_folder.glob("*.so"):
+                    delivered.unlink()
             if kind not in ("delivered", "probes") and path != library and b'"registers"' not in path.read_bytes():
                 library.unlink()
             if kind == "headers":

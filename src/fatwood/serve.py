@@ -16,11 +16,11 @@ from fatwood.target import Target, target_from_json
 from fatwood.toolchain.model import Needs, Toolkit
 
 
-def _build(target: Target, requests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _build(target: Target, requests: list[dict[str, Any]], started: int | None = None) -> list[dict[str, Any]]:
     from fatwood.engine import build
     from fatwood.request import request_from_json
 
-    return [result._asdict() for result in build(target, [request_from_json(request) for request in requests])]
+    return [result._asdict() for result in build(target, list(map(request_from_json, requests)), started)]
 
 
 def _exports(target: Target, with_cuda: bool, cuda_home: str | None) -> dict[str, str]:

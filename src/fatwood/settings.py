@@ -77,6 +77,7 @@ OFFLINE = Setting("FATWOOD_OFFLINE", "0", _switch, "1: download nothing.")
 FAST = Setting("FATWOOD_FAST", "1", _switch, "0: compile with the full headers, as torch would.")
 REPAIR = Setting("FATWOOD_REPAIR", "1", _switch, "0: say what would be repaired, but change nothing.")
 CHECK = Setting("FATWOOD_CHECK", "0", _switch, "1: also build the plain way, and fail if the two libraries differ.")
+FRESH = Setting("FATWOOD_FRESH", "0", _switch, "1: compile every file again, and replace what the cache holds.")
 VERBOSE = Setting(
     "FATWOOD_VERBOSE", "0", _switch, "1: show how each file was compiled and why, as `verbose=True` does."
 )

@@ -97,6 +97,20 @@ def test_header_with_the_same_size_and_date(checkout, check):
         rewrite_keeping_size_and_date(checkout.folder / "v.h", b"1", b"2")
 
 
+def test_header_on_a_file_system_whose_ctime_is_its_mtime(checkout, check, monkeypatch):
+    def stat(path, real=os.stat, **options):
+        status = real(path, **options)
+        if not str(path).endswith("v.h"):
+            return status
+        times = {"st_atime_ns": 0, "st_mtime_ns": status.st_mtime_ns, "st_ctime_ns": status.st_mtime_ns}
+        return os.stat_result(status, times)
+
+    monkeypatch.setattr(os, "stat", stat)
+    monkeypatch.setattr(fingerprint, "_file_system", lambda device: "fuse.sshfs")
+    with check:
+        rewrite_keeping_size_and_date(checkout.folder / "v.h", b"1", b"2")
+
+
 def test_system_header(checkout, check, tmp_path, monkeypatch):
     write(tmp_path, {"system/s.h": "#define V 1"})
     checkout.write({"v.h": "#include <s.h>"})
@@ -172,6 +186,113 @@ def test_file_of_flags(checkout, check):
     checkout.flags = ["@@/options"]
     with check:
         checkout.write({"options": "-DV=2"})
+
+
+def test_file_of_flags_within_another(checkout, check):
+    checkout.write({"v.h": "", "outer": f"-O0\n'@{checkout.folder}/in ner'", "in ner": "-DV=1"})
+    checkout.flags = ["@@/outer"]
+    with check:
+        checkout.write({"in ner": "-DV=2"})
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "@@/options",
+        "-Wp,-I@/first",
+        "-Xpreprocessor -I -Xpreprocessor ../project/first",
+        "-iprefix @/ -iwithprefixbefore first",
+    ],
+)
+def test_new_header_in_a_folder_that_flags_hide(checkout, check, flags):
+    checkout.write({"v.h": "#include <x.h>", "last/x.h": "#define V 1", "options": f"-I {checkout.folder}/first"})
+    checkout.flags = [*flags.split(), "-idirafter", "@/last"]
+    with check:
+        checkout.write({"first/x.h": "#define V 2"})
+
+
+@pytest.mark.parametrize(
+    "flags", ["@@/options", "-Wl,-L,@/early,-L@/lib,-lpart", "-Xlinker -L../project/early -Wl,-L@/lib -lpart"]
+)
+def test_new_archive_in_a_folder_that_flags_hide(checkout, check, flags):
+    checkout.write(
+        {"m.cpp": returning("part()", "int part();"), "options": "-L../project/early -L../project/lib -lpart"}
+    )
+    checkout.link_flags = flags.split()
+    archive(checkout.folder / "lib/libpart.a", 1)
+    with check:
+        archive(checkout.folder / "early/libpart.a", 2)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        '#define ASK(name) __has_include(name)\n#define THERE(x) ASK(x)\n#if THERE("optional.h")',
+        "#define ASK __has_include\n#if ASK(<optional.h>)",
+    ],
+)
+def test_has_include_behind_a_macro(checkout, check, condition):
+    checkout.write({"v.h": f"{condition}\n#define V 2\n#else\n#define V 1\n#endif"})
+    checkout.flags = ["-I@/inc"]
+    with check:
+        checkout.write({"inc/optional.h": ""})
+
+
+def test_has_include_of_a_name_that_macros_make_is_asked_each_time(checkout):
+    name = "#define TEXT(x) #x\n#define NAME(x) TEXT(x.h)"
+    checkout.write({"v.h": f"{name}\n#if __has_include(NAME(optional))\n#define V 2\n#else\n#define V 1\n#endif"})
+    assert checkout.build().value == 1
+    checkout.write({"optional.h": ""})
+    assert checkout.build().value == 2
+
+
+def test_the_clock(checkout, monkeypatch):
+    checkout.write({"v.h": "#define V (__TIME__[6] * 10 + __TIME__[7])"})
+    first = checkout.build().value
+    time.sleep(1)
+    assert checkout.build().value != first
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")
+    assert [checkout.build().hit for _ in range(2)] == [False, True]
+    monkeypatch.delenv("SOURCE_DATE_EPOCH")
+    checkout.write({"v.h": "#define V __DATE__[0]  // __TIME__"})
+    assert [checkout.build().hit for _ in range(2)] == [False, True]
+    monkeypatch.setattr(time, "strftime", lambda *_: "another day")
+    assert "since it uses __DATE__" in checkout.build().said
+
+
+def test_large_program_edited_in_its_middle(checkout, check):
+    middle = 5 << 20
+    embed = (
+        rf'asm(".section .rodata\n.local data\ndata: .incbin \"{checkout.folder}/big.so\", {middle}, 1\n.previous");'
+    )
+    hidden = 'extern "C" __attribute__((visibility("hidden"))) const char data[];'
+    checkout.write({"m.cpp": returning("data[0]", embed, hidden), "big.so": b"\x7fELF" + b"\1" * 2 * middle})
+    with check, (checkout.folder / "big.so").open("r+b") as file:
+        file.seek(middle)
+        file.write(b"\2")
+
+
+def test_large_linked_library_counts_by_its_symbols(checkout):
+    source = 'char before[5 << 20] = {1}; char mark[] = "aaaa-mark"; char after[5 << 20] = {1}; int old_name;'
+    checkout.write({"big.cpp": source})
+    subprocess.run([GXX, "-shared", "-fPIC", "big.cpp", "-o", "libbig.so"], cwd=checkout.folder, check=True)
+    checkout.link_flags = ["-Wl,--as-needed", "@/libbig.so"]
+    warm(checkout)
+    rewrite_keeping_size_and_date(checkout.folder / "libbig.so", b"aaaa-mark", b"bbbb-mark")
+    assert checkout.build().hit
+    rewrite_keeping_size_and_date(checkout.folder / "libbig.so", b"old_name", b"new_name")
+    assert not checkout.build().hit
+
+
+@pytest.mark.parametrize("change", ["file", "variable", "header"])
+def test_input_of_a_wrapper_script(checkout, check, tmp_path, monkeypatch, change):
+    checkout.write({"v.h": "#include <x.h>", "last/x.h": "#ifndef V\n#define V 1\n#endif", "options": ""})
+    added = f"$(cat {checkout.folder}/options) $MORE -I{checkout.folder}/first -I{checkout.folder}/last"
+    script(tmp_path / "bin/g++", f'exec {GXX} {added} "$@"')
+    monkeypatch.setenv("CXX", str(tmp_path / "bin/g++"))
+    with check:
+        checkout.write({"file": {"options": "-DV=2"}, "header": {"first/x.h": "#define V 2"}}.get(change, {}))
+        monkeypatch.setenv("MORE", "-DV=2" if change == "variable" else "")
 
 
 def test_variable_that_the_compiler_reads(checkout, check, tmp_path, monkeypatch):
@@ -276,9 +397,7 @@ def test_file_changed_during_the_compile_and_changed_back(checkout, spy):
 
 
 def test_touched_or_moved_checkout_hits(checkout, tmp_path):
-    checkout.write(
-        {"m.cpp": returning("V", "#include <x.h>", "const char* where = __FILE__;"), "inc/x.h": "#define V 1"}
-    )
+    checkout.write({"m.cpp": returning("V", "#include <x.h>"), "inc/x.h": "#define V 1"})
     checkout.flags = ["-I@/inc", "-g"]
     warm(checkout)
     for path in checkout.folder.rglob("*"):
@@ -369,3 +488,19 @@ def test_inputs_of_a_cuda_build(tmp_path, monkeypatch):
     assert device_code(checkout.build().result.load) == ("sm_86",)
     monkeypatch.setenv("NVCC_APPEND_FLAGS", "-gencode=arch=compute_75,code=sm_75")
     assert set(device_code(checkout.build().result.load)) == {"sm_75", "sm_86"}
+
+
+@needs_nvcc
+def test_inputs_that_nvccs_options_and_variables_hide(tmp_path, monkeypatch):
+    source = returning("V + W + X", KERNEL, "#include <w.h>", "#include <x.h>")
+    files = {"k.cu": source, "options": "-DV=1", "last/w.h": "#define W 0", "last/x.h": "#define X 0"}
+    checkout = Checkout(tmp_path / "project", files, ["k.cu"])
+    checkout.cuda_flags = ["-Xcompiler", "-O0,-I@/first", "-isystem", "@/last"]
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"--options-file {checkout.folder}/options -I{checkout.folder}/second")
+    warm(checkout)
+    checkout.write({"options": "-DV=2"})
+    assert checkout.build().value == 2
+    checkout.write({"first/w.h": "#define W 10"})
+    assert checkout.build().value == 12
+    checkout.write({"second/x.h": "#define X 100"})
+    assert checkout.build().value == 112

@@ -1,5 +1,6 @@
 """A program behaves under fatwood as it does without, whatever it has done to its streams and signals."""
 
+import ctypes
 import shutil
 import signal
 import subprocess
@@ -7,8 +8,11 @@ import sys
 import tempfile
 
 import pytest
-from cache.rig import Checkout, returning, write
+from cache.rig import Built, Checkout, real_target, returning, write
 from support import FATWOOD, light_module
+
+from fatwood import engine
+from fatwood.request import Request, Source
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
 LOAD = "print(load('m', ['m.cpp'], verbose=True).value())"
@@ -110,3 +114,62 @@ def test_a_space_in_the_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     source = returning(3, "__global__ void kernel(int* out) { *out = 7; }")
     assert Checkout(tmp_path / "project", {"k.cu": source}, ["k.cu"]).build().value == 3
+
+
+def text_of(built):
+    value = ctypes.CDLL(built.result.load).where
+    value.restype = ctypes.c_char_p
+    return value().decode()
+
+
+@pytest.mark.parametrize(
+    "path", ["__FILE__", "__builtin_FILE()", "std::source_location::current().file_name()", "HERE"]
+)
+def test_code_knows_where_its_file_is(checkout, tmp_path, path):
+    checkout.write({"m.cpp": f'#include <source_location>\nextern "C" const char* where() {{ return {path}; }}'})
+    checkout.flags = ["-std=c++20", *["-DHERE=__FILE__"] * (path == "HERE")]
+    assert text_of(checkout.build()) == str(checkout.folder / "m.cpp")
+    checkout.folder = checkout.folder.rename(tmp_path / "moved")
+    assert text_of(checkout.build()) == str(checkout.folder / "m.cpp")
+
+
+def test_an_installers_temporary_folder_is_left_out_of_the_path(tmp_path):
+    def build(name):
+        write(tmp_path / name, {"m.cpp": 'extern "C" const char* where() { return __FILE__; }'})
+        folder = tmp_path / name
+        source, directories = Source(str(folder / "m.cpp"), "c++"), (str(folder), str(folder / "build"))
+        request = Request(
+            "m", "library", (source,), str(folder / "m.so"), directories, cxx_flags=("-fPIC",), link_flags=("-shared",)
+        )
+        return text_of(Built(engine.build(real_target(), [request])[0], ""))
+
+    assert build("pip-req-build-abcd_123") == "./m.cpp"
+    assert build("checkout") == str(tmp_path / "checkout/m.cpp")
+
+
+def test_coverage_files_lie_in_the_build_folder_and_match_the_library(checkout):
+    def counts(built):
+        (checkout.build_folder / "m.gcda").unlink(missing_ok=True)
+        subprocess.run([sys.executable, "-c", f"import ctypes; ctypes.CDLL({built.result.load!r}).value()"], check=True)
+        command = ["gcov", "--stdout", "m.o"]
+        return subprocess.run(command, cwd=checkout.build_folder, capture_output=True, text=True, check=True).stdout
+
+    checkout.flags = checkout.link_flags = ["--coverage"]
+    assert '1:    2:extern "C" int value()' in counts(checkout.build())
+    assert checkout.build().hit
+    checkout.write({"v.h": "#define V 2\n"})
+    checkout.build()
+    checkout.write({"v.h": "#define V 1\n"})
+    assert '1:    2:extern "C" int value()' in counts(checkout.build())
+
+
+@pytest.mark.parametrize("flags", ["-Wp,-MMD,x.d", "-MMD -MF x.d", "-Wp,-MD,x.d"])
+def test_a_projects_own_list_of_headers(checkout, tmp_path, flags):
+    write(tmp_path, {"system/s.h": "#define V 1"})
+    checkout.write({"v.h": "#include <s.h>"})
+    checkout.flags = [*flags.split(), "-isystem", str(tmp_path / "system")]
+    assert checkout.build().value == 1
+    assert str(checkout.folder / "v.h") in (checkout.build_folder / "x.d").read_text()
+    assert checkout.build().hit
+    write(tmp_path, {"system/s.h": "#define V 2"})
+    assert checkout.build().value == 2

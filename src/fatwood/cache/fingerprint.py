@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -14,10 +15,8 @@ if sys.platform == "win32":
 
 # A file changed within this time could change again and keep its dates, on the coarsest file systems.
 _SETTLING_NS = 2_000_000_000
-_SAMPLE = 1 << 20
-_PROGRAM_MAGIC = (b"\x7fELF", b"MZ")
-_LIBRARY_NAME = (".so", ".dll", ".exe")
-_LINKED_IN = (".o", ".cubin", ".bin")  # some file systems mark every file as executable
+_BLOCK = 1 << 20
+_WITHOUT_CTIME = ("fuse", "vfat", "exfat", "msdos", "9p", "virtiofs", "vboxsf")
 
 
 def stamp(path: str) -> str | None:
@@ -44,38 +43,37 @@ def settled(file_stamp: str | None) -> str:
     return file_stamp if time.time_ns() - changed_at(file_stamp) > _SETTLING_NS else ""
 
 
+def fakes_ctime(path: str) -> bool:
+    """Return whether the file's system may report its mtime as its ctime, so that an edit can leave the stamp alone."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return False
+    return status.st_ctime_ns == status.st_mtime_ns and _file_system(status.st_dev).startswith(_WITHOUT_CTIME)
+
+
+@functools.cache
+def _file_system(device: int) -> str:
+    if sys.platform == "win32":
+        return ""
+    number = f"{os.major(device)}:{os.minor(device)}"
+    with contextlib.suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+        for fields in map(str.split, mounts):
+            if fields[2] == number and "overlay" not in (kind := fields[fields.index("-") + 1]):
+                return kind
+    return ""
+
+
 def whole_digest(path: str | Path) -> str | None:
     """None if the file can't be read."""
     digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
-            while block := file.read(_SAMPLE):
+            while block := file.read(_BLOCK):
                 digest.update(block)
     except OSError:
         return None
     return digest.hexdigest()
-
-
-def input_digest(path: str) -> str | None:
-    """Like `whole_digest`, but a large program or shared library goes by its size and its two ends.
-
-    None of its code enters the result, its ends hold the tables of its parts, which move with almost any change, and
-    torch's libraries come to gigabytes.
-    """
-    try:
-        with open(path, "rb") as file:
-            head = file.read(_SAMPLE)
-            digest = hashlib.sha256(head)
-            if head.startswith(_PROGRAM_MAGIC) and (status := os.fstat(file.fileno())).st_size > 8 * _SAMPLE:
-                suffix = os.path.splitext(path.rstrip("0123456789."))[1].lower()
-                if suffix in _LIBRARY_NAME or (status.st_mode & 0o111 and suffix not in _LINKED_IN):
-                    digest.update(str(status.st_size).encode())
-                    file.seek(-_SAMPLE, os.SEEK_END)
-            while block := file.read(_SAMPLE):
-                digest.update(block)
-    except OSError:
-        return None
-    return digest.hexdigest()[:32]
 
 
 @functools.cache

@@ -1,7 +1,8 @@
 """All that a result depends on: the content of each file that was read, and the absence of each that would have been.
 
 A record is plain data. `files` maps a path to its digest and stamp. `absent` maps a folder to its stamp and the names
-that it must not hold. A stamp that still matches saves reading the file, or the folder.
+that it must not hold. A stamp that still matches saves reading the file, or the folder. `unlisted` names
+the inputs that are no files, such as the clock, each with the day of the build.
 """
 
 from __future__ import annotations
@@ -13,13 +14,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from fatwood.cache.fingerprint import changed_at, input_digest, settled, stamp
+from fatwood.cache.digests import LINKED, input_digest
+from fatwood.cache.fingerprint import changed_at, fakes_ctime, settled, stamp
 from fatwood.cache.roots import Root
 
 Record = dict[str, dict[str, list[Any]]]
 _Tree = list[tuple[str, "_Tree | None"]]
 
-_PROBE = rb'__has_include(?:_next)?\s*\(\s*[<"]([^>"\n]+)'
+_PROBE = rb'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*[<"]([^>"\n]+)'
 _INCLUDE = rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|[ \t][A-Za-z_])'  # a quoted name, or a macro
 _LARGEST_HEADER = 8 << 20
 
@@ -31,14 +33,16 @@ class ChangedMeanwhile(Exception):
 def merged(records: Iterable[Record]) -> Record:
     files: dict[str, list[Any]] = {}
     absent: dict[str, list[Any]] = {}
+    unlisted: dict[str, list[Any]] = {}
     for record in records:
+        unlisted |= record.get("unlisted", {})
         for path, state in record["files"].items():
             if files.setdefault(path, state)[0] != state[0]:
                 raise ChangedMeanwhile(path)
         for folder, (folder_stamp, names) in record["absent"].items():
             earlier_stamp, earlier = absent.get(folder, (folder_stamp, []))
             absent[folder] = [folder_stamp if folder_stamp == earlier_stamp else "", sorted({*earlier, *names})]
-    return {"files": files, "absent": absent}
+    return {"files": files, "absent": absent, "unlisted": unlisted}
 
 
 class Inputs:
@@ -46,10 +50,10 @@ class Inputs:
 
     def __init__(self) -> None:
         self._started = time.time_ns()
-        self._digests: dict[tuple[str, str | None], str | None] = {}  # by path and stamp
+        self._digests: dict[tuple[str, str | None, bool], str | None] = {}  # by path, stamp and use
         self._before: dict[str, tuple[str | None, str | None]] = {}
         self._names: dict[str, tuple[list[str], list[str]]] = {}
-        self._states: dict[str, list[Any]] = {}
+        self._states: dict[tuple[str, bool], list[Any]] = {}
         self._listings: dict[tuple[str, str], set[str]] = {}  # by folder and stamp
         self.rereads = 0  # of files whose stamp had changed, but not their content
 
@@ -57,12 +61,12 @@ class Inputs:
         """Call before the first step runs, and after the toolchain has been installed."""
         self._started = time.time_ns()
 
-    def _digest(self, path: str, file_stamp: str | None) -> str | None:
-        if not settled(file_stamp):
-            return input_digest(path)
-        if (path, file_stamp) not in self._digests:
-            self._digests[path, file_stamp] = input_digest(path)
-        return self._digests[path, file_stamp]
+    def _digest(self, path: str, file_stamp: str | None, linked: bool = False) -> str | None:
+        if not _trusted(path, file_stamp):
+            return input_digest(path, linked)
+        if (path, file_stamp, linked) not in self._digests:
+            self._digests[path, file_stamp, linked] = input_digest(path, linked)
+        return self._digests[path, file_stamp, linked]
 
     def note(self, path: str) -> None:
         """Call before a file of the project is first read. Its changes then show without trusting any clock."""
@@ -77,8 +81,8 @@ class Inputs:
             file_stamp = stamp(path)
             if file_stamp == state[1] or (excused and excused(path)):
                 continue
-            trusted = settled(file_stamp)  # before the content is read, which may take any time
-            if self._digest(path, file_stamp) != state[0]:
+            trusted = _trusted(path, file_stamp)  # before the content is read, which may take any time
+            if self._digest(path, file_stamp, str(state[0]).startswith(LINKED)) != state[0]:
                 return f"{path} {'changed' if file_stamp else 'is gone'}"
             state[1] = trusted
             self.rereads += bool(trusted)
@@ -93,10 +97,18 @@ class Inputs:
         return None
 
     def record(
-        self, files: Iterable[str], search: Sequence[str], looked_for: Iterable[tuple[str, str]], root: Root
+        self,
+        files: Iterable[str],
+        search: Sequence[str],
+        looked_for: Iterable[tuple[str, str]],
+        root: Root,
+        linked: bool = False,
     ) -> Record:
-        """`search` is where the files were looked for. `looked_for` adds pairs of a folder and a name."""
-        states = {path: self._state(path) for path in files}
+        """`search` is where the files were looked for. `looked_for` adds pairs of a folder and a name.
+
+        `linked` says that the step is a link.
+        """
+        states = {path: self._state(path, linked) for path in files}
         prefixes = [os.path.join(folder, "") for folder in dict.fromkeys(search)]
         for path, (digest, _) in states.items():
             # nvcc and the assembler also list what `#line` and `.file` name, which need never have been there.
@@ -128,7 +140,9 @@ class Inputs:
                 elif below is not None:
                     waiting.append((os.path.join(folder, part), below))
                 elif (path := os.path.join(folder, part)) not in states:
-                    states[path] = self._state(path)  # asked about, found after another, or a link to nowhere yet
+                    states[path] = self._state(
+                        path, linked
+                    )  # asked about, found after another, or a link to nowhere yet
         return {
             "files": {root.relative(path): state for path, state in states.items()},
             "absent": {
@@ -142,19 +156,19 @@ class Inputs:
             return names
         return self._listings[folder, trusted]
 
-    def _state(self, path: str) -> list[Any]:
+    def _state(self, path: str, linked: bool) -> list[Any]:
         file_stamp = stamp(path)
-        if (known := self._states.get(path)) and known[1] == file_stamp and not self._is_relinked(path):
+        if (known := self._states.get((path, linked))) and known[1] == file_stamp and not self._is_relinked(path):
             return list(known)
-        trusted = settled(file_stamp)
-        digest = self._digest(path, file_stamp) if os.path.isfile(path) else None
+        trusted = _trusted(path, file_stamp)
+        digest = self._digest(path, file_stamp, linked) if os.path.isfile(path) else None
         if path in self._before:
             changed = self._before[path] != (file_stamp, digest)
         else:
             changed = digest is not None and (self._is_recent(file_stamp) or self._is_relinked(path))
         if changed or (digest is not None and stamp(path) != file_stamp):
             raise ChangedMeanwhile(path)
-        self._states[path] = [digest, trusted]
+        self._states[path, linked] = [digest, trusted]
         return [digest, trusted]
 
     def _is_recent(self, file_stamp: str | None) -> bool:
@@ -175,9 +189,14 @@ class Inputs:
                     text = file.read(_LARGEST_HEADER) if b"\0" not in file.peek(64)[:64] else b""
             except OSError:
                 text = b""
-            probed = re.findall(_PROBE, text) if b"__has_include" in text else []
+            probed = re.findall(_PROBE, text) if b"has_include" in text or b"HAS_INCLUDE" in text else []
             self._names[path] = [*map(os.fsdecode, probed)], [*map(os.fsdecode, re.findall(_INCLUDE, text))]
         return self._names[path]
+
+
+def _trusted(path: str, file_stamp: str | None) -> str:
+    """Like `settled`. Installed packages are too large to read at each load, and an installer replaces their files."""
+    return "" if "-packages" + os.sep not in path and fakes_ctime(path) else settled(file_stamp)
 
 
 def _tree(names: Iterable[str]) -> _Tree:

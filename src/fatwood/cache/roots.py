@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 
 from fatwood.flags.options import INCLUDE_FOLDERS, PATHS, parse, values
@@ -10,6 +11,9 @@ from fatwood.request import Request
 
 _MARK = "\0"  # no path has one
 _LEVELS_UP = 2
+_INSTALLERS_FOLDER = (
+    r"/(?:pip-(?:req-build|install|wheel|download)|build-via-sdist)-\w{8}(?:/|$)|/(?:sdists|builds)-v\d+/"
+)
 
 
 class Root:
@@ -37,6 +41,11 @@ class Root:
         """Whether something names the root that would go on naming it in a copy of the project elsewhere."""
         words = (word for item in self.relative_flags(flags) for word in item)
         return self.path is not None and any(self.path in text for text in (*words, *texts))
+
+
+def is_temporary(request: Request) -> bool:
+    """Return whether pip, uv or pypa/build has unpacked the project into a folder that its users will never see."""
+    return not request.jit and bool(re.search(_INSTALLERS_FOLDER, request.directories[0]))
 
 
 def root_of(request: Request) -> Root:

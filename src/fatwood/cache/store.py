@@ -17,6 +17,7 @@ import contextlib
 import errno
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -135,7 +136,7 @@ class Store:
     def _put(self, key: str, variant: str, entry: Entry, file: str | None) -> None:
         from fatwood.cache.upkeep import count
 
-        content = sealed({**entry, "key": key})
+        content = sealed({"made": time.time_ns(), **entry, "key": key})
         if file:
             with self._publishing(self.file(entry["digest"]), 0o755) as draft:
                 shutil.copyfile(file, draft)

@@ -13,14 +13,15 @@ from fatwood.interpreter import find_python
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "fatwood install [--python PYTHON] [--check] PIP_INSTALL_ARGUMENT..."
+    parser.usage = "fatwood install [--python PYTHON] [--check] [--fresh] PIP_INSTALL_ARGUMENT..."
     parser.add_argument("--python", help="the Python to install into")
     add_build_options(parser)
     parser.set_defaults(passed_on=[])
 
 
 def run(arguments: argparse.Namespace) -> int:
-    words = without(arguments.passed_on, "--python", "--check")
+    words = without(arguments.passed_on, "--python", "--check", "--fresh")
     if not words:
         raise UsageError("install needs something to install, as in `fatwood install ./project`.")
-    return install(find_python(arguments.python), words, {settings.CHECK.name: "1"} if arguments.check else {})
+    switches = {settings.CHECK.name: arguments.check, settings.FRESH.name: arguments.fresh}
+    return install(find_python(arguments.python), words, {name: "1" for name, chosen in switches.items() if chosen})

@@ -11,6 +11,7 @@ from fatwood.launch import run_command
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", action="store_true", help="also build the plain way, and compare the two")
+    parser.add_argument("--fresh", action="store_true", help="compile every file again, whatever the cache holds")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +28,10 @@ def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command or not command[0]:
         raise UsageError("run needs a command, as in `fatwood run python demo.py`.")
-    switches = {settings.VERBOSE.name: arguments.verbose, settings.CHECK.name: arguments.check}
+    switches = {
+        settings.VERBOSE.name: arguments.verbose,
+        settings.CHECK.name: arguments.check,
+        settings.FRESH.name: arguments.fresh,
+    }
     variables = {name: "1" for name, chosen in switches.items() if chosen}
     return run_command(command, variables, arguments.toolchain, arguments.python, arguments.ignores_sigchld)

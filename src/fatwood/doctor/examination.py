@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fatwood.doctor import checks, proof
 from fatwood.doctor.visit import Visit
+from fatwood.execute.scratch import temporary_root
 from fatwood.faults.catalogue import finding
 from fatwood.faults.finding import Evidence, Finding
 from fatwood.target import Target, show_version
@@ -77,7 +78,7 @@ def _facts(target: Target) -> dict[str, str]:
 
 def _prove(toolchain: Toolchain, target: Target, visit: Visit, run: bool) -> tuple[str, list[Finding]]:
     run = run and bool(toolchain.cuda and target.gpus)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+    with tempfile.TemporaryDirectory(dir=temporary_root(), ignore_cleanup_errors=True) as scratch:
         built = proof.build(toolchain, target, Path(scratch))
         if built.library is None:
             return "a tiny build failed", _explained(built.log)

@@ -105,7 +105,7 @@ def forget(library: Path) -> None:
 
 
 def _run(step: list[str], host: Compiler, folder: Path) -> str | None:
-    environment = dict(os.environ)
+    environment = {**os.environ, "TMPDIR": str(folder)}
     if host.family == "msvc":
         environment = windows.variables(host, environment)
     try:

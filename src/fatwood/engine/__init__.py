@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from fatwood import settings
 from fatwood.cache.store import Store
+from fatwood.engine.build_folder import cleared_at
 from fatwood.engine.lookup import look_up
 from fatwood.engine.order import Order, Result, blamed_on
 from fatwood.flags.shell import NeedsShell
@@ -17,19 +18,21 @@ from fatwood.request import Request
 from fatwood.target import Target
 
 
-def build(target: Target, requests: Sequence[Request]) -> list[Result]:
-    orders = []
+def build(target: Target, requests: Sequence[Request], started: int | None = None) -> list[Result]:
+    """`started` is the time in nanoseconds at which the asking process first asked for a build."""
+    orders, store = [], Store()
     for request in requests:
         try:
             with blamed_on(request.name):
-                orders.append(Order(tidy(request, target.python.windows), target, fast=settings.FAST.get()))
+                orders.append(Order(tidy(request, target.python.windows), target, settings.FAST.get(), started))
+                orders[-1].cleared_at = cleared_at(request.directories[-1], store)
         except NeedsShell as text:  # only `load` has shell text, and it asks for one build
             return [Result(hand_back=f"its flags need a shell: {text}")]
     if settings.CHECK.get():
         from fatwood.engine.checking import build_checked
 
         return build_checked(orders)
-    return fulfil(orders, Store())
+    return fulfil(orders, store)
 
 
 def fulfil(orders: Sequence[Order], store: Store) -> list[Result]:

@@ -62,7 +62,8 @@ class PlainOrder(Order):
     """The same request without the fast path, with or without repairs."""
 
     def __init__(self, order: Order, folder: str, repair: bool) -> None:
-        super().__init__(_redirected(order.request, folder), order.target, fast=False)
+        super().__init__(_redirected(order.request, folder), order.target, fast=False, started=order.started)
+        self.cleared_at = order.cleared_at
         if repair != self.repair:
             self.repair = repair
             self.key = digest_of([self.key, repair])

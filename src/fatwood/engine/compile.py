@@ -30,7 +30,9 @@ class Compilation:
         self._prepared = prepared
         self._scratch = os.path.join(os.path.realpath(workshop.scratch), "")
         root = prepared.order.root.path
-        self.pinned = bool(root and (not prepared.dialect.can_hide_root or uses_own_path(closure, unit.flags, root)))
+        self.pinned = bool(
+            root and (not prepared.dialect.can_hide_root or uses_own_path(closure, unit.flags, prepared.order, root))
+        )
         self.compiler = SourceCompiler(prepared, closure, workshop, self.pinned)
         self._verdicts: Verdicts | None = Verdicts(prepared, unit, closure, workshop)
         self._attempts: list[Attempt] = []

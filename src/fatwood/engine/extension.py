@@ -19,11 +19,13 @@ from fatwood.engine.editors import write_compile_commands
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.lookup import gpu_circumstances
 from fatwood.engine.objects import Object
-from fatwood.engine.order import Result, identity
+from fatwood.engine.order import DATE, Result, identity
 from fatwood.engine.prepare import Prepared
+from fatwood.engine.search import library_folders
 from fatwood.engine.traits import places_looked_in, registered_operators
 from fatwood.engine.undefined import FOUND_AT_IMPORT, own_symbols, warn
 from fatwood.engine.workshop import Workshop
+from fatwood.engine.wrappers import commands_for, wrappers_digest
 from fatwood.execute.runner import Outcome
 from fatwood.flags.options import values
 from fatwood.patch import ledger
@@ -47,6 +49,7 @@ class Extension:
         self._repairs = summary(prepared.repairs)
         self._shown: list[str] = []  # the lines of the sources' repairs
         self._started = time.monotonic()
+        self._wrappers = wrappers_digest(self._order, prepared.toolchain)  # asked before any step runs
 
     def heading(self) -> list[tuple[str, str]]:
         """The labelled lines that announce the build; the first has no label."""
@@ -146,6 +149,7 @@ class Extension:
             "name": self.name,
             "digest": whole_digest(built),
             "toolchain": identity(prepared.toolchain),
+            "wrappers": self._wrappers,
             "needs": {
                 name: value for name, value in asdict(prepared.needs).items() if name not in ("target", "cuda_home")
             },
@@ -163,6 +167,10 @@ class Extension:
         except ChangedMeanwhile:
             console.detail("note", "an input changed during the build, so the result is not cached")
         else:
+            for kind in inputs["unlisted"]:
+                console.detail(
+                    "note", f"it uses {kind}, so it is built again {'each day' if kind == DATE else 'each time'}"
+                )
             variant = digest_of([entry, [state[0] for state in inputs["files"].values()]])[:16]
             self._workshop.store.put(order.key, variant, {**entry, "inputs": inputs}, built)
         result = deliver(prepared.request, entry, self._workshop.store, built)
@@ -176,18 +184,22 @@ class Extension:
             raise ChangedMeanwhile
         # The repairs went by all of the project's headers, also those that no compiler read.
         scanned = [path for closure in self.prepared.closures for path in closure.spellings]
-        records.append(inputs.record([*scanned, *order.named_files(request.link_flags)], (), (), order.root))
+        records.append(inputs.record(scanned, (), (), order.root))
         # A compile of edited copies looks none of them up, so its record can't show that a new file is found first.
         for unit, closure in zip(self.prepared.units, self.prepared.closures, strict=True):
             records.append(inputs.record((), (), places_looked_in(closure, unit.flags), order.root))
+        wrapped = commands_for(order, self.prepared.toolchain, None)
+        linked: set[str] = set()
         for outcome in links:
             read = self.prepared.dialect.link_read(outcome.step, outcome.printed)
+            words = order.expand((*outcome.step.argv[1:], *wrapped)).words
+            search = [*read.search, *library_folders(order, words, self.prepared.toolchain.host)]
             paths = (os.path.join(request.directories[0], path) for path in read.files)
             files = [path for path in paths if not path.startswith(self._workshop.scratch) and os.path.isfile(path)]
-            names = [f"lib{name}{suffix}" for name in values(outcome.step.argv, "-l") for suffix in (".so", ".a")]
-            records.append(
-                inputs.record(
-                    files, read.search, [(place, name) for place in read.search for name in names], order.root
-                )
-            )
+            names = [f"lib{name}{suffix}" for name in values(words, "-l") for suffix in (".so", ".a")]
+            looked_for = [(place, name) for place in search for name in names]
+            records.append(inputs.record(files, search, looked_for, order.root, linked=True))
+            linked.update(map(order.root.absolute, records[-1]["files"]))
+        named = order.named_files((*request.dlink_flags, *request.link_flags, *wrapped))
+        records.append(inputs.record([path for path in named if path not in linked], (), (), order.root))
         return merged(records)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fatwood import console, settings
-from fatwood.cache.fingerprint import input_digest
+from fatwood.cache.digests import input_digest
 from fatwood.cache.sealed import digest_of
 from fatwood.engine.order import machine_facts
 from fatwood.engine.prepare import Prepared
@@ -134,6 +134,6 @@ def _name(step: Step, prepared: Prepared, printed: str, links: dict[str, str]) -
             [placeless(word) for word in step.argv],
             sorted((placeless(path), placeless(text)) for path, text in step.files.items()),
             [(placeless(path), input_digest(path)) for path in files if path not in step.files],
-            [order.variables, machine_facts(step.argv, order.target)],
+            [order.variables, machine_facts((*step.argv, *order.hidden), order.target)],
         ]
     )[:32]

@@ -12,6 +12,7 @@ from fatwood.cache.store import Entry, Store
 from fatwood.engine.delivery import deliver
 from fatwood.engine.order import Order, Result, blamed_on, identity
 from fatwood.engine.undefined import warn
+from fatwood.engine.wrappers import wrappers_digest
 from fatwood.flags import archs
 from fatwood.toolchain.model import Needs
 
@@ -55,6 +56,8 @@ def _difference(order: Order, entry: Entry, inputs: Inputs) -> str | None:
     installed = toolchain.find(Needs(order.target, cuda_home=order.request.cuda_home, **fields))
     if entry["codes"] is not None and not _serves_gpus(order, entry, can_build=installed is not None):
         return "the architectures changed"
+    if (installed or order.fresh) and (reason := order.outdated(entry)):
+        return reason
     if installed is None:
         # As in an image that was built with a toolchain and ships without: what is still there must match.
         if not order.variables.items() <= entry["variables"].items():
@@ -63,6 +66,8 @@ def _difference(order: Order, entry: Entry, inputs: Inputs) -> str | None:
         return inputs.difference(entry["inputs"], order.root, lambda path: _left_with_toolchain(path, foreign))
     if identity(installed) != entry["toolchain"]:
         return "the toolchain changed"
+    if wrappers_digest(order, installed) != entry["wrappers"]:
+        return "the compiler's wrapper now runs another command"
     if order.variables != entry["variables"]:
         return "a variable that the compilers read changed"
     return inputs.difference(entry["inputs"], order.root)

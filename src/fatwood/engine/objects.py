@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fatwood.cache.digests import input_digest
 from fatwood.cache.fingerprint import whole_digest
 from fatwood.cache.inputs import Record
 from fatwood.cache.sealed import digest_of
@@ -15,14 +16,21 @@ from fatwood.cache.store import Entry
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.order import identity, machine_facts
 from fatwood.engine.prepare import Prepared
+from fatwood.engine.search import header_folders
+from fatwood.engine.side_files import compile_in_place, object_path
+from fatwood.engine.unlisted import unlisted_inputs
 from fatwood.engine.workshop import Workshop
+from fatwood.engine.wrappers import commands_for, wrappers_digest
 from fatwood.execute.runner import ALL_MEMORY, Outcome
 from fatwood.fastpath.unsupported import Unsupported
-from fatwood.flags.options import values
+from fatwood.flags.options import parse, values
+from fatwood.flags.side_files import has_side_files
 from fatwood.plan.model import Read, Staged, Step
+from fatwood.request import Flags
 from fatwood.source.closure import Closure
 
 GIB = 1 << 30
+_FORMAT = 2  # An entry of an earlier one may lack inputs.
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,22 @@ class Objects:
         self.seconds = 0.0  # Of all the steps so far.
         self._order = prepared.order
         self._alone = alone
+        self._wrapped = commands_for(self._order, prepared.toolchain, source)
+        self._side_files: list[str] = []
         self._folders = re.compile(re.escape(workshop.scratch).replace("\\\\", r"\\+") + r"[\\/]+\d+_")
 
     def step(self, staged: Staged) -> Step:
         return self.prepared.dialect.compile(staged, self.root)
+
+    def hidden_options(self, staged: Staged) -> Flags:
+        """Return the options that reach the compiler although the source's flags don't show them."""
+        expansion = self._order.expand(staged.flags, with_variables=staged.language == "cuda" or os.name == "nt")
+        given = {(item.name, item.value) for item in parse(expansion.words)}
+        added = (word for item in parse(self._wrapped) if (item.name, item.value) not in given for word in item.words)
+        return (*expansion.hidden, *added)
+
+    def has_side_files(self, staged: Staged) -> bool:
+        return self._order.has_side_files and has_side_files((*staged.flags, *self.hidden_options(staged)))
 
     def key(self, step: Step, *more: object) -> str:
         """Return the key of a command with all that was generated for it. Its other inputs are checked by each entry."""
@@ -67,7 +87,17 @@ class Objects:
                 order.root.relative_flags(map(placeless, step.argv)),
                 sorted((placeless(path), placeless(text)) for path, text in step.files.items()),
                 [order.root.relative(path) for path in (*step.links.values(), *self._named_files(step))],
-                [identity(self.prepared.toolchain), order.variables, machine_facts(step.argv, order.target)],
+                [
+                    identity(self.prepared.toolchain),
+                    order.variables,
+                    machine_facts((*step.argv, *order.hidden), order.target),
+                ],
+                [order.root.relative(path) for path in order.hidden_paths],
+                [
+                    wrappers_digest(order, self.prepared.toolchain, self.source),
+                    order.has_side_files and order.request.directories[-1],
+                    _FORMAT,
+                ],
                 [self.root is None and root, *more],
             ]
         )
@@ -87,7 +117,7 @@ class Objects:
         """Copy out what is stored under the key and return its entry, or else return why there is none."""
         store, reasons = self.workshop.store, []
         for variant, entry in store.entries(key):
-            reason = self.workshop.inputs.difference(entry["inputs"], self._order.root)
+            reason = self._order.outdated(entry) or self.workshop.inputs.difference(entry["inputs"], self._order.root)
             if reason is None and store.copy_out(entry["digest"], Path(output)):
                 store.mark_used(key, variant)
                 return entry, ""
@@ -109,11 +139,23 @@ class Objects:
             raise StepFailed(self.source, outcome)
         return outcome
 
+    def compile_plain(self, staged: Staged, memory: int) -> Outcome:
+        """Compile the source as it is. Raise StepFailed."""
+        if not self.has_side_files(staged):
+            return self.compile(self.step(staged), memory)
+        is_cuda, words = staged.language == "cuda", (*staged.flags, *self.hidden_options(staged))
+        place = object_path(self._order.request, self.source, is_cuda)
+        outcome, self._side_files = compile_in_place(
+            self.step(staged), place, words, is_cuda, lambda step: self.compile(step, memory)
+        )
+        return outcome
+
     def run(self, step: Step, memory: int = GIB) -> Outcome:
         def run(step: Step) -> Outcome:
             return self.workshop.runner.run(step, self._order.request.directories[0], memory)
 
-        outcome = self.workshop.launcher.run(step, self.prepared, run) if step.launcher else run(step)
+        is_launched = step.launcher and not (self._order.fresh or self._wrapped)  # Its key lacks what a wrapper adds.
+        outcome = self.workshop.launcher.run(step, self.prepared, run) if is_launched else run(step)
         self.seconds += outcome.seconds
         return outcome
 
@@ -148,7 +190,9 @@ class Objects:
         if is_copy and not closure.has_computed_include:
             # The copies' text is in the key. nvcc lists the originals too, only because `#line` names them.
             files = [path for path in files if path not in closure.spellings]
-        search = [path for path in read.search if not path.startswith(scratch)]
+        words = (*staged.flags, *self.hidden_options(staged))
+        search = [*read.search, *header_folders(self._order, words, self.prepared.toolchain.host)]
+        search = [path for path in dict.fromkeys(search) if not path.startswith(scratch)]
         neighbours = [
             (place, include.name)
             for spelling, real in closure.spellings.items()
@@ -156,9 +200,13 @@ class Objects:
             for place in [os.path.dirname(spelling)] * (include.quoted and not spelling.startswith(scratch)) + search
             if not (is_copy and closure.target_of(closure.files[real], include))
         ]
-        return self._record(
-            self.step(staged), (path for path in files if not path.startswith(scratch)), search, neighbours
-        )
+        files, foreign = [path for path in files if not path.startswith(scratch)], tuple(self.prepared.foreign)
+        own = [*(path for path in files if not path.startswith(foreign)), *(closure.spellings if is_copy else ())]
+        unlisted = unlisted_inputs(own, words)
+        neighbours += [(place, name) for name in unlisted.probed for place in {*search, *map(os.path.dirname, own)}]
+        record = self._record(self.step(staged), files, search, neighbours)
+        record["files"] |= {self._order.root.relative(path): [input_digest(path), ""] for path in self._side_files}
+        return record | {"unlisted": {kind: [self._order.day] for kind in sorted(unlisted.kinds)}}
 
     def _record(
         self, step: Step, files: Iterable[str], search: Iterable[str], neighbours: Iterable[tuple[str, str]]
@@ -167,5 +215,6 @@ class Objects:
         for_nvcc = toolchain.cuda and toolchain.cuda.nvcc in step.argv
         tools = (toolchain.cuda, toolchain.cuda_host or toolchain.host) if for_nvcc else (toolchain.host,)
         programs = [path for tool in tools if tool for path in tool.programs]
+        programs += [path for path in self._order.named_files(self._wrapped) if path != self.source]
         paths = [*files, *(path for path in self._named_files(step) if path not in step.argv), *programs]
         return self.workshop.inputs.record(paths, list(search), neighbours, self._order.root)

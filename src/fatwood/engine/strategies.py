@@ -117,7 +117,10 @@ class SourceCompiler:
 
     def _fastest(self, objects: Objects, source: _Source) -> _Made:
         staged = source.staged
-        plain_because, whole_because = self.plain_because or why_plain(staged, source.closure), self.whole_because
+        plain_because = self.plain_because or why_plain(staged, source.closure, objects.hidden_options(staged))
+        if objects.has_side_files(staged):
+            plain_because = plain_because or "its options make files beside the object"
+        whole_because = self.whole_because
         if staged.language == "cuda" and not (plain_because or whole_because):
             try:
                 compiled, note = self._patiently(objects, source, lambda *given: Split(objects, staged, *given).run())
@@ -131,7 +134,7 @@ class SourceCompiler:
                 return _Made("slim", compiled, self._preprocessed(objects, source).read(), whole_because or note)
             except Unsupported as reason:
                 plain_because = str(reason)
-        outcome = objects.compile(objects.step(staged), (4 if staged.language == "cuda" else 2) * GIB)
+        outcome = objects.compile_plain(staged, (4 if staged.language == "cuda" else 2) * GIB)
         read = self._prepared.dialect.compile_read(outcome.step, outcome.printed)
         return _Made("plain", Compiled(outcome.step.output, {}, outcome.printed, is_new=True), read, plain_because)
 

@@ -7,33 +7,34 @@ import re
 from collections.abc import Iterable
 
 from fatwood.cache.roots import Root
-from fatwood.engine.order import compiler_variables
-from fatwood.flags.options import include_folders
+from fatwood.engine.order import Order
+from fatwood.flags.options import INCLUDE_FOLDERS, include_folders, values
 from fatwood.plan.gnu import folders_in
 from fatwood.request import Flags
 from fatwood.source.closure import Closure
 
-_PATH_USE = re.compile(r"f?open|dlopen|[io]?fstream|filesystem|dirname|realpath|rfind|find_last_of|strrchr")
+_OWN_PATH = re.compile(r"__(?:BASE_)?FILE__|__builtin_(?:FILE|source_location)|source_location|SourceLocation")
 _LIBRARY = re.compile(r"\b(?:STABLE_)?TORCH_LIBRARY(_FRAGMENT|_EXPAND)?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)\s*\{")
 
 
-def uses_own_path(closure: Closure, flags: Flags, root: str) -> bool:
-    """Whether the result may depend on where the project lies, beyond the paths in its error messages.
+def uses_own_path(closure: Closure, flags: Flags, order: Order, root: str) -> bool:
+    """Whether the result may depend on where the project lies, beyond the paths in the messages of libraries' macros.
 
     A profiler finds the source by the path in the device code, and some programs find their data by `__FILE__`.
     """
-    if any(flag in ("-lineinfo", "--generate-line-info", "-G", "--device-debug") for flag in flags):
+    words = order.expand(flags).words
+    if order.has_side_files or any(
+        flag in ("-lineinfo", "--generate-line-info", "-G", "--device-debug") for flag in words
+    ):
         return True
-    if Root(root).is_spelled_in(flags, compiler_variables().values()):
+    if Root(root).is_spelled_in(flags, (*order.variables.values(), *order.hidden)):
         return True
-    for file in closure.files.values():
-        if any(opening + os.path.join(root, "") in file.text for opening in '"<'):
-            return True
-        if "__FILE__" in file.words and any(map(_PATH_USE.fullmatch, closure.words)):
-            statements = re.findall(r"__FILE__[^;]*", file.code)
-            if any("__LINE__" not in statement for statement in statements):
-                return True
-    return False
+    if any(opening + os.path.join(root, "") in file.text for file in closure.files.values() for opening in '"<'):
+        return True
+    if order.is_temporary:
+        return False
+    has_unread_files = closure.has_computed_include or values(order.hidden, *INCLUDE_FOLDERS, "-include", "-imacros")
+    return bool(has_unread_files or any(map(_OWN_PATH.search, (*closure.words, *words))))
 
 
 def places_looked_in(closure: Closure, flags: Flags) -> list[tuple[str, str]]:

@@ -18,6 +18,7 @@ from fatwood.cxx.edits import Edit
 from fatwood.engine.order import identity
 from fatwood.engine.prepare import Prepared
 from fatwood.engine.workshop import Workshop
+from fatwood.engine.wrappers import wrappers_digest
 from fatwood.repair.model import Place, Repair, Unit
 from fatwood.source.closure import Closure
 
@@ -38,7 +39,8 @@ class Verdicts:
         order, unit = self._prepared.order, self.unit
         source = [self._root.relative(unit.source), unit.language, self._root.relative_flags(unit.flags)]
         tools = [own_digest(), identity(self._prepared.toolchain), order.variables, order.target.torch.version]
-        return digest_of(["verdict", source, tools, self._texts([self._closure])])
+        wrappers = wrappers_digest(order, self._prepared.toolchain, unit.source)
+        return digest_of(["verdict", source, tools, wrappers, self._texts([self._closure])])
 
     def _texts(self, closures: Iterable[Closure]) -> str:
         files = {path: file.text for closure in closures for path, file in closure.files.items()}
@@ -48,6 +50,8 @@ class Verdicts:
         """An empty list says that the source has been examined, and needs no repair."""
         store, root = self._workshop.store, self._root
         for variant, entry in store.entries(self._key):
+            if self._prepared.order.outdated(entry):
+                continue
             has_same_siblings = not entry["siblings"] or entry["siblings"] == self._texts(self._prepared.closures)
             if has_same_siblings and self._workshop.inputs.difference(entry["inputs"], root) is None:
                 store.mark_used(self._key, variant)

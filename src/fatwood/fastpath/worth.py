@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
+from fatwood.flags.options import parse
 from fatwood.plan.model import Staged
+from fatwood.request import Flags
 from fatwood.source.closure import Closure
 
 _LARGE_LIBRARIES = ("torch/", "ATen/", "c10/", "caffe2/", "TH/", "THC/", "thrust/", "cub/")
@@ -14,16 +16,21 @@ _NEEDS_SOURCE = re.compile(
     r"|profile-\S+|test-coverage)|--?(?:coverage|save-temps\S*|keep|traditional\S*)|[-/](?:source-charset:\S+|Y[cu]\S*)"
     r"|-Wp,-M\S*|-MM?D|-include-pch)(?=$|[ ,])"
 )
+# The compilers add these by themselves. No program may use a reserved name otherwise.
+_BUILT_IN = re.compile(r"_[A-Z_]|CUDA_DOUBLE_MATH_FUNCTIONS$|cuda_runtime\.h$")
 
 
-def why_plain(staged: Staged, closure: Closure) -> str | None:
-    """Return why the source is compiled as it is, if there is a reason."""
+def why_plain(staged: Staged, closure: Closure, hidden: Flags = ()) -> str | None:
+    """Return why the source is compiled as it is, if there is a reason. `hidden` are options that its flags don't show."""
     if staged.language == "c" or not (
         closure.has_computed_include or any(name.startswith(_LARGE_LIBRARIES) for name in closure.outside)
     ):
         return "it includes none of torch's headers"
     if staged.embeds:
         return "its assembly may read other files"
-    if flag := _NEEDS_SOURCE.search(" ".join(staged.flags)):
+    if flag := _NEEDS_SOURCE.search(" ".join((*staged.flags, *hidden))):
         return f"it is compiled with {flag[0].strip(' ,')}"
+    for item in parse(hidden):  # The compile of the preprocessed text would get these too.
+        if item.name in ("-D", "-include", "-imacros") and not _BUILT_IN.match(item.value):
+            return f"it is given {item.name} {item.value.partition('=')[0]} indirectly"
     return None

@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import threading
+import time
 from types import ModuleType
 from typing import Any, Callable, Iterator
 
@@ -34,6 +35,7 @@ class Builder:
         self.offered_cuda_homes: list[str] = []
         self.assigned_cuda_home: str | None = None
         self._cuda_home_known = False
+        self._first_builds: dict[int, int] = {}  # the time of each process's, since a fork is another
         self._thread = threading.local()
 
     def replace(self, name: str, function: Callable[..., Any]) -> None:
@@ -115,7 +117,8 @@ class Builder:
 
     def build(self, requests: list[dict[str, Any]]) -> list[dict[str, Any]]:
         target = target_facts(with_gpus=any(request["with_cuda"] for request in requests))
-        results: list[dict[str, Any]] = self.engine.ask("build", target=target, requests=requests)
+        started = self._first_builds.setdefault(os.getpid(), time.time_ns())
+        results: list[dict[str, Any]] = self.engine.ask("build", target=target, requests=requests, started=started)
         return results
 
 

@@ -1,0 +1,61 @@
+"""The digests of a build's inputs. That of a large file is stored, since compilers come to hundreds of megabytes."""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+
+from fatwood.cache.fingerprint import settled, stamp, whole_digest
+from fatwood.cache.sealed import digest_of
+from fatwood.cache.store import Store
+
+LINKED = "~"  # A digest that starts with this stands only for what a linker reads.
+
+_FORMAT = 1
+_LARGE = 8 << 20
+_LENGTH = 32
+_SHARED_OBJECT = struct.Struct("<6s10xH22xQ12xH")  # The magic number, the type, and the table of sections.
+_SECTION = struct.Struct("<4xI16xQQI20x")  # The type, the offset, the size, and the section of its strings.
+# These are the dynamic section, the dynamic symbols, and the three tables of their versions.
+_READ_BY_LINKER = (6, 11, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF)
+
+
+def input_digest(path: str, linked: bool = False) -> str | None:
+    """Return None if the file can't be read. `linked` says that only the linker reads it."""
+    file_stamp = stamp(path)
+    if file_stamp is None or int(file_stamp.partition(":")[0]) <= _LARGE:
+        return _whole(path)
+    store, key = Store(), digest_of(["digest", _FORMAT, path, file_stamp, linked])
+    is_settled = bool(settled(file_stamp))
+    for variant, entry in store.entries(key) if is_settled else ():
+        store.mark_used(key, variant)
+        return str(entry["value"])
+    digest = (linked and _interface(path)) or _whole(path)
+    if digest and is_settled and stamp(path) == file_stamp:
+        store.put(key, "digest", {"value": digest})
+    return digest
+
+
+def _whole(path: str) -> str | None:
+    digest = whole_digest(path)
+    return digest and digest[:_LENGTH]
+
+
+def _interface(path: str) -> str | None:
+    """Digest all that a linker takes from a shared library, which is none of its code. torch's come to gigabytes."""
+    try:
+        with open(path, "rb") as file:
+            header = file.read(64)
+            magic, kind, start, count = _SHARED_OBJECT.unpack_from(header)
+            if (magic, kind) != (b"\x7fELF\x02\x01", 3) or not count:
+                return None
+            file.seek(start)
+            table = file.read(count * _SECTION.size)
+            digest, sections = hashlib.sha256(header + table), list(_SECTION.iter_unpack(table))
+            tables = {number for number, section in enumerate(sections) if section[0] in _READ_BY_LINKER}
+            for number in sorted(tables | {sections[number][3] for number in tables}):
+                file.seek(sections[number][1])
+                digest.update(file.read(sections[number][2]))
+    except (OSError, IndexError, MemoryError, OverflowError, ValueError, struct.error):
+        return None
+    return LINKED + digest.hexdigest()[:_LENGTH]
