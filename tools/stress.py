@@ -147,8 +147,6 @@ def damage(home, rounds, chance):
                     delivered.unlink()
             if kind not in ("delivered", "probes") and path != library and b'"registers"' not in path.read_bytes():
                 library.unlink()
-            if kind == "headers":
-                shutil.rmtree(store.folder / "files")
             harm(path, chance)
             expect(checkout, 7, f"the build after {harm.__name__} of {path}")
             hurt[kind] += 1

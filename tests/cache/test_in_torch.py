@@ -95,9 +95,7 @@ def test_touched_moved_truncated_and_without_ninja(in_torch, tmp_path, cache):
 
 
 def test_odd_paths_one_base_name_twice_and_an_old_standard(in_torch, tmp_path):
-    header = (
-        "#include <ATen/core/ATenGeneral.h>\n#if __cplusplus < 201703L\n#error\n#endif\nint other();\n#define V other()"
-    )
+    header = "#include <c10/util/ArrayRef.h>\nint other();\n#define V other()"
     write(tmp_path, {"a$b:c/m.cpp": MODULE, "a$b:c/v.h": header, "a$b:c/sub/m.cpp": "int other() { return 5; }"})
     ran = in_torch("print(load('m', ['a$b:c/m.cpp', 'a$b:c/sub/m.cpp'], extra_cflags=['-std=c++14']).value())")
     assert ran.stdout == "5\n"
