@@ -84,6 +84,11 @@ def test_a_stub_with_a_reference_parameter_does_not_compile(argument, compiles):
     assert (done.returncode == 0) == compiles
 
 
+@pytest.mark.parametrize("initializer", [" = 5", "{5}", "[2] = {5, 5}"])
+def test_a_shadow_has_no_value(initializer):
+    assert "5" not in host_text(f"__device__ int a{initializer};")
+
+
 def test_a_stub_has_no_launch_bounds():
     assert "launch_bounds" not in host_text("__global__ __attribute__((launch_bounds(P<T>::n))) void k() {}")
 
@@ -128,6 +133,7 @@ def test_an_unclassified_function_for_both_sides_stays():
         "void f() { run([] __device__ () {}); }",
         "void f() { k<<<1, 1>>>; }",
         "texture<float> t;",
+        "template <class T> __global__ void k(T) {} template <> void k<int>(int) {}",
         "__constant__ struct Sizes { int n; } sizes;",
         "struct { int n; } __device__ sizes = {1};",
         "__device__ enum { a, b } mode;",

@@ -11,7 +11,7 @@ from fatwood.cxx.lazy import lazy
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
 from fatwood.cxx.parameters import function_parameters, name_offsets
-from fatwood.cxx.tokens import PARENTHESES
+from fatwood.cxx.tokens import PARENTHESES, group_start
 from fatwood.fastpath.pch.demand import Demand, meet
 from fatwood.fastpath.slim.needs import USED
 from fatwood.fastpath.slim.reach import Reach
@@ -46,7 +46,6 @@ _BY_VALUE = (
     "template <class> struct fatwood_by_value { typedef void* address; };\n"
     "template <class T> struct fatwood_by_value<T&>;\n"
 )
-_NAME = re.compile(r"(?<![\w.])[A-Za-z_]")
 _TEXTURE_TYPES = frozenset({"texture", "surface"})
 
 
@@ -214,10 +213,14 @@ def _shadow(variable: Declaration) -> Iterator[Change]:
         yield from _in_place_of_space(variable, "static")
     is_constant = "constexpr" in head.before or "const" in head.before[_after_last_pointer(head.before) :]
     needs_initializer = is_constant or "auto" in head.before or head.after[:2] == ("[", "]") or head.templates
-    # A name may be that of a device function. Without one the initializer is harmless, and an alias may hide a `const`.
-    initializer = variable.code.partition("=")[2]
-    if head.after[-1:] == ("=",) and not needs_initializer and "=" not in initializer and _NAME.search(initializer):
-        yield Change(variable.source.code.index("=", variable.start), variable.end - 1)
+    if needs_initializer:
+        return
+    # Host code that reads the shadow finds zeros. If an alias hides a `const`, the host compiler misses the value.
+    code = variable.code[:-1].rstrip()
+    if head.after[-1:] == ("=",) and code.count("=") == 1:
+        yield Change(variable.start + code.index("="), variable.end - 1)
+    elif "=" not in head.after and code.endswith("}") and (start := group_start(code, len(code))):
+        yield Change(variable.start + start, variable.end - 1)
 
 
 def _after_last_pointer(tokens: tuple[str, ...]) -> int:
@@ -253,6 +256,9 @@ def _check_project(table: SymbolTable) -> None:
     """Decline what only nvcc's own host pass can translate, or would refuse."""
     declarations = list(walk(table.unit.project))
     kernels = {item.head.name for item in declarations if cuda.is_kernel(item)}
+    for item in declarations:  # It is a kernel if its template is one.
+        if item.body and item.head.is_specialization and item.head.name in kernels and not cuda.names_device(item):
+            raise Unsupported(f"it may specialize the kernel {item.head.name} without `__global__`")
     kernels -= {item.head.name for item in declarations if not cuda.is_kernel(item)} | table.opaque_words
     _check_execution_spaces(table.unit.project)
     for declaration in declarations:
