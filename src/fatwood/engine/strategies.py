@@ -18,11 +18,12 @@ from fatwood.engine.preprocess import MoreOperators, Preprocessed
 from fatwood.engine.slim import compile_slim
 from fatwood.engine.split import Split
 from fatwood.engine.texts import Compiled, MissingBody
+from fatwood.engine.twins import compiled_once
 from fatwood.engine.workshop import Workshop
 from fatwood.fastpath.slim import blame
 from fatwood.fastpath.slim.text import MISSING_BODY
 from fatwood.fastpath.unsupported import Unsupported
-from fatwood.fastpath.worth import why_plain
+from fatwood.fastpath.worth import NO_LARGE_HEADERS, why_plain
 from fatwood.plan.debugging import with_less_debugging
 from fatwood.plan.model import Read, Staged
 from fatwood.plan.stage import copied, stage
@@ -30,6 +31,7 @@ from fatwood.repair.model import Unit
 from fatwood.source.closure import Closure
 
 _Result = TypeVar("_Result")
+_TWIN = "compiled for another extension"
 
 
 class _Source:
@@ -61,6 +63,7 @@ class SourceCompiler:
         self._pinned = pinned
         self._source: _Source | None = None
         self._operators: frozenset[str] = frozenset()  # Those that earlier tries turned out to need.
+        workshop.users[closure.source.path] += 1
 
     def compile(self, unit: Unit, alone: bool = False) -> Object:
         """Raise StepFailed if the unit doesn't compile. With `alone`, no other step runs beside its compiler."""
@@ -119,7 +122,7 @@ class SourceCompiler:
         staged = source.staged
         plain_because = self.plain_because or why_plain(staged, source.closure, objects.hidden_options(staged))
         if objects.has_side_files(staged):
-            plain_because = plain_because or "its options make files beside the object"
+            plain_because = self.plain_because or "its options make files beside the object"
         whole_because = self.whole_because
         if staged.language == "cuda" and not (plain_because or whole_because):
             try:
@@ -134,9 +137,21 @@ class SourceCompiler:
                 return _Made("slim", compiled, self._preprocessed(objects, source).read(), whole_because or note)
             except Unsupported as reason:
                 plain_because = str(reason)
+        if plain_because == NO_LARGE_HEADERS and self._may_have_twin(staged):
+            with contextlib.suppress(Unsupported):
+                preprocessed = self._preprocessed(objects, source)
+                compiled = compiled_once(objects, staged, preprocessed, lambda: self._plain(objects, staged)[0])
+                return _Made("plain", compiled, preprocessed.read(), plain_because if compiled.is_new else _TWIN)
+        return _Made("plain", *self._plain(objects, staged), plain_because)
+
+    def _may_have_twin(self, staged: Staged) -> bool:
+        is_gnu = self._prepared.toolchain.host.family != "msvc"
+        return is_gnu and staged.language != "cuda" and self._workshop.users[self.closure.source.path] > 1
+
+    def _plain(self, objects: Objects, staged: Staged) -> tuple[Compiled, Read]:
         outcome = objects.compile_plain(staged, (4 if staged.language == "cuda" else 2) * GIB)
         read = self._prepared.dialect.compile_read(outcome.step, outcome.printed)
-        return _Made("plain", Compiled(outcome.step.output, {}, outcome.printed, is_new=True), read, plain_because)
+        return Compiled(outcome.step.output, {}, outcome.printed, is_new=True), read
 
     def _slim(self, objects: Objects, source: _Source) -> Compiled:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -37,6 +37,8 @@ class Workshop:
         self.misses = Misses(store, scratch, lambda: len(self.unfinished) - self.runner.jobs)
         self.preambles: dict[str, Preamble | None] = {}
         self.precompiled: dict[str, Precompiled | None] = {}
+        self.users: Counter[str] = Counter()  # How many extensions have each source.
+        self.twins: dict[str, str] = {}
         self.unfinished: set[object] = set()  # the compilations that run or wait
         self._numbers = itertools.count()
 

@@ -9,6 +9,8 @@ from fatwood.plan.model import Staged
 from fatwood.request import Flags
 from fatwood.source.closure import Closure
 
+NO_LARGE_HEADERS = "it includes none of torch's headers"
+
 _LARGE_LIBRARIES = ("torch/", "ATen/", "c10/", "caffe2/", "TH/", "THC/", "thrust/", "cub/")
 # Each of these changes the preprocessor's output, reads the source a second time, or names a file after it.
 _NEEDS_SOURCE = re.compile(
@@ -22,10 +24,6 @@ _BUILT_IN = re.compile(r"_[A-Z_]|CUDA_DOUBLE_MATH_FUNCTIONS$|cuda_runtime\.h$")
 
 def why_plain(staged: Staged, closure: Closure, hidden: Flags = ()) -> str | None:
     """Return why the source is compiled as it is, if there is a reason. `hidden` are options that its flags don't show."""
-    if staged.language == "c" or not (
-        closure.has_computed_include or any(name.startswith(_LARGE_LIBRARIES) for name in closure.outside)
-    ):
-        return "it includes none of torch's headers"
     if staged.embeds:
         return "its assembly may read other files"
     if flag := _NEEDS_SOURCE.search(" ".join((*staged.flags, *hidden))):
@@ -33,4 +31,8 @@ def why_plain(staged: Staged, closure: Closure, hidden: Flags = ()) -> str | Non
     for item in parse(hidden):  # The compile of the preprocessed text would get these too.
         if item.name in ("-D", "-include", "-imacros") and not _BUILT_IN.match(item.value):
             return f"it is given {item.name} {item.value.partition('=')[0]} indirectly"
+    if staged.language == "c" or not (
+        closure.has_computed_include or any(name.startswith(_LARGE_LIBRARIES) for name in closure.outside)
+    ):
+        return NO_LARGE_HEADERS
     return None
