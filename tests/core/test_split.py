@@ -72,7 +72,8 @@ SECOND = """
     #include <c10/macros/Macros.h>
     namespace { template <class T> __global__ void twin(T* out) { *out = 2; } }
     static __global__ void also_twin(float* out) { *out = 3; }
-    void second(float* out) { twin<<<1, 1>>>(out); also_twin<<<1, 1>>>(out + 1); }
+    namespace inner { extern "C" __global__ void of_c(float*) {} }
+    void second(float* out) { twin<<<1, 1>>>(out); also_twin<<<1, 1>>>(out + 1); inner::of_c<<<1, 1>>>(out); }
 """
 MODULE = light_module(
     "host_facts()",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pydemumble import demangle
 
 from fatwood.binary.object_file import ObjectFile
+from fatwood.cxx.cuda import is_kernel
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.tokens import PARENTHESES
 from fatwood.fastpath.split.host import HANDLE
@@ -66,6 +67,9 @@ def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
         name, instance, parameters = _parts(text)
         if _LOCAL_TYPE.search(text):
             raise Unsupported(f"the kernel {name} is given a lambda or a local type")
+        if not parameters:  # The symbol of a kernel with C linkage doesn't show its namespace.
+            homes = [home for home, items in table.homes(name).items() if any(map(is_kernel, items))]
+            instance = "::".join((*homes[0], name)) if len(homes) == 1 else instance
         overloads = {item.head.parameters for items in table.homes(name).values() for item in items}
         is_overloaded = len(overloads) > 1 and parameters
         cast = f"static_cast<void (*){parameters}>" if is_overloaded else ""
