@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from fatwood.cxx.lookup import SymbolTable
-from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit
+from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit, pieces_of
 from fatwood.fastpath.split.device import device_half, uses_of
 from fatwood.fastpath.split.host import HANDLE, HostHalf
 from fatwood.fastpath.split.symbols import kernels_in, variables_in
@@ -153,6 +153,14 @@ def test_a_device_variable_that_reads_like_a_function_is_declined_once_the_objec
     host.index.append("count")
     with pytest.raises(Unsupported, match="count"):
         variables_in(host, doubtful)
+
+
+def test_a_kernel_among_the_systems_headers_becomes_a_stub():
+    files = [("lib.cuh", "\n\n__attribute__((global)) void k() { DEVICE; }\n"), ("main.cu", "\n\nauto f = k;\n")]
+    pieces = pieces_of(files, lambda path: Origin.OPAQUE if path == "lib.cuh" else Origin.PROJECT)
+    text = HostHalf(SymbolTable(TranslationUnit(pieces, Parser())), False, False).slim.text()
+    assert HANDLE in text
+    assert "DEVICE" not in text
 
 
 def test_bindings_never_reach_nvcc():

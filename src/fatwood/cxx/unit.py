@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -18,6 +19,7 @@ EVERYTHING = 1 << 50  # A position beyond the end of any unit.
 
 _MOST_INCLUDES = 200  # A declaration that seems to span more has been misread, and each try would read it again.
 _ROOM = 1 << 20  # The positions that one piece of text has for its declarations.
+_DEVICE_CODE = re.compile(r"__attribute__\(\((?:global|device|constant|managed)\)\)")
 
 
 class Origin(enum.IntEnum):
@@ -155,10 +157,15 @@ class TranslationUnit:
         return found
 
 
+def _origin_given(text: str, origin: Origin) -> Origin:
+    """A library may be installed among the system's headers. Its kernels and device variables must be read."""
+    return Origin.LIBRARY if origin == Origin.OPAQUE and _DEVICE_CODE.search(text) else origin
+
+
 def pieces_of(files: Iterable[tuple[str, str]], origin: Callable[[str], Origin]) -> list[Piece]:
     """Leave out the pieces that are only a line marker, which most are."""
     return [
-        Piece(path, text, origin(path))
+        Piece(path, text, _origin_given(text, origin(path)))
         for path, text in files
         if not text[text.find("\n", 1) :].isspace() and "\n" in text[1:]
     ]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 
+from fatwood.cxx.markers import MARKER
 from fatwood.flags.options import parse
 from fatwood.plan.model import Staged
 from fatwood.request import Flags
 from fatwood.source.closure import Closure
+from fatwood.source.file import SourceFile
 
 NO_LARGE_HEADERS = "it includes none of torch's headers"
 
@@ -20,6 +22,12 @@ _NEEDS_SOURCE = re.compile(
 )
 # The compilers add these by themselves. No program may use a reserved name otherwise.
 _BUILT_IN = re.compile(r"_[A-Z_]|CUDA_DOUBLE_MATH_FUNCTIONS$|cuda_runtime\.h$")
+
+
+def has_marker_in_literal(file: SourceFile) -> bool:
+    """The text of a program for NVRTC may have `#line` in it, where the preprocessor's output would be cut."""
+    markers = MARKER.finditer(file.text) if 'R"' in file.text else ()
+    return any(file.code[marker.start(1)] != "#" for marker in markers)
 
 
 def why_plain(staged: Staged, closure: Closure, hidden: Flags = ()) -> str | None:
@@ -35,4 +43,6 @@ def why_plain(staged: Staged, closure: Closure, hidden: Flags = ()) -> str | Non
         closure.has_computed_include or any(name.startswith(_LARGE_LIBRARIES) for name in closure.outside)
     ):
         return NO_LARGE_HEADERS
+    if any(map(has_marker_in_literal, closure.files.values())):
+        return "a raw string in it reads like a line marker"
     return None

@@ -1,0 +1,18 @@
+"""Which sources are compiled as they are."""
+
+import pytest
+
+from fatwood.fastpath.worth import has_marker_in_literal
+from fatwood.source.file import SourceFile
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('auto a = R"x(\n#line 1 "kernel.cu"\n)x";', True),
+        ('auto a = R"(\n# 1 "a.h" 1\n)";', True),
+        ('auto a = R"(\n#define A 1\n)";\n#line 1 "kernel.cu"\n', False),
+    ],
+)
+def test_a_line_marker_in_a_raw_string_is_told_from_a_real_one(text, expected):
+    assert has_marker_in_literal(SourceFile("main.cpp", text)) == expected
