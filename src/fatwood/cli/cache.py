@@ -67,7 +67,7 @@ def _info(store: Store, arguments: argparse.Namespace) -> None:
     for kind, label in [*_KINDS.items(), ("", "locks and unfinished files")]:
         if of_kind := [item for item in found if (item.kind if item.kind in _KINDS else "") == kind]:
             rows.append(("", f"{_shown(_total(of_kind)):>10} {len(of_kind):>6}  {label}"))
-    print_columns([*rows, ("not counted", "toolchains (see `fatwood toolchain list`) and build-tools")])
+    print_columns([*rows, ("not counted", "toolchains (see `fatwood toolchain list`)")])
 
 
 def _access(store: Store) -> str:

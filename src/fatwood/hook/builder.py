@@ -12,6 +12,7 @@ from typing import Any, Callable, Iterator
 
 from .client import Engine, say
 from .facts import target_facts
+from .torch_api import uncallable_part
 
 # Stands for the toolkit while torch works out its flags, so that a cached build loads where there is no toolkit.
 CUDA_PLACEHOLDER = os.path.abspath(os.sep + "fatwood-cuda-home")
@@ -82,7 +83,8 @@ class Builder:
         for name in _NINJA_WRITERS:
             if getattr(self.module, name, None) is not self.original.get(name):
                 return f"the project replaces torch's {name}"
-        return None
+        changed = uncallable_part({**vars(self.module), "_jit_compile": self.original["_jit_compile"]})
+        return changed and f"the project replaces torch's {changed}"
 
     @contextlib.contextmanager
     def hand_back(self, name: str, reason: str, with_cuda: bool) -> Iterator[None]:

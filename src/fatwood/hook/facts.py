@@ -21,10 +21,12 @@ def target_facts(with_gpus: bool = True) -> dict[str, Any]:
 
 
 def python_facts() -> dict[str, Any]:
+    # An isolated build's own environment is gone in a moment. The extension is for the one that lends it torch.
+    lender = next(filter(None, (getattr(finder, "fatwood_lender", None) for finder in sys.meta_path)), None)
     return {
-        "executable": sys.executable,
+        "executable": lender["python"] if lender else sys.executable,
         "version": list(sys.version_info[:3]),
-        "prefix": sys.prefix,
+        "prefix": lender["prefix"] if lender else sys.prefix,
         "base_prefix": sys.base_prefix,
         "include_dir": sysconfig.get_path("include", "nt" if os.name == "nt" else "posix_prefix"),
         "abi": sysconfig.get_config_var("EXT_SUFFIX"),

@@ -13,46 +13,42 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any, Callable
 
-# The words of the programs that uv and pip give to `python -c`: a PEP 517 hook, and setup.py the old way.
-_HOOK_MARK = " as backend"
-_SETUP_MARKS = ("<pip-setuptools-caller>", "setuptools, tokenize;")
+LEFT_ALONE = '{"off": true}'  # the value of FATWOOD_INSTALLER for a program that fatwood runs for itself
 
 
 def begin(engine: str) -> None:
     """Runs once `site` has made the module path, and before the program."""
-    arguments = getattr(sys, "argv", None) or [""]  # an embedded Python may have none
-    program, command = os.path.basename(arguments[0]), " ".join(arguments)
-    if program == "-c" and (os.path.exists("setup.py") or os.path.exists("pyproject.toml")):
-        command = _command_line()
-    by_hook = program == "_in_process.py" or (program == "-c" and _HOOK_MARK in command)
-    by_setup = program == "setup.py" or (program == "-c" and any(mark in command for mark in _SETUP_MARKS))
-    if by_hook or by_setup or "FATWOOD_BUILD_TOOLS" in os.environ:
+    under_installer = os.environ.get("FATWOOD_INSTALLER")
+    if "FATWOOD_BUILD_TOOLS" in os.environ:
         from .installer_tools import inherit_tools
 
         inherit_tools()
-    if by_hook or by_setup:
+    if under_installer == LEFT_ALONE:
+        return
+    call = None
+    if _may_be_build():
+        from .installer_detect import build_call
+
+        call = build_call()
+    if call:
         from .installer_build import begin_build
 
-        folder = os.path.dirname(os.path.abspath(sys.argv[0])) if program == "setup.py" else os.getcwd()
-        begin_build(engine, folder, command if by_hook else None)
+        begin_build(engine, call)
+    elif under_installer:  # a build's child, such as the Python that CMake asks where torch is
+        from .installer_lending import lend_torch
+
+        lend_torch(engine)
 
 
-def _command_line() -> str:
-    if hasattr(sys, "orig_argv"):
-        return " ".join(sys.orig_argv)
-    if sys.platform == "win32":
-        import ctypes
-
-        ctypes.windll.kernel32.GetCommandLineW.restype = ctypes.c_wchar_p
-        return str(ctypes.windll.kernel32.GetCommandLineW())
-    try:
-        with open("/proc/self/cmdline", "rb") as words:
-            return os.fsdecode(words.read().replace(b"\0", b" "))
-    except OSError:
-        return ""
+def _may_be_build() -> bool:
+    """A cheap test, which spares most programs the real one."""
+    arguments = getattr(sys, "argv", None) or [""]  # an embedded Python may have none
+    if arguments[0] == "-c":
+        return any(map(os.path.exists, ("setup.py", "setup.cfg", "pyproject.toml")))
+    return os.path.basename(arguments[0]) == "setup.py" or (len(arguments) == 3 and "build_" in arguments[1])
 
 
-def after_import(name: str, act: Callable[[Any], None]) -> None:
+def after_import(name: str, act: Callable[[Any], object]) -> None:
     if name in sys.modules:
         act(sys.modules[name])
     else:
@@ -62,7 +58,7 @@ def after_import(name: str, act: Callable[[Any], None]) -> None:
 class _AfterImport:
     """The finder of one module, and its loader until it runs: the module itself sees only its real loader."""
 
-    def __init__(self, name: str, act: Callable[[Any], None]) -> None:
+    def __init__(self, name: str, act: Callable[[Any], object]) -> None:
         self._name = name
         self._act = act
         self._loader: Any = None

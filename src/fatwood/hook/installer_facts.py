@@ -10,6 +10,7 @@ import sys
 import sysconfig
 from typing import IO, Any, Callable
 
+TORCH_FAMILY = ("torch", "torchvision", "torchaudio")  # each release of the others pins one torch
 LIBRARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll)$")
 # By a file's name, what shows that it uses torch.
 _TORCH_SIGNS = (
@@ -17,6 +18,11 @@ _TORCH_SIGNS = (
     (LIBRARY, re.compile(rb"libc10\.so|libtorch(?:_cpu|_python)?\.so|c10\.dll|torch_cpu\.dll")),
     (re.compile(r"\.py$"), re.compile(rb"(?:import|from) torch[\s.,]")),
 )
+# By a project's file, what shows that its build needs torch.
+_BUILD_SIGNS = {
+    "setup.py": rb"\b(?:import +(?:[\w.]+ *, *)*|from +)torch\b",
+    "pyproject.toml": rb"\brequires *= *\[(?:[^]\"']|\"[^\"]*\"|'[^']*')*?[\"']torch(?![\w-])",
+}
 _CHUNK, _OVERLAP = 1 << 22, 64
 _NAMES_TORCH = re.compile(r"torch(?![\w.-])|(?:.*[/\\])?torch-\d[^/\\]*\.whl(?:#.*)?$", re.IGNORECASE)
 
@@ -26,14 +32,30 @@ def names_torch(argument: str) -> bool:
     return bool(_NAMES_TORCH.match(argument)) and not os.path.isdir(argument)
 
 
+def _content(project: str, name: str) -> bytes:
+    try:
+        with open(os.path.join(project, name), "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
 def mentions_torch(project: str) -> bool:
-    for name in ("setup.py", "pyproject.toml", "setup.cfg"):
-        path = os.path.join(project, name)
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                if re.search(rb"\btorch\b", file.read()):
-                    return True
-    return False
+    return any(
+        re.search(rb"\btorch\b", _content(project, name)) for name in ("setup.py", "pyproject.toml", "setup.cfg")
+    )
+
+
+def builds_against_torch(project: str) -> bool:
+    """Return whether the build itself imports or requires torch. A dependency at run time doesn't count."""
+    return any(re.search(sign, _content(project, name)) for name, sign in _BUILD_SIGNS.items())
+
+
+def project_name(project: str) -> str | None:
+    """Return the name in pyproject.toml's `[project]`. A miss costs no more than a second build under uv."""
+    table = re.search(rb"^\[project\](.*?)(?:^\[|\Z)", _content(project, "pyproject.toml"), re.MULTILINE | re.DOTALL)
+    name = re.search(rb"^name *= *[\"']([\w.-]+)", table[1], re.MULTILINE) if table else None
+    return name[1].decode() if name else None
 
 
 def uses_torch(files: list[str], open_file: Callable[[str], IO[bytes]]) -> bool:
@@ -54,18 +76,33 @@ def _package(name: str) -> str | None:
     return os.path.dirname(spec.origin) if spec and spec.has_location and spec.origin else None
 
 
-def installed_torch() -> dict[str, Any] | None:
+def installed_torch(name: str = "torch") -> dict[str, Any] | None:
     """Its version as installers know it, and the folder that holds it."""
-    package = _package("torch")
+    package = _package(name)
     if package is None:
         return None
     folder = os.path.dirname(package)
-    matches = (re.fullmatch(r"torch-([^-]+)(?:-py.*)?\.(?:dist|egg)-info", name) for name in sorted(os.listdir(folder)))
-    version = next((match[1] for match in matches if match), None)
+    record = re.compile(name + r"-([^-]+)(?:-py.*)?\.(?:dist|egg)-info")
+    version = next((match[1] for match in map(record.fullmatch, sorted(os.listdir(folder))) if match), None)
     if version is None and os.path.isfile(os.path.join(package, "version.py")):  # a checkout, or a copied folder
         with open(os.path.join(package, "version.py"), encoding="utf-8") as file:
             version = next(iter(re.findall(r"__version__ *= *['\"]([^'\"]+)", file.read())), None)
     return {"version": version, "folder": folder} if version else None
+
+
+def lender_facts() -> dict[str, Any] | None:
+    """Return what an isolated build needs in order to borrow this environment's torch."""
+    found = {name: installed_torch(name) for name in TORCH_FAMILY}
+    if found["torch"] is None:
+        return None
+    return {
+        "python": sys.executable,
+        "prefix": sys.prefix,
+        "tag": sys.implementation.cache_tag,
+        "path": [entry for entry in sys.path if os.path.isabs(entry) and entry != os.getcwd()],
+        "folder": found["torch"]["folder"],
+        "versions": {name: facts["version"] for name, facts in found.items() if facts},
+    }
 
 
 def _bundled_pip() -> str | None:
@@ -90,6 +127,7 @@ def environment_facts() -> dict[str, Any]:
         "site": sysconfig.get_path("platlib"),
         "path": [entry for entry in sys.path if os.path.isabs(entry)],
         "torch": installed_torch(),
+        "lender": lender_facts(),
         "has_pip": _package("pip") is not None,
         "bundled_pip": _bundled_pip(),
     }

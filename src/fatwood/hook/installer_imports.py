@@ -15,9 +15,12 @@ _CATCHES = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
 
 class MissingImports:
-    """The last finder on `sys.meta_path`. An import that the project can do without is left to fail."""
+    """The last finder on `sys.meta_path`. An import that the project can do without is left to fail.
 
-    def __init__(self, project: str, supply: Callable[[str], bool]) -> None:
+    `supply` returns the module's spec, or else whether it has added to the module path.
+    """
+
+    def __init__(self, project: str, supply: Callable[[str], Any]) -> None:
         self._project = os.path.join(project, "")
         self._supply = supply
         self._tried: set[str] = set()
@@ -26,7 +29,10 @@ class MissingImports:
         if path is not None or name in self._tried or not self._is_needed(name, sys._getframe(1)):
             return None
         self._tried.add(name)
-        if not self._supply(name):
+        supplied = self._supply(name)
+        if not isinstance(supplied, bool):
+            return supplied
+        if not supplied:
             return None
         # distutils comes from a finder that setuptools adds.
         finders: list[Any] = [finder for finder in sys.meta_path if type(finder).__module__ == "_distutils_hack"]
@@ -36,7 +42,8 @@ class MissingImports:
     def _is_needed(self, name: str, innermost: FrameType | None) -> bool:
         frames = []
         while innermost is not None:
-            if not innermost.f_code.co_filename.startswith("<frozen"):
+            is_hooks = innermost.f_globals.get("__package__") == __package__
+            if not is_hooks and not innermost.f_code.co_filename.startswith("<frozen"):
                 frames.append(innermost)
             innermost = innermost.f_back
         if not frames:

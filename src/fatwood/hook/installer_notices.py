@@ -9,10 +9,11 @@ import stat
 import sys
 from typing import Any, Callable, Iterator
 
-# JSON, from an installer to its builds:
-#   notices  the relay's file            stderr  where to write if there is no relay
-#   command  how to install build tools  cwd     where to run that
-#   keeps    the torch that stays        off     this installer fetches build tools, and is left alone
+# JSON, from an installer to its builds. Builds print their environment into logs, so it must hold no secret.
+#   notices    the relay's file                      stderr   where to write if there is no relay
+#   folder     the command's private folder          command  a file there that says how to install build tools
+#   lender     the torch that isolated builds get    keeps    whether that torch stays
+#   for_build  this pip fills a build's environment  off      this installer fetches build tools, and is left alone
 VARIABLE = "FATWOOD_INSTALLER"
 
 
@@ -23,6 +24,14 @@ def state() -> dict[str, Any]:
 
 def update_state(**changes: Any) -> None:
     os.environ[VARIABLE] = json.dumps({**state(), **changes})
+
+
+def offer_command(command: list[str]) -> None:
+    """Tell the builds how to fetch a tool. An index's address may hold a password, so this goes through a private file."""
+    path = os.path.join(state()["folder"], f"command-{os.getpid()}.json")
+    with open(path, "w", encoding="utf-8") as file:
+        json.dump({"words": command, "cwd": os.getcwd()}, file)
+    update_state(command=path)
 
 
 def send(kind: str, text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Patches a running pip, 20.3 to 26, so that it builds against the environment's torch and shows fatwood's notices."""
+"""Patches a running pip, 20.3 or later, so that it builds against the environment's torch and shows fatwood's notices."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from . import installer_notices as notices
 from .client import BuildError, say
 from .installer import after_import
 from .installer_engine import InstallEngine
-from .installer_facts import installed_torch, names_torch
-from .installer_pip_torch import TorchKeeper, avoid_wheel_cache
+from .installer_facts import lender_facts, names_torch
+from .installer_pip_api import internal, is_known
+from .installer_pip_isolation import offer_stand_ins, reach_isolated_builds
+from .installer_pip_torch import TorchKeeper, avoid_wheel_cache, kept
 from .installer_relay import Relay
 from .installer_tools import drop_tools
 
@@ -30,16 +32,16 @@ def _patch(command_class: Any, engine_address: str) -> None:
     main = command_class.main
 
     def hooked_main(command: Any, arguments: list[str]) -> Any:
-        if command.name not in _BUILDING_COMMANDS:
+        if getattr(command, "name", None) not in _BUILDING_COMMANDS:
             return main(command, arguments)
-        try:
-            run = _Run(command)
-        except (AttributeError, ImportError, KeyError):
-            say(f"pip {sys.modules['pip'].__version__} is unknown to fatwood: it may isolate builds, or replace torch")
+        if not is_known(command):
+            version = sys.modules["pip"].__version__
+            say(f"pip {version} is unknown to fatwood: its isolated builds don't get your torch, and it may replace it")
             return main(command, arguments)
         with Relay():
+            run = _Run(command, engine_address)
             status = main(command, arguments)
-            last_words = run.last_words(InstallEngine(engine_address)) if status else ""
+            last_words = run.last_words(status)
         if last_words:
             notices.show(last_words)
         return status
@@ -50,65 +52,53 @@ def _patch(command_class: Any, engine_address: str) -> None:
 class _Run:
     """One pip command. All that it needs is imported now: pip refuses imports once it has changed the environment."""
 
-    def __init__(self, command: Any) -> None:
+    def __init__(self, command: Any, engine_address: str) -> None:
+        known = notices.state()
         self._command = command
-        self._own = notices.state().get("own", False)  # started by `fatwood install`
+        self._engine = InstallEngine(engine_address)
+        self._own = known.get("own", False)  # started by `fatwood install`
+        self._for_build = known.get("for_build", False)
+        self._lender = known.get("lender") if self._for_build else lender_facts()
         self._keeper: TorchKeeper | None = None
         self._output: list[str] = []  # of the programs that pip runs
         self._failed = False  # one of them did, and the output is its
-        self._build_constraints: list[str] = []
-        self._parse_args, self._get_requirements = command.parse_args, command.get_requirements
+        self._get_requirements = command.get_requirements
+        notices.update_state(own=False, for_build=False, lender=self._lender)
         avoid_wheel_cache()
+        reach_isolated_builds(engine_address)
         self._keep_output()
-        spinners: Any = sys.modules["pip._internal.cli.spinners"]
+        spinners = internal("cli.spinners")
         spinners.InteractiveSpinner = spinners.NonInteractiveSpinner  # it leaves its line open, and notices need one
-        command.parse_args, command.get_requirements = self._parse, self._requirements
+        command.get_requirements = self._requirements
         if self._own:
             command.parser.error = _refuse
 
-    def _parse(self, arguments: list[str]) -> Any:
-        options, rest = self._parse_args(arguments)
-        # An isolated build has neither torch nor the hook. The hook supplies what isolation would have.
-        options.build_isolation = options.check_build_deps = False
-        self._build_constraints, options.build_constraints = getattr(options, "build_constraints", None) or [], []
-        return options, rest
-
-    def _requirements(self, arguments: list[str], options: Any, finder: Any, session: Any) -> Any:
-        requirements = self._get_requirements(arguments, options, finder, session)
+    def _requirements(self, arguments: list[str], options: Any, finder: Any, *others: Any, **keywords: Any) -> Any:
+        requirements = self._get_requirements(arguments, options, finder, *others, **keywords)
         if self._own == "offline":  # now, since a requirements file may have named an index
             finder.search_scope.index_urls.clear()
             finder.find_links[:] = [link for link in finder.find_links if not link.startswith(("http:", "https:"))]
-        torch = installed_torch()
-        keeps = self._command.name == "install" and torch is not None and not any(map(names_torch, arguments))
-        notices.update_state(own=False, keeps=keeps, cwd=os.getcwd(), command=self._tool_command(options, finder))
-        if torch and self._command.name == "install":
-            self._keeper = TorchKeeper(torch["version"])
-            if keeps:
-                requirements.append(self._keeper.constraint())
+        if self._for_build:
+            offer_stand_ins(finder)
+        elif self._lender and "inprocess-build-deps" in options.features_enabled:
+            options.features_enabled.remove(
+                "inprocess-build-deps"
+            )  # one finder can't both offer and hide the stand-ins
+        notices.offer_command(_tool_command(options, finder))
+        notices.update_state(keeps=False)
+        if self._lender and self._command.name == "install" and not self._for_build and not _only_resolves(options):
+            self._keeper = TorchKeeper(self._lender["versions"]["torch"])
+            if _installs_elsewhere(options, self._lender["folder"]):
+                self._keeper.refuse_builds_beside_a_new_torch(elsewhere=True)
+            elif any(map(names_torch, arguments)):
+                self._keeper.refuse_builds_beside_a_new_torch(elsewhere=False)
             else:
-                self._keeper.refuse_builds_beside_a_new_torch()
+                notices.update_state(keeps=True)
+                requirements.append(self._keeper.constraint())
         return requirements
 
-    def _tool_command(self, options: Any, finder: Any) -> list[str]:
-        """This pip, with the same sources of packages."""
-        folder = os.path.dirname(sys.modules["pip"].__file__ or "")
-        runner = os.path.join(folder, "__pip-runner__.py")
-        command = [sys.executable, runner if os.path.isfile(runner) else folder, "install"]
-        indexes = list(finder.index_urls)
-        command += [f"--index-url={indexes[0]}"] if indexes else ["--no-index"]
-        repeated = {
-            "--extra-index-url": indexes[1:],
-            "--find-links": finder.find_links,
-            "--trusted-host": finder.trusted_hosts,
-            "--constraint": self._build_constraints,
-            "--cert": [options.cert],
-            "--client-cert": [options.client_cert],
-            "--proxy": [options.proxy],
-        }
-        return command + [f"{option}={value}" for option, values in repeated.items() for value in values if value]
-
     def _keep_output(self) -> None:
-        logger = sys.modules["pip._internal.utils.logging"].subprocess_logger
+        logger = internal("utils.logging").subprocess_logger
         level = "verbose" if hasattr(logger, "verbose") else "debug"
         log = getattr(logger, level)
 
@@ -128,16 +118,59 @@ class _Run:
         setattr(logger, level, keep)
         logger.addFilter(note_failure)
 
-    def last_words(self, engine: InstallEngine) -> str:
-        """Nothing where no build failed: pip's own message says it all."""
-        if self._keeper and self._keeper.refusal:
-            return f"fatwood: {self._keeper.refusal}"
-        if not self._failed:
+    def last_words(self, status: int) -> str:
+        """Nothing where no build failed and torch played no part: pip's own message says it all."""
+        keeper = self._keeper
+        if not status:
+            return f"fatwood: {kept(keeper.version)}" if keeper and keeper.was_asked_for else ""
+        if keeper and keeper.refusal:
+            return f"fatwood: {keeper.refusal}"
+        if not self._failed or self._for_build:
             return ""
         try:
-            return str(engine.about("last_words", output="\n".join(self._output)))
+            return str(self._engine.about("last_words", output="\n".join(self._output)))
         except BuildError as error:
             return f"fatwood: {error}"
+
+
+def _only_resolves(options: Any) -> bool:
+    """A dry run that writes a report, or ignores what is installed, describes some other environment."""
+    return bool(getattr(options, "dry_run", False) and (options.ignore_installed or options.json_report_file))
+
+
+def _installs_elsewhere(options: Any, torch_folder: str) -> bool:
+    """With --prefix or --root alone, pip still uninstalls the environment's packages to make way for others."""
+    if options.target_dir:
+        return bool(os.path.realpath(options.target_dir) != os.path.realpath(torch_folder))
+    if options.prefix_path and os.path.realpath(options.prefix_path) == os.path.realpath(sys.prefix):
+        return False
+    return bool(options.ignore_installed and (options.prefix_path or options.root_path not in (None, os.sep)))
+
+
+def _tool_command(options: Any, finder: Any) -> list[str]:
+    """Return this pip, with the options that it would give to the installation of a build requirement."""
+    folder = os.path.dirname(sys.modules["pip"].__file__ or "")
+    runner = os.path.join(folder, "__pip-runner__.py")
+    command = [sys.executable, runner if os.path.isfile(runner) else folder, "install"]
+    indexes = list(finder.index_urls)
+    command += [f"--index-url={indexes[0]}"] if indexes else ["--no-index"]
+    command += [f"--cache-dir={options.cache_dir}"] if options.cache_dir else ["--no-cache-dir"]
+    switches = {"--pre": getattr(options, "pre", False), "--prefer-binary": getattr(options, "prefer_binary", False)}
+    cutoff = getattr(finder, "uploaded_prior_to", None)
+    repeated = {
+        "--extra-index-url": indexes[1:],
+        "--find-links": finder.find_links,
+        "--trusted-host": finder.trusted_hosts,
+        "--constraint": getattr(options, "build_constraints", None) or [],
+        "--no-binary": sorted(finder.format_control.no_binary),
+        "--only-binary": sorted(finder.format_control.only_binary),
+        "--uploaded-prior-to": [cutoff and cutoff.isoformat()],
+        "--cert": [options.cert],
+        "--client-cert": [options.client_cert],
+        "--proxy": [options.proxy],
+    }
+    command += [option for option, is_given in switches.items() if is_given]
+    return command + [f"{option}={value}" for option, values in repeated.items() for value in values if value]
 
 
 def _refuse(message: str) -> None:

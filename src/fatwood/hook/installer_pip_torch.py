@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
+import os
 import re
 import zipfile
 from typing import Any
 
-from .installer import after_import
-from .installer_facts import mentions_torch, uses_torch
+from . import installer_notices as notices
+from .installer_facts import builds_against_torch, mentions_torch, uses_torch
+from .installer_pip_api import internal
 
-_FACTORY = "pip._internal.resolution.resolvelib.factory"
 _TORCHS_OWN = re.compile(r"torch|(?:pytorch-)?triton|nvidia-.*|cuda-(?:toolkit|bindings)")
 
 
@@ -21,16 +21,28 @@ def conflict(who: str, pin: str, version: str) -> str:
     )
 
 
+def kept(version: str) -> str:
+    return f"your torch {version} is kept, and the other packages are chosen to fit it. To change torch, install it by name."
+
+
+def other_torch(project: str, version: str, new_version: str) -> str:
+    return (
+        f"{project} is built against this environment's torch {version}, and the folder gets torch {new_version}: "
+        f"add torch=={version} to the command, or install with --no-deps."
+    )
+
+
 class TorchKeeper:
     def __init__(self, version: str) -> None:
-        self._version = version
+        self.version = version
+        self.was_asked_for = False  # torch is among the requirements, at any depth
         self.refusal = ""
 
     def constraint(self) -> Any:
         """With it, the resolver also picks the torchvision that fits."""
-        after_import(_FACTORY, lambda module: self._patch_factory(module.Factory))
-        from_line = importlib.import_module("pip._internal.req.constructors").install_req_from_line
-        return from_line(f"torch=={self._version}", comes_from="fatwood", constraint=True)
+        self._patch_factory(internal("resolution.resolvelib.factory").Factory)
+        from_line = internal("req.constructors").install_req_from_line
+        return from_line(f"torch=={self.version}", comes_from="fatwood", constraint=True)
 
     def _patch_factory(self, factory_class: Any) -> None:
         find, get_error = factory_class._iter_found_candidates, factory_class.get_installation_error
@@ -46,6 +58,7 @@ class TorchKeeper:
         def find_installed_first(factory: Any, requirements: Any, *arguments: Any, **keywords: Any) -> Any:
             """--force-reinstall, --ignore-installed, --target and an eager --upgrade would fetch torch again."""
             name = _canonical(requirements[0].name) if requirements else ""
+            self.was_asked_for = self.was_asked_for or name == "torch"
             if name not in installed or (name != "torch" and any(item.user_supplied for item in requirements)):
                 return find(factory, requirements, *arguments, **keywords)
             forced, known = factory._force_reinstall, factory._installed_dists
@@ -60,34 +73,47 @@ class TorchKeeper:
         def get_installation_error(factory: Any, error: Any, *arguments: Any) -> Any:
             for requirement, parent in error.causes:
                 _, asked = requirement.get_candidate_lookup()
-                fits = asked is not None and asked.specifier.contains(self._version, prereleases=True)
+                fits = asked is not None and asked.specifier.contains(self.version, prereleases=True)
                 if requirement.project_name == "torch" and not fits:
                     file = re.sub(r"^-r ", "", str(getattr(asked, "comes_from", None) or "a requirement"))
                     who = f"{parent.name} {parent.version}" if parent else file
-                    self.refusal = conflict(who, requirement.format_for_error(), self._version)
+                    self.refusal = conflict(who, requirement.format_for_error(), self.version)
             return get_error(factory, error, *arguments)
 
         factory_class.__init__ = note_installed
         factory_class._iter_found_candidates = find_installed_first
         factory_class.get_installation_error = get_installation_error
 
-    def refuse_builds_beside_a_new_torch(self) -> None:
-        """pip builds before it installs, so they would be built for the torch that is about to go."""
-        resolver_class = importlib.import_module("pip._internal.resolution.resolvelib.resolver").Resolver
+    def refuse_builds_beside_a_new_torch(self, elsewhere: bool) -> None:
+        """pip builds before it installs, so the builds are for the environment's present torch."""
+        resolver_class = internal("resolution.resolvelib.resolver").Resolver
         resolve = resolver_class.resolve
 
         def checked_resolve(*arguments: Any, **keywords: Any) -> Any:
             resolved = resolve(*arguments, **keywords)
             chosen = resolved.requirements
-            sources = [name for name, item in chosen.items() if item.source_dir and mentions_torch(item.source_dir)]
-            if "torch" in chosen and sources:
+            sources = [
+                name for name, item in chosen.items() if item.source_dir and _is_built_for_torch(item.source_dir)
+            ]
+            if "torch" not in chosen or not sources:
+                return resolved
+            if elsewhere:
+                match = re.match(r"torch-([^-]+)-", chosen["torch"].link.filename)
+                if match and match[1] == self.version:
+                    return resolved
+                self.refusal = other_torch(sources[0], self.version, match[1] if match else "from its source")
+            else:
                 self.refusal = (
                     f"{sources[0]} would be built for the torch that this command replaces: install torch first."
                 )
-                raise importlib.import_module("pip._internal.exceptions").InstallationError("Nothing was installed.")
-            return resolved
+            raise internal("exceptions").InstallationError("Nothing was installed.")
 
         resolver_class.resolve = checked_resolve
+
+
+def _is_built_for_torch(project: str) -> bool:
+    """The second test finds a setup.py that imports torch through another module."""
+    return builds_against_torch(project) or os.path.realpath(project) in notices.records("imported torch")
 
 
 def _canonical(name: str) -> str:
@@ -96,8 +122,8 @@ def _canonical(name: str) -> str:
 
 def avoid_wheel_cache() -> None:
     """pip's key knows nothing of torch, of the GPUs or of the variables that setup.py reads. fatwood's cache does."""
-    cache_class = importlib.import_module("pip._internal.cache").SimpleWheelCache
-    builder: Any = importlib.import_module("pip._internal.wheel_builder")
+    cache_class = internal("cache").SimpleWheelCache
+    builder = internal("wheel_builder")
     get, should_cache = cache_class.get, builder._should_cache
 
     def get_unless_for_torch(cache: Any, link: Any, *arguments: Any, **keywords: Any) -> Any:

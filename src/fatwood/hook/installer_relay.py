@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import shutil
@@ -29,9 +28,10 @@ class Relay:
 
     def __enter__(self) -> None:
         if not self._nested:
-            descriptor, self._path = tempfile.mkstemp(prefix="fatwood-notices-")
-            self._file = open(descriptor, "rb", buffering=0)
-            update_state(notices=self._path)
+            self._folder = tempfile.mkdtemp(prefix="fatwood-install-")
+            path = os.path.join(self._folder, "notices")
+            self._file = open(path, "x+b", buffering=0)
+            update_state(notices=path, folder=self._folder)
             self._thread.start()
 
     def __exit__(self, *error: object) -> None:
@@ -39,8 +39,7 @@ class Relay:
             self._ended.set()
             self._thread.join()
             self._file.close()
-            with contextlib.suppress(OSError):
-                os.unlink(self._path)
+            shutil.rmtree(self._folder, ignore_errors=True)
         os.environ.pop(VARIABLE, None)
         if self._before is not None:
             os.environ[VARIABLE] = self._before

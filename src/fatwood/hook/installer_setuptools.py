@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import configparser
-import contextlib
 import os
 import re
 import sys
@@ -11,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import installer_notices as notices
 from .client import BuildError
-from .installer_facts import LIBRARY
+from .installer_leftovers import Leftovers
 
 if TYPE_CHECKING:
     from .installer_build import Build
@@ -22,18 +20,21 @@ _MAKES_PACKAGE = {"bdist_wheel", "bdist_egg", "editable_wheel", "install", "deve
 
 
 def patch_setuptools(setuptools: Any, build: Build) -> None:
+    """Each change waits until the build turns out to be for torch, or to pin it."""
     distribution = setuptools.dist.Distribution
     setup, run_commands, run_command = setuptools.setup, distribution.run_commands, distribution.run_command
+    fetch = distribution.fetch_build_eggs
 
-    def supplied_setup(**attributes: Any) -> Any:
-        build.supply(_lines(attributes.get("setup_requires")) + _configured_setup_requires())
+    def respelled_setup(**attributes: Any) -> Any:
         for key in ("python_requires", "install_requires", "extras_require"):
-            if _WILD_BOUND.search(repr(attributes.get(key))):
+            if build.is_for_torch() and _WILD_BOUND.search(repr(attributes.get(key))):
                 attributes[key] = build.ask("respell", value=attributes[key])
         return setup(**attributes)
 
-    def fetch_build_eggs(_: Any, requirements: Any) -> list[Any]:
-        """setuptools' own needs pip, and writes into the project."""
+    def fetch_build_eggs(dist: Any, requirements: Any) -> Any:
+        """setuptools' own needs pip, writes into the project, and would fetch another torch."""
+        if not build.is_for_torch():
+            return fetch(dist, requirements)
         build.supply(_lines(requirements))
         return []
 
@@ -42,11 +43,15 @@ def patch_setuptools(setuptools: Any, build: Build) -> None:
         run_commands(dist)
         if _MAKES_PACKAGE & set(dist.commands):
             notices.send("built", dist.get_name())
+            if "torch" in sys.modules and dist.have_run.get("build"):
+                Leftovers(dist).report_unknown(build.started)
 
     def run_one(dist: Any, command: str) -> None:
         first_for_torch = "torch" in sys.modules and not dist.have_run.get(command)
-        if first_for_torch and command in ("build", "build_ext"):
-            _forget_earlier_builds(dist, command)
+        if first_for_torch and command == "build_ext":
+            dist.get_command_obj(command).force = True  # setuptools goes by dates, which say nothing of torch
+        if first_for_torch and command == "build":
+            Leftovers(dist).remove_stale()
         try:
             run_command(dist, command)
         except BuildError as error:
@@ -55,7 +60,7 @@ def patch_setuptools(setuptools: Any, build: Build) -> None:
         if first_for_torch and command == ("build_ext" if dist.ext_modules else "build"):
             _report(dist, build)
 
-    setuptools.setup = supplied_setup
+    setuptools.setup = respelled_setup
     distribution.fetch_build_eggs = fetch_build_eggs
     distribution.run_commands = run_all
     distribution.run_command = run_one
@@ -71,41 +76,23 @@ def _lines(requirements: Any) -> list[str]:
     return [line for line in (re.sub(r"(?:^|\s)#.*", "", line).strip() for line in requirements.splitlines()) if line]
 
 
-def _configured_setup_requires() -> list[str]:
-    parser = configparser.RawConfigParser()
-    with contextlib.suppress(configparser.Error, UnicodeError):  # setuptools will say what is wrong with it
-        parser.read("setup.cfg", encoding="utf-8")
-    text = parser.get("options", "setup_requires", fallback="")
-    return _lines(text if "\n" in text else text.split(";"))
-
-
 def _unpin_torch(dist: Any, build: Build) -> None:
     """Only for an install that keeps torch. A wheel or a lock file for elsewhere keeps what the author wrote."""
     known = notices.state()
     installing = known.get("keeps", "stderr" in known or bool({"install", "develop"} & set(dist.commands)))
     requirements = _lines(dist.install_requires)
     if installing and any(map(_PINS_TORCH.match, requirements)):
-        dist.install_requires = build.ask("unpin", name=dist.get_name(), requirements=requirements)
+        dist.install_requires = build.try_to_ask("unpin", requirements, name=dist.get_name(), requirements=requirements)
         dist.metadata.install_requires = dist.install_requires
-
-
-def _forget_earlier_builds(dist: Any, command: str) -> None:
-    """setuptools goes by dates, which say nothing of torch, and packs whatever it finds in build/lib."""
-    if command == "build_ext":
-        dist.get_command_obj(command).force = True
-    elif _MAKES_PACKAGE & set(dist.commands) and not dist.have_run.get("build_ext"):
-        building = dist.get_command_obj(command)
-        building.ensure_finalized()
-        # Where the project has chosen the folder, what is in it may be the project's own.
-        if os.path.basename(building.build_lib).startswith("lib.") and building.build_base == "build":
-            for folder, _, names in os.walk(building.build_lib):
-                for name in filter(LIBRARY.search, names):
-                    os.unlink(os.path.join(folder, name))
 
 
 def _report(dist: Any, build: Build) -> None:
     command = dist.get_command_obj("build_ext")
     paths = [command.get_ext_fullpath(extension.name) for extension in dist.ext_modules or []]
     libraries = [os.path.abspath(path) for path in paths if os.path.isfile(path)]
+    if dist.get_command_obj("build").finalized:
+        Leftovers(dist).record(libraries)
     if libraries or not paths:  # else a command of the project's own has put them elsewhere
-        build.ask("report", name=dist.get_name(), libraries=libraries, cuda=bool(sys.modules["torch"].version.cuda))
+        build.try_to_ask(
+            "report", None, name=dist.get_name(), libraries=libraries, cuda=bool(sys.modules["torch"].version.cuda)
+        )

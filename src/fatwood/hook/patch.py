@@ -17,6 +17,7 @@ from .client import Engine, say
 from .facts import target_facts
 from .jit import patch_jit
 from .setup_build import patch_setup_build
+from .torch_api import unknown_part
 from .windows import forget_wrong_prompt
 
 _OLDEST_TORCH = (1, 8)
@@ -36,6 +37,10 @@ def patch_builder(module: ModuleType, engine_address: str) -> None:
         return
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < _OLDEST_TORCH:
         say(f"torch {torch.__version__} is older than 1.8, so its own builder is used")
+        return
+    unknown = unknown_part(vars(module))
+    if unknown:
+        say(f"fatwood doesn't know {unknown} as torch {torch.__version__} has it, so torch's own builder is used")
         return
     builder = Builder(module, Engine(engine_address))
     forget_wrong_prompt()

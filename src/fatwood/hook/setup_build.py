@@ -14,6 +14,7 @@ from typing import Any, Iterator
 
 from .builder import Builder
 from .client import BuildError
+from .facts import python_facts
 from .windows import setuptools_without_compiler
 
 _COMPILE_OBJECTS = "_write_ninja_file_and_compile_objects"
@@ -143,11 +144,12 @@ class _Batch:
         project, build = os.getcwd(), call["build_directory"]
         sources = [os.path.abspath(source) for source in call["sources"]]
         cxx_flags = list(itertools.dropwhile(_is_program, _literal(call["cflags"]))) + _literal(call["post_cflags"])
+        cuda_flags = _literal(call["cuda_cflags"]) + _literal(call["cuda_post_cflags"])
         request = self._builder.request(
             recording,
             sources=[{"path": path, "language": self._language(path)} for path in sources],
-            cxx_flags=cxx_flags,
-            cuda_flags=_literal(call["cuda_cflags"]) + _literal(call["cuda_post_cflags"]),
+            cxx_flags=_without_build_environment(cxx_flags),
+            cuda_flags=_without_build_environment(cuda_flags),
             dlink_flags=_literal(call.get("cuda_dlink_post_cflags")),
             jit=False,
             inherits_debug_flag=_inherits_debug_flag(cxx_flags),
@@ -183,6 +185,14 @@ def _literal(flags: list[str] | None) -> list[str]:
     if os.name == "nt":
         return [flag[1:-1] if " " in flag and flag[0] == flag[-1] == '"' else flag for flag in flags or []]
     return [word for flag in flags or [] for word in shlex.split(flag)]
+
+
+def _without_build_environment(flags: list[str]) -> list[str]:
+    """setuptools adds a virtual environment's `include`. An isolated build's has no headers, and a new name each time."""
+    folder = os.path.join(sys.exec_prefix, "include")
+    if python_facts()["prefix"] == sys.prefix or any(files for _, _, files in os.walk(folder)):
+        return flags
+    return [flag for flag in flags if flag != "-I" + folder]
 
 
 def _inherits_debug_flag(flags: list[str]) -> bool:

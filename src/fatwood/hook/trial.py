@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import warnings
-from typing import Any, NoReturn
+from typing import Any, Callable, NoReturn
 
 _IN_TRIAL = "FATWOOD_IN_TRIAL"
 _FAILED = 1
@@ -23,6 +23,7 @@ class Trial:
         self._process = os.getpid()
         self._folder = os.getcwd()
         self._environment = dict(os.environ)
+        self.before_exit: list[Callable[[], None]] = []  # the parent skips `atexit`, which the child has run
 
     def begin(self) -> bool:
         """Return True in the child. In the parent, exit if the child succeeds, and return False if it fails.
@@ -43,6 +44,8 @@ class Trial:
         else:
             succeeded = os.getpid() == self._process and self._run_again()
         if succeeded:
+            for act in self.before_exit:
+                act()
             os._exit(0)
         return False
 
@@ -52,7 +55,7 @@ class Trial:
         os._exit(_FAILED)
 
     def _run_again(self) -> bool:
-        command = [sys.executable, *_arguments()[1:]]
+        command = [sys.executable, *command_line()[1:]]
         return subprocess.call(command, cwd=self._folder, env={**self._environment, _IN_TRIAL: "1"}) == 0
 
 
@@ -84,7 +87,7 @@ def _wait_for(child: int) -> bool:
     return status == 0
 
 
-def _arguments() -> list[str]:
+def command_line() -> list[str]:
     """Return the command line of this Python, with the interpreter's own options."""
     if hasattr(sys, "orig_argv"):
         return list(sys.orig_argv)
@@ -96,5 +99,6 @@ def _arguments() -> list[str]:
         count = ctypes.c_int()
         words = split(get(), ctypes.byref(count))
         return list(words[: count.value])
-    with open("/proc/self/cmdline", "rb") as file:
+    with contextlib.suppress(OSError), open("/proc/self/cmdline", "rb") as file:
         return [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
+    return [sys.executable, *sys.argv]

@@ -45,21 +45,31 @@ class _Watcher:
             return
         self._awaited.remove(name)
         if name == "sitecustomize":
-            from .installer import begin
-
-            begin(self.fatwood_engine)
+            self.begin()
         else:
             from .installer_pip import watch_pip
 
             watch_pip(self.fatwood_engine)
 
+    def begin(self) -> None:
+        from .installer import begin
+
+        begin(self.fatwood_engine)
+
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        self.expect(name)
-        if name != BUILDER:
+        awaits_site = name == "sitecustomize" and name in self._awaited
+        if name != BUILDER and not awaits_site:
+            self.expect(name)
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None:
+        if awaits_site:
+            self._awaited.remove(name)
+            if spec is None or not hasattr(spec.loader, "exec_module"):
+                self.begin()
+            else:  # pip isolates a build through a sitecustomize, which rewrites the module path
+                spec.loader = _SiteLoader(spec.loader, self)  # type: ignore[assignment]
+        elif spec is not None:
             spec.loader = _PatchingLoader(spec.loader, self)  # type: ignore[assignment]
         return spec
 
@@ -79,7 +89,7 @@ class _Watcher:
             explain_uncaught(error, self.fatwood_engine)
 
 
-class _PatchingLoader:
+class _WrappingLoader:
     def __init__(self, loader: "Any", watcher: _Watcher) -> None:
         self._loader = loader
         self._watcher = watcher
@@ -87,6 +97,16 @@ class _PatchingLoader:
     def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
 
+
+class _SiteLoader(_WrappingLoader):
+    def exec_module(self, module: "ModuleType") -> None:
+        try:
+            self._loader.exec_module(module)
+        finally:
+            self._watcher.begin()
+
+
+class _PatchingLoader(_WrappingLoader):
     def exec_module(self, module: "ModuleType") -> None:
         import logging
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import importlib.metadata
 import json
+import os
+import re
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +32,7 @@ class Environment:
     site: str  # where an install goes
     path: list[str]
     torch: dict[str, str] | None  # its "version", and the "folder" that holds it
+    lender: dict[str, Any] | None  # what an isolated build needs in order to borrow that torch
     has_pip: bool
     bundled_pip: str | None
 
@@ -43,9 +47,18 @@ class Environment:
         return {canonicalize_name(fields["Name"]): fields["Version"] for fields in described if "Name" in fields}
 
     def version_of(self, name: str) -> str | None:
-        if name == "torch":
-            return self.torch["version"] if self.torch else None
-        return self._versions.get(canonicalize_name(name))
+        return self.lent_versions.get(name) or self._versions.get(canonicalize_name(name))
+
+    @property
+    def lent_versions(self) -> dict[str, str]:
+        """The versions of torch, torchvision and torchaudio, as far as they are installed."""
+        return dict(self.lender["versions"]) if self.lender else {}
+
+    def dependents_of_torch(self) -> dict[str, str]:
+        """Return the versions of the packages, installed from an index, that require torch."""
+        found = importlib.metadata.distributions(path=[self.site])
+        named = (item for item in found if _has_metadata(item) and item.read_text("direct_url.json") is None)
+        return {str(canonicalize_name(item.name)): item.version for item in named if requires_torch(item)}
 
     def satisfies(self, requirement: Requirement) -> bool:
         version = self.version_of(canonicalize_name(requirement.name))
@@ -61,16 +74,20 @@ class Environment:
         return requirement.marker is None or requirement.marker.evaluate(values)
 
 
+def requires_torch(distribution: importlib.metadata.Distribution) -> bool:
+    return any(re.match(r"torch(?![\w.-])", text, re.IGNORECASE) for text in distribution.requires or ())
+
+
 def _has_metadata(distribution: importlib.metadata.Distribution) -> bool:
     """An interrupted install leaves folders without."""
     return any(distribution.read_text(name) for name in ("METADATA", "PKG-INFO", ""))
 
 
-def survey(python: str) -> Environment:
+def survey(python: str, variables: Mapping[str, str] = os.environ) -> Environment:
     """Costs one start of that Python, which does not import torch."""
     try:
         done = subprocess.run(
-            [python, str(_FACTS_SCRIPT)], capture_output=True, check=False, text=True, errors="replace"
+            [python, str(_FACTS_SCRIPT)], capture_output=True, check=False, text=True, errors="replace", env=variables
         )
         facts: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
     except OSError as error:

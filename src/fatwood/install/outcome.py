@@ -18,6 +18,8 @@ _NOT_SOURCES = {"build", "dist", "node_modules", "site-packages"}
 _VARIABLE = re.compile(r"""(?:getenv\(|environ\.get\(|environ\[)\s*['"](\w*(?:CUDA|GPU|CPU|BUILD|OPS)\w*)""")
 _NO_SWITCH = {"CUDA_HOME", "CUDA_PATH", "TORCH_CUDA_ARCH_LIST", "CUDA_VISIBLE_DEVICES"}
 _USED_THE_GPU = re.compile(r"no NVIDIA driver|No CUDA GPUs are available|nvidia-smi|CUDA driver|NVML", re.IGNORECASE)
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_NO_BUILD_REQUIREMENTS = re.compile(r"No matching distribution found for|Failed to resolve requirements from")
 _LAST_LINES = 10
 
 
@@ -56,6 +58,7 @@ def _has_kernels(project: Path) -> bool:
 
 def last_words(output: str) -> str:
     """The cause, the fix and the log's path. They come last, after all that the installer says about the failure."""
+    output = without_credentials(output)
     if failures := notices.records("failure"):
         headline, *rest = failures[0].splitlines()
         return "\n".join([f"fatwood: {headline}", *rest[1 - _LAST_LINES :]])
@@ -70,6 +73,17 @@ def last_words(output: str) -> str:
             f"It needs {', '.join(missing)}.",
             "Install that yourself, or let fatwood reach a package index or a --find-links folder that has it.",
         )
+    elif _NO_BUILD_REQUIREMENTS.search(output):
+        lines += _advice(
+            "The installer could not get the packages that the build requires.",
+            "Let it reach an index or a --find-links folder that has them, or add --no-build-isolation to use the "
+            "environment's.",
+        )
+    elif undeclared := [name for name in notices.records("undeclared") if f"No module named '{name}'" in output]:
+        lines += _advice(
+            f"The build imports {undeclared[0]}, which the project doesn't declare.",
+            "Install that in the environment, and add --no-build-isolation so that the build sees it.",
+        )
     elif _USED_THE_GPU.search(output) and any("is told of" in note for note in notices.records("once")):
         lines += _advice(
             "setup.py was told that there is a GPU, and went on to use it. It also fails when told that there is none.",
@@ -80,6 +94,11 @@ def last_words(output: str) -> str:
         lines.append(render.short(explain(output)) or "\n".join(unknown))
         lines += [f"  {'also':<9} The build had to do without {', '.join(missing)}."] * bool(missing)
     return "\n".join(filter(None, [*lines, _keep(output)]))
+
+
+def without_credentials(text: str) -> str:
+    """Hide the user and the password of each URL. An index often takes a token in the user's place."""
+    return _CREDENTIALS.sub("****", text)
 
 
 def _advice(cause: str, fix: str) -> list[str]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SHIM_FOLDER = "uv-shim"
 
 # For a uv that is started by its path, past the shim. Its cache can't tell one torch from another.
-UV_VARIABLES = {"UV_NO_BUILD_ISOLATION": "1", "UV_NO_CACHE": "1"}
+UV_VARIABLES = {"UV_NO_CACHE": "1"}
 
 
 def pip_command(environment: Environment) -> list[str] | None:

@@ -48,13 +48,13 @@ def _write_shims(programs: Sequence[str]) -> Path:
 
 def run_uv(program: str, words: Sequence[str]) -> int:
     """`program` is the real uv or uvx."""
-    from fatwood.install import uv
+    from fatwood.install import uv, uv_target
     from fatwood.launch import become
 
     for name in os.environ.pop(_OURS, "").split():
         os.environ.pop(name, None)
     os.environ.update(hooked_environment(os.environ))  # a script may have reset PYTHONPATH
-    if Path(program).stem == "uv" and uv.installs(words):
+    if Path(program).stem == "uv" and uv_target.installs(words):
         return uv.run_install(program, words)
     return become([program, *words], os.environ)
 

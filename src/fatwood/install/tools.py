@@ -1,7 +1,8 @@
-"""Fetches build tools into folders of fatwood's own, so that the user's environment stays as it is."""
+"""Fetches build tools into a temporary folder, with the user's installer and options, anew for each command."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -9,21 +10,22 @@ import re
 import shutil
 import subprocess
 import tempfile
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from fatwood import console, settings
-from fatwood.cache.privacy import private_temporary
 from fatwood.errors import FatwoodError
 from fatwood.hook import installer_notices as notices
+from fatwood.hook.installer import LEFT_ALONE
+from fatwood.hook.installer_stand_ins import write_stand_in
 from fatwood.hook.watch import ENGINE_VARIABLE
 from fatwood.install.environment import Environment
-from fatwood.install.programs import UV_VARIABLES, find_uv, pip_command
+from fatwood.install.outcome import without_credentials
+from fatwood.install.programs import find_uv, pip_command
 
 # What the user has set for their own install, and what must not follow into this one.
 _NOT_FOR_TOOLS = re.compile(
-    r"PIP_(?:USER|TARGET|PREFIX|ROOT|REQUIRE_\w+|NO_DEPS|NO_BINARY|NO_BUILD_ISOLATION|REQUIREMENT|EDITABLE|REPORT)"
+    r"PIP_(?:USER|TARGET|PREFIX|ROOT|REQUIRE_\w+|NO_DEPS|NO_BUILD_ISOLATION|REQUIREMENT|EDITABLE|REPORT|DRY_RUN)"
     r"|UV_(?:REQUIRE_HASHES|NO_BINARY\w*|OVERRIDE|EXCLUDE|CONSTRAINT)|FATWOOD_BUILD_TOOLS"
 )
 _NO_CONNECTION = re.compile(r"Connect(?:ion)?Error|ConnectTimeout|ProxyError|SSLError|error sending request|dns error")
@@ -35,25 +37,14 @@ class Unavailable(FatwoodError):
         self.might_fetch_part = might_fetch_part
 
 
-def folder_with(requirements: Sequence[str], environment: Environment) -> Path:
-    """A folder that holds them and what they depend on, short of torch."""
+def folder_with(requirements: Sequence[str], environment: Environment, scratch: Path) -> Path:
+    """Return a folder in `scratch` that holds them and what they depend on, short of torch. A command's steps share it."""
     kept = {name: version for name in ("torch", "numpy") if (version := environment.version_of(name))}
-    identity = json.dumps([sorted(requirements), kept, environment.abi, environment.python])
-    home = settings.CACHE_DIR.get() / "build-tools"
-    folder = home / hashlib.sha256(identity.encode()).hexdigest()[:16]
-    if not folder.is_dir() and not _is_writable(home):
-        folder = private_temporary("build-tools") / folder.name
+    identity = json.dumps([sorted(requirements), kept, environment.abi])
+    folder = scratch / f"tools-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     if not folder.is_dir():
         _fetch(requirements, environment, kept, folder)
     return folder
-
-
-def _is_writable(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return os.access(folder, os.W_OK)
 
 
 def _fetch(requirements: Sequence[str], environment: Environment, kept: dict[str, str], folder: Path) -> None:
@@ -62,7 +53,7 @@ def _fetch(requirements: Sequence[str], environment: Environment, kept: dict[str
         console.say(f"fetching {', '.join(requirements)} for the build (your environment is left as it is)")
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
         draft = Path(scratch, "tools")
-        stand_ins = {name: _empty_wheel(Path(scratch), name, version) for name, version in kept.items()}
+        stand_ins = {name: write_stand_in(scratch, name, version) for name, version in kept.items()}
         problem = _install([*requirements, *stand_ins.values()], environment, draft)
         if "numpy" in problem and "numpy" in stand_ins:  # the project wants another for its build
             del stand_ins["numpy"]
@@ -79,28 +70,18 @@ def _fetch(requirements: Sequence[str], environment: Environment, kept: dict[str
                 raise
 
 
-def _empty_wheel(folder: Path, name: str, version: str) -> str:
-    path, record = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
-    with zipfile.ZipFile(path, "w") as wheel:
-        wheel.writestr(f"{record}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-        wheel.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{record}/RECORD", "".join(f"{record}/{file},,\n" for file in ("METADATA", "WHEEL", "RECORD")))
-    return str(path)
-
-
 def _install(requirements: Sequence[str], environment: Environment, target: Path) -> str:
     """Returns what the installer printed, if it failed."""
-    known = notices.state()
-    command = known.get("command") or _usual_command(environment)
+    command, cwd = _offered_command() or (_usual_command(environment), str(target.parent))
     is_uv = command[1:3] == ["pip", "install"]
     options = ["--python", environment.python, "--link-mode=copy"] if is_uv else ["--no-user", "--no-input"]
     variables = {
         name: value
         for name, value in os.environ.items()
-        if name not in (ENGINE_VARIABLE, *UV_VARIABLES) and not _NOT_FOR_TOOLS.fullmatch(name)
+        if name != ENGINE_VARIABLE and not _NOT_FOR_TOOLS.fullmatch(name)
     }
     variables |= {
-        notices.VARIABLE: '{"off": true}',
+        notices.VARIABLE: LEFT_ALONE,
         "PIP_REQUIRE_VIRTUALENV": "0",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     }
@@ -111,7 +92,7 @@ def _install(requirements: Sequence[str], environment: Environment, target: Path
         variables["PIP_FIND_LINKS"] = " ".join(link for link in links if not re.match(r"https?:", link))
     done = subprocess.run(
         [*command, *options, "--target", str(target), "--", *requirements],
-        cwd=known.get("cwd") or target.parent,
+        cwd=cwd,
         env=variables,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -119,7 +100,15 @@ def _install(requirements: Sequence[str], environment: Environment, target: Path
         text=True,
         errors="replace",
     )
-    return done.stderr.strip() or f"exit status {done.returncode}" if done.returncode else ""
+    return without_credentials(done.stderr.strip()) or f"exit status {done.returncode}" if done.returncode else ""
+
+
+def _offered_command() -> tuple[list[str], str] | None:
+    """Return the running installer's command, and the folder to run it in."""
+    with contextlib.suppress(KeyError, OSError):
+        offer = json.loads(Path(notices.state()["command"]).read_text(encoding="utf-8"))
+        return offer["words"], offer["cwd"]
+    return None
 
 
 def _usual_command(environment: Environment) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fatwood.install import gpus, outcome, supply
+from fatwood.install import gpus, lending, outcome, supply, uv_target
 from fatwood.install.environment import Environment
 
 _TOPICS: dict[str, Callable[..., Any]] = {
@@ -16,6 +16,8 @@ _TOPICS: dict[str, Callable[..., Any]] = {
     "supply_module": supply.supply_module,
     "unpin": supply.unpin,
     "respell": supply.respell,
+    "lender": uv_target.lender,
+    "torchs_modules": lending.torchs_modules,
     "gpus": gpus.pretended_gpus,
     "report": outcome.report,
     "last_words": outcome.last_words,

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 from packaging.utils import canonicalize_name
 
 from fatwood.hook.installer_facts import mentions_torch, uses_torch
-from fatwood.install.environment import Environment
+from fatwood.install.environment import Environment, requires_torch
 
 Installed = dict[Path, int]
 
@@ -23,11 +23,20 @@ def installed(environment: Environment | None) -> Installed:
     return {record.parent: record.stat().st_mtime_ns for record in records}
 
 
+def _new(environment: Environment, before: Installed) -> list[PathDistribution]:
+    return [PathDistribution(path) for path, written in installed(environment).items() if before.get(path) != written]
+
+
+def brought_dependent_of_torch(environment: Environment, before: Installed) -> bool:
+    return any(map(requires_torch, _new(environment, before)))
+
+
 def doubtful(environment: Environment, before: Installed, built: Iterable[str]) -> list[str]:
     """The new distributions that were built for some torch, but not just now."""
     fresh = set(map(canonicalize_name, built))
-    new = [PathDistribution(path) for path, written in installed(environment).items() if before.get(path) != written]
-    old = [distribution for distribution in new if canonicalize_name(distribution.name) not in fresh]
+    old = [
+        distribution for distribution in _new(environment, before) if canonicalize_name(distribution.name) not in fresh
+    ]
     return sorted(distribution.name for distribution in old if _is_built_for_torch(distribution))
 
 

@@ -9,11 +9,7 @@ import sys
 _here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 
-if sys.version_info >= (3, 4):  # noqa: UP036
-    sys.modules.setdefault("_fatwood_hook", type(sys)("_fatwood_hook")).__path__ = [os.path.dirname(_here)]
-    __import__("_fatwood_hook.watch").watch.start()
-
-# Step aside for the sitecustomize that this one hides, such as Debian's.
+# Step aside for the sitecustomize that this one hides, such as Debian's. It runs first, since pip's rewrites the path.
 _this = sys.modules.pop("sitecustomize")
 try:
     __import__("sitecustomize")
@@ -22,3 +18,6 @@ except ImportError as error:
         raise
 finally:
     sys.modules.setdefault("sitecustomize", _this)
+    if sys.version_info >= (3, 4):  # noqa: UP036
+        sys.modules.setdefault("_fatwood_hook", type(sys)("_fatwood_hook")).__path__ = [os.path.dirname(_here)]
+        __import__("_fatwood_hook.watch").watch.start()
