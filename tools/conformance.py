@@ -169,9 +169,9 @@ class Bench:
         if named := os.environ.get("FATWOOD_CACHE_DIR"):
             return named
         cache = Path(tempfile.mkdtemp(prefix=f"{name}.cache-", dir=self._folder))
-        for shared in (self._folder / "toolchains", self._folder / "build-tools"):
-            shared.mkdir(exist_ok=True)
-            (cache / shared.name).symlink_to(shared)
+        shared = self._folder / "toolchains"
+        shared.mkdir(exist_ok=True)
+        (cache / shared.name).symlink_to(shared)
         return str(cache)
 
     def _libraries(self, name: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Environments to install into, and a folder of small packages that stands for an index."""
 
 import base64
+import functools
 import hashlib
 import os
 import shutil
@@ -13,6 +14,8 @@ from pathlib import Path
 
 import pytest
 from support import environment_with_torch, torch_folder
+
+from fatwood.hook.installer_stand_ins import write_stand_in
 
 UV = shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
 
@@ -65,7 +68,39 @@ def index(tmp_path_factory):
     write_wheel(folder, "late-tool", "5")
     write_wheel(folder, "other-tool", "6")
     write_wheel(folder, "backend", "1", code=BACKEND)
+    for version in ("1", "2"):
+        write_wheel(folder, "pinned", version, ["torch==3.0.0"])
+    _pack_setuptools(folder)
+    write_stand_in(folder, "wheel", "0.45")  # pip before 23.3 asks for it, and setuptools has its own copy
     return folder
+
+
+def _pack_setuptools(folder):
+    """Make a wheel of the setuptools that the tests run with, for isolated builds."""
+    tools = _packaging_tools(folder.parent / "packaging-tools")
+    (record,) = tools.glob("setuptools-*.dist-info")
+    with zipfile.ZipFile(folder / f"{record.stem}-py3-none-any.whl", "w") as wheel:
+        for top in ("setuptools", "_distutils_hack"):
+            for path in (tools / top).rglob("*"):
+                if path.is_file() and not {"tests", "__pycache__"} & set(path.relative_to(tools).parts):
+                    wheel.write(path, path.relative_to(tools))
+        for name in ("METADATA", "WHEEL", "entry_points.txt"):
+            wheel.write(record / name, f"{record.name}/{name}")
+        wheel.writestr(f"{record.name}/RECORD", "".join(f"{name},,\n" for name in wheel.namelist()))
+
+
+@pytest.fixture(scope="session")
+def fetch_pip(tmp_path_factory):
+    """Returns the folder that holds the pip of a requirement."""
+
+    @functools.cache
+    def fetch(requirement):
+        folder = tmp_path_factory.mktemp("pip")
+        options = ["--quiet", "--no-deps", "--no-compile", "--disable-pip-version-check", "--target", folder]
+        subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
+        return folder
+
+    return fetch
 
 
 class Installation:
@@ -95,7 +130,7 @@ class Installation:
 
 
 @pytest.fixture
-def make_installation(project, index):
+def make_installation(project, index, fetch_pip):
     home = project.folder.parent
     for name in [name for name in project.environment if name.startswith(("PIP_", "UV_", "VIRTUAL_ENV", "CONDA_"))]:
         if name not in ("PIP_CERT", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
@@ -109,10 +144,11 @@ def make_installation(project, index):
         "TORCH_CUDA_ARCH_LIST": "9.0",
         # Compiling pip anew each time would take most of a short test.
         "PYTHONDONTWRITEBYTECODE": None,
+        "PIP_COMPILE": "0",
     }
 
-    def make(installer="pip", torch="real", name="venv"):
-        """`torch` is "real", a version of the stand-in, or None."""
+    def make(installer="pip", torch="real", name="venv", pip=os.environ.get("TEST_PIP")):  # noqa: B008
+        """`torch` is "real", a version of the stand-in, or None. `pip` is a requirement, for another than the tests' own."""
         if installer == "uv" and UV is None:
             pytest.skip("no uv")
         if torch == "real":
@@ -121,6 +157,9 @@ def make_installation(project, index):
             venv.create(home / name, symlinks=True)
             python = home / name / "bin" / "python"
         made = Installation(project, python, installer)
+        if pip:
+            (made.site / "pip.pth").write_text(f"{fetch_pip(pip)}\n")
+            project.environment["PIP_USE_PEP517"] = "1"  # without `wheel`, pip before 23.1 would run `setup.py install`
         if torch != "real":
             (made.site / "tools.pth").write_text(f"{tools}\n")
         if torch not in ("real", None):

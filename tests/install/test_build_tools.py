@@ -25,7 +25,7 @@ NEEDY = {
                 pathlib.Path("needy.py").write_text("seen = %r" % (seen,))
                 super().run()
 
-        setup(name="needy", version="1", py_modules=["needy"], setup_requires=["other-tool", "pytest-runner"],
+        setup(name="needy", version="1", py_modules=["needy"], setup_requires=["other-tool", "torch==1.7.1"],
               python_requires=">=3.6.*", cmdclass={"build_py": Build})
     """,
     "ordinary/pyproject.toml": '[build-system]\nrequires = ["backend"]\nbuild-backend = "backend"\n',
@@ -36,12 +36,11 @@ NEEDY = {
 def test_each_kind_of_requirement_is_supplied(make_installation, local, installer):
     here = make_installation(installer, torch="2.0.0")
     here.write(NEEDY)
-    done = here.install("./needy", "./ordinary", *local, FATWOOD_CACHE_DIR=here.site.parent / "cache")
+    done = here.install("./needy", "./ordinary", *local)
     assert here.installed() == ["needy-1", "ordinary-1", "torch-2.0.0"]
     assert here.value("needy", "needy.seen") == "('2.0.0', '1', '1', '5', '6', None)"
     assert here.value("ordinary", "ordinary.made_with") == "5"
     assert "the build asks for torch==1.7.1, and gets your torch 2.0.0" in done.stderr
-    assert not list((here.site.parent / "cache").glob("build-tools/*/torch*"))
 
 
 def test_a_declared_version_goes_ahead_of_the_environments(make_installation, local):
@@ -54,18 +53,21 @@ def test_a_declared_version_goes_ahead_of_the_environments(make_installation, lo
 
 
 @both
-def test_offline_goes_on_without_and_says_what_is_missing(make_installation, installer):
+def test_offline_says_what_is_missing(make_installation, installer):
     here = make_installation(installer, torch="2.0.0")
     for name, imports in (("lenient", ""), ("strict", "import Cython\n")):
         here.write(
             {
                 f"{name}/setup.py": f"{imports}import setuptools\nsetuptools.setup(name={name!r}, version='1')",
-                f"{name}/pyproject.toml": '[build-system]\nrequires = ["setuptools", "Cython"]',
+                f"{name}/pyproject.toml": '[build-system]\nrequires = ["setuptools", "torch", "Cython"]',
             }
         )
-    done = here.install("./lenient", FATWOOD_OFFLINE=1)
+    done = here.install("./lenient", "--no-index", FATWOOD_OFFLINE=1, status=1)
+    assert "add --no-build-isolation" in done.stderr.splitlines()[-2]
+    done = here.install("./lenient", "--no-build-isolation", FATWOOD_OFFLINE=1)
     assert done.stderr.count("the build goes on without Cython (FATWOOD_OFFLINE is set)") == 1
-    cause, fix, log = here.install("./strict", FATWOOD_OFFLINE=1, status=1).stderr.splitlines()[-3:]
+    done = here.install("./strict", "--no-build-isolation", FATWOOD_OFFLINE=1, status=1)
+    cause, fix, log = done.stderr.splitlines()[-3:]
     assert "It needs Cython (FATWOOD_OFFLINE is set)" in cause and fix.split()[0] == "fix"
     with open(log.removeprefix("full log: ")) as file:
         assert "No module named 'Cython'" in file.read()
@@ -83,7 +85,7 @@ def test_without_torch_the_last_line_says_so(make_installation, local, installer
         else lambda *words, **options: here.project.fatwood(*command, *words, **options)
     )
     last = run("./p", *local, status=1).stderr.splitlines()[-1]
-    assert last == f"fatwood: p is built against torch, and {here.python} has none: install torch first."
+    assert last == "fatwood: p is built against torch, and the environment has none: install torch first."
 
 
 @pytest.mark.network
@@ -91,6 +93,7 @@ def test_real_tools_for_a_bare_environment(make_installation):
     here = make_installation("uv", torch="2.0.0")
     (here.site / "tools.pth").unlink()
     old = """
+        import torch
         from distutils.version import LooseVersion
         from pkg_resources import parse_version
         from distutils.core import setup

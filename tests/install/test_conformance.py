@@ -24,11 +24,13 @@ def conformance(monkeypatch):
 
 
 @pytest.mark.usefixtures("cuda_torch")
-def test_a_release_passes_and_a_missing_one_fails(conformance, make_installation, monkeypatch, capsys):
+def test_a_release_passes_and_a_missing_one_fails(conformance, make_installation, index, monkeypatch, capsys):
     here = make_installation(torch=None)
     kernel = "__global__ void fill(int* out) { *out = 1; }"
     here.write({"light/setup.py": SETUP, "light/light.cpp": light_module("1"), "light/kernel.cu": kernel})
     folder = here.archive("light").parent
+    for wheel in [*index.glob("setuptools-*"), *index.glob("wheel-*")]:
+        (folder / wheel.name).symlink_to(wheel)
     monkeypatch.setattr(conformance, "RELEASES", {"light": ("1", {}), "absent": ("1", {})})
     monkeypatch.setenv("FATWOOD_CACHE_DIR", str(folder / "cache"))
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import sysconfig
 
 import pytest
 from support import light_module
@@ -32,8 +31,7 @@ SHY = {
 @pytest.mark.usefixtures("cuda_torch")
 def test_the_cuda_part_is_built_with_no_gpu_in_sight(make_installation, local):
     here = make_installation("pip")
-    version = "cpython-{}{}".format(*sys.version_info)
-    here.write({**SHY, f"shy/build/lib.{sysconfig.get_platform()}-{version}/earlier.so": "for another torch"})
+    here.write(SHY)
     done = here.install("./shy", *local)
     assert here.installed() == ["shy-1"]
     assert here.value("torch, shy", "shy.value(), torch.cuda.is_available()") == "90 False"
@@ -50,8 +48,8 @@ def test_without_repairs_the_missing_device_code_is_reported(make_installation, 
     assert here.installed() == ["shy-1"]
     assert here.value("torch, shy", "shy.value()") == "0"
     notices = [line for line in done.stderr.splitlines() if line.startswith("fatwood: ")]
-    assert [line.split()[1] for line in notices] == ["not", "building", "built", "shy"]
-    assert notices[-1].endswith("no device code: setup.py left its .cu files out (it reads FORCE_CUDA)")
+    assert [line.split()[1] for line in notices] == ["not", "building", "built", "shy", "your"]
+    assert notices[-2].endswith("no device code: setup.py left its .cu files out (it reads FORCE_CUDA)")
 
 
 def test_a_failure_from_a_git_url_ends_with_cause_fix_and_log(make_installation, local):
@@ -71,6 +69,7 @@ def test_a_failure_from_a_git_url_ends_with_cause_fix_and_log(make_installation,
 
 ASKING = """
     import json, os, sys, torch
+    from setuptools import setup
     from torch import cuda
 
     def answers():
@@ -105,6 +104,7 @@ def test_only_setup_py_is_told_of_the_gpus(make_installation):
 
 USING = """
     import os, subprocess, sys, threading, torch
+    from setuptools import setup
     {before}
     print("started")
     result = "no GPU"

@@ -1,5 +1,6 @@
 """Which torch an environment ends up with, and what pip's and uv's caches may serve."""
 
+import json
 import os
 import shlex
 
@@ -47,13 +48,17 @@ def test_forcing_and_upgrading_leave_torch_alone(make_installation, local, insta
         ("torch==1.7.1", "requirements", "==1.7.1"),
         ("torchvision==1.7.1", "torchvision", "==1.7.1"),
         ("./new", "new", ">=3"),
+        ("./near", "near", ("~=2.99", ">=2.99")),
+        ("pinned", "pinned", "==3.0.0"),
     ],
 )
 def test_a_pin_that_cannot_be_dropped_is_refused(make_installation, local, installer, line, who, pin):
     here = make_installation(installer, torch="2.0.0")
     here.write({"requirements.txt": line, "new/setup.py": setup_py("new", install_requires=["torch>=3"])})
+    here.write({"near/setup.py": setup_py("near", install_requires=["torch~=2.99"])})
     last = here.install("-r", "requirements.txt", *local, status=1).stderr.splitlines()[-1]
-    assert who in last and f"asks for torch{pin}, but this environment has torch 2.0.0" in last
+    assert who in last and last.partition("asks for torch")[2].startswith(pin)
+    assert "but this environment has torch 2.0.0" in last
     assert here.installed() == ["torch-2.0.0"]
 
 
@@ -71,10 +76,10 @@ def test_torch_changes_when_it_is_asked_for_by_name(make_installation, local, in
 
 
 @both
-def test_a_wheel_cached_for_another_torch_is_not_served(make_installation, installer):
+def test_a_wheel_cached_for_another_torch_is_not_served(make_installation, local, installer):
     first, second = (make_installation(installer, torch=version, name=version) for version in ("2.0.0", "3.0.0"))
     first.write({"recording/setup.py": RECORDING})
-    release = ["recording", "--no-index", "--find-links", str(first.archive("recording").parent)]
+    release = ["recording", *local, "--find-links", str(first.archive("recording").parent)]
     plain = (
         [first.uv, "pip", "install", "--python", first.python]
         if installer == "uv"
@@ -119,4 +124,48 @@ def test_plain_pip_in_an_enabled_environment(make_installation, local):
     done = here.project.command(here.python, "-m", "pip", "install", "./recording", "torchvision", *local)
     assert here.installed() == ["recording-1", "torch-2.0.0", "torchvision-2.0.0"]
     assert here.value("recording", "recording.built_for") == "2.0.0"
-    assert "fatwood: fetching other-tool" in done.stderr
+    assert "your torch 2.0.0 is kept" in done.stderr
+
+
+@both
+def test_upgrading_fits_the_others_to_torch_and_says_so(make_installation, local, installer):
+    here = make_installation(installer, torch="2.0.0")
+    here.write({"requirements.txt": "torch\ntool\ntorchvision"})
+    for _ in range(2):  # the second time, there is nothing to install
+        done = here.install("-qU", "-r", "requirements.txt", *local)
+        assert here.installed() == ["tool-1", "torch-2.0.0", "torchvision-2.0.0"]
+        assert "your torch 2.0.0 is kept" in done.stderr
+    assert "pinned" in here.install("-U", "pinned", *local, status=1).stderr.splitlines()[-1]
+    assert "fatwood" not in here.install("-U", "late-tool", *local).stderr
+    assert here.installed() == ["late_tool-5", "tool-1", "torch-2.0.0", "torchvision-2.0.0"]
+
+
+def test_requirements_from_pipes_serve_each_run_of_uv(make_installation, local):
+    here = make_installation("uv", torch="2.0.0")
+    command = shlex.join(["uv", "pip", "install", "--python", here.python, "-U", *local])
+    script = f"echo tool | {command} -r - -r <(echo late-tool)"
+    here.project.fatwood("run", "bash", "-c", script, PATH=f"{os.path.dirname(here.uv)}:{os.environ['PATH']}")
+    assert here.installed() == ["late_tool-5", "tool-1", "torch-2.0.0"]
+
+
+@both
+def test_another_folder_gets_its_own_torch(make_installation, local, installer):
+    here = make_installation(installer, torch="2.0.0")
+    here.write({"requirements.txt": "torch\ntool", "recording/setup.py": RECORDING})
+    here.install("--target", "out", "-r", "requirements.txt", *local)
+    records = (here.project.folder / "out").glob("*.dist-info")
+    assert sorted(path.stem for path in records) == ["tool-2", "torch-3.0.0"]
+    last = here.install("--target", "mixed", "./recording", "tool", *local, status=1).stderr.splitlines()[-1]
+    assert "recording is built against this environment's torch 2.0.0, and the folder gets torch 3.0.0" in last
+    here.install("--target", "fitting", "./recording", "torch==2.0.0", *local)
+    assert "'2.0.0'" in (here.project.folder / "fitting" / "recording.py").read_text()
+    assert here.installed() == ["torch-2.0.0"]
+
+
+def test_a_report_for_another_environment_lists_torch(make_installation, local):
+    here = make_installation(torch="2.0.0", pip=None)
+    here.write({"requirements.txt": "torch"})
+    done = here.install("--dry-run", "--ignore-installed", "-q", "--report", "-", "-r", "requirements.txt", *local)
+    assert [item["metadata"]["version"] for item in json.loads(done.stdout)["install"]] == ["3.0.0"]
+    done = here.install("--upgrade", "-q", "--report", "-", "-r", "requirements.txt", *local)
+    assert json.loads(done.stdout)["install"] == [] and "your torch 2.0.0 is kept" in done.stderr
