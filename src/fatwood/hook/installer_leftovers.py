@@ -7,12 +7,11 @@ byte, an extension that was built under fatwood for another torch.
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import json
 import os
 import sys
-from typing import Any
+from typing import IO, Any
 
 from . import installer_notices as notices
 from .installer_facts import LIBRARY, uses_torch
@@ -56,7 +55,7 @@ class Leftovers:
                 if not os.path.isfile(library) or os.stat(library).st_ctime >= started:
                     continue
                 is_known = known.get(os.path.relpath(library, folder)) == [_digest(library), _torch()]
-                if not is_known and uses_torch([library], functools.partial(open, mode="rb")):
+                if not is_known and uses_torch([library], _open):
                     notices.show(
                         f"fatwood: {library} is from an earlier build, and goes into the package. "
                         "If torch has changed since, delete it and build again.",
@@ -69,9 +68,13 @@ def _torch() -> str:
     return f"{torch.__version__} CUDA {torch.version.cuda}"
 
 
+def _open(path: str) -> IO[bytes]:
+    return open(path, "rb")
+
+
 def _digest(path: str) -> str:
     digest = hashlib.sha256()
-    with open(path, "rb") as file:
+    with _open(path) as file:
         for chunk in iter(lambda: file.read(1 << 20), b""):
             digest.update(chunk)
     return digest.hexdigest()
