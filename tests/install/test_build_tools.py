@@ -85,7 +85,16 @@ def test_without_torch_the_last_line_says_so(make_installation, local, installer
         else lambda *words, **options: here.project.fatwood(*command, *words, **options)
     )
     last = run("./p", *local, status=1).stderr.splitlines()[-1]
-    assert last == "fatwood: p is built against torch, and the environment has none: install torch first."
+    assert last == "fatwood: the build needs torch, and the environment has none: install torch first."
+
+
+@pytest.mark.network
+def test_an_older_pips_own_run_of_setup_py_is_a_build(make_installation, local):
+    here = make_installation(torch="2.0.0", pip="pip==22.0.4")
+    setup = "import torch, late_tool, setuptools\nsetuptools.setup(name='p', version=late_tool.version)"
+    here.write({"p/setup.py": setup, "p/requirements.txt": "late-tool"})
+    here.install("./p", *local, PIP_USE_PEP517=None)
+    assert here.value("importlib.metadata", "importlib.metadata.version('p')") == "5"
 
 
 @pytest.mark.network

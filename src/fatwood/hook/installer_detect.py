@@ -55,8 +55,9 @@ def _call_in_text() -> BuildCall | None:
     for owner, attribute in _attributes(tree):
         if owner.partition(".")[0] in imported and _HOOK.fullmatch(attribute):
             return BuildCall(os.getcwd(), attribute)
+    # pip's program imports setuptools within a string that it executes, and only ever runs under its installer.
     runs_script = any(isinstance(node, ast.Name) and node.id == "exec" for node in ast.walk(tree))
-    if runs_script and "setuptools" in imported and "notices" in notices.state():
+    if runs_script and "setuptools" in text and "notices" in notices.state():
         return BuildCall(os.getcwd(), None)
     return None
 

@@ -22,6 +22,8 @@ from fatwood.install import project as projects
 from fatwood.install.environment import Environment
 from fatwood.install.tools import Unavailable, folder_with
 
+_NO_TORCH = "the build needs torch, and the environment has none: install torch first."
+
 _ASK_BACKEND = """
 import functools, importlib, json, sys
 kind, name, *path = sys.argv[1:]
@@ -39,22 +41,18 @@ def repaired(text: str) -> bool:
     return allowed
 
 
-def no_torch(project: Path) -> FatwoodError:
-    return FatwoodError(f"{project.name} is built against torch, and the environment has none: install torch first.")
-
-
 def declared(environment: Environment, project: Path, kind: str | None, scratch: str) -> dict[str, Any]:
     """For a build with no isolation: plain setup.py, an older pip's run of it, or --no-build-isolation."""
     read = projects.read_project(project)
     texts = [*read.requires, *projects.setuptools_needs(read, environment, kind)]
     unneeded = [item for item in projects.parsed(read.requires) if projects.is_superfluous(item) and not read.backend]
     wanted = [item for item in projects.parsed(texts) if item not in unneeded]
-    return {"folders": _supply(wanted, environment, project, scratch), "backend": read.backend}
+    return {"folders": _supply(wanted, environment, scratch), "backend": read.backend}
 
 
 def supply(environment: Environment, project: Path, requirements: list[str], scratch: str) -> list[str]:
     wanted = [item for item in projects.parsed(requirements) if not projects.is_superfluous(item)]
-    return _supply(wanted, environment, project, scratch)
+    return _supply(wanted, environment, scratch)
 
 
 def backend_requirements(environment: Environment, project: Path, kind: str) -> list[str]:
@@ -70,7 +68,7 @@ def backend_requirements(environment: Environment, project: Path, kind: str) -> 
 
 def supply_module(environment: Environment, project: Path, module: str, scratch: str) -> list[str]:
     if module == "torch":
-        raise no_torch(project)
+        raise FatwoodError(_NO_TORCH)
     requirement = projects.provider_of(module, project)
     if requirement is None:
         notices.send("undeclared", module)
@@ -79,7 +77,7 @@ def supply_module(environment: Environment, project: Path, module: str, scratch:
     return _fetched([requirement], environment, scratch)
 
 
-def _supply(wanted: Sequence[Requirement], environment: Environment, project: Path, scratch: str) -> list[str]:
+def _supply(wanted: Sequence[Requirement], environment: Environment, scratch: str) -> list[str]:
     missing: dict[str, Requirement] = {}
     needed = [item for item in wanted if environment.needs(item)]
     lacking = {canonicalize_name(item.name) for item in needed if not environment.satisfies(item)}
@@ -90,7 +88,7 @@ def _supply(wanted: Sequence[Requirement], environment: Environment, project: Pa
         if name in TORCH_FAMILY and (version := environment.version_of(name)):
             notices.show(f"fatwood: the build asks for {item}, and gets your {name} {version}", "once")
         elif name == "torch":
-            raise no_torch(project)
+            raise FatwoodError(_NO_TORCH)
         elif name in missing and not item.url:
             missing[name].specifier &= item.specifier
         else:
