@@ -25,7 +25,7 @@ RELEASES = {
     "markupsafe==2.1.5": "setuptools, C",
     "wrapt==1.16.0": "setuptools, C",
     "lru-dict==1.3.0": "setuptools, C",
-    "propcache==0.2.1": "Cython, own backend",
+    "cymem==2.0.11": "Cython, C++",
     "fastrlock==0.8.3": "Cython",
     "pluggy==1.5.0": "setuptools-scm",
     "zipp==3.21.0": "setuptools-scm",
@@ -39,7 +39,13 @@ RELEASES = {
     "unearth==0.17.2": "pdm",
     "meson-python==0.17.1": "meson",
     "nanobind==2.4.0": "scikit-build-core",
-    "fastuuid==0.12.0": "maturin",
+    "rusty==1": "maturin",
+}
+# Real maturin releases need a registry of crates, so this one is made here.
+_RUSTY = {
+    "pyproject.toml": '[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n',
+    "Cargo.toml": '[package]\nname = "rusty"\nversion = "1.0.0"\nedition = "2021"\n',
+    "src/main.rs": 'fn main() { println!("rusty"); }\n',
 }
 FATWOOD = [sys.executable, "-m", "fatwood"]
 # These name the build's folder or its moment, or hold the digests of files that do.
@@ -58,9 +64,9 @@ class Bench:
         self._run(self._python, "-m", "pip", "install", "--upgrade", pip, torch, "Cython<3", "setuptools-scm")
 
     def _run(self, *command: str | Path) -> None:
-        # Without debugging information, a library doesn't name the temporary folders of its build.
+        # Without debugging information and assertions, a library doesn't name the temporary folders of its build.
         variables = {
-            "CFLAGS": "-O0 -g0",
+            "CFLAGS": "-O0 -g0 -DNDEBUG",
             "CARGO_TARGET_DIR": str(self._folder / "cargo"),
             "SOURCE_DATE_EPOCH": "1700000000",
         }
@@ -88,7 +94,12 @@ class Bench:
     def _download(self, release: str) -> Path:
         name = release.partition("==")[0]
         folder = self._folder / "sdists" / name
-        if not folder.exists():
+        if name == "rusty":
+            for path, text in _RUSTY.items():
+                (folder / name / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name / path).write_text(text)
+            return Path(shutil.make_archive(str(folder / name), "gztar", folder, name))
+        if not any(folder.glob("*")):
             self._run(self._python, "-m", "pip", "download", "--no-deps", "--no-binary", name, "-d", folder, release)
         return next(folder.iterdir())
 
