@@ -89,6 +89,10 @@ def test_a_shadow_has_no_value(initializer):
     assert "5" not in host_text(f"__device__ int a{initializer};")
 
 
+def test_a_shadow_takes_only_its_size_from_an_initializer():
+    assert "intfatwood_sized_a[]={5};staticdecltype(fatwood_sized_a)a;" in host_text("__device__ int a[] = {5};")
+
+
 def test_a_stub_has_no_launch_bounds():
     assert "launch_bounds" not in host_text("__global__ __attribute__((launch_bounds(P<T>::n))) void k() {}")
 

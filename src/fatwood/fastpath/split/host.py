@@ -212,12 +212,15 @@ def _shadow(variable: Declaration) -> Iterator[Change]:
     if "static" not in head.before:
         yield from _in_place_of_space(variable, "static")
     is_constant = "constexpr" in head.before or "const" in head.before[_after_last_pointer(head.before) :]
-    needs_initializer = is_constant or "auto" in head.before or head.after[:2] == ("[", "]") or head.templates
-    if needs_initializer:
+    if is_constant or "auto" in head.before or head.templates:
         return
     # Host code that reads the shadow finds zeros. If an alias hides a `const`, the host compiler misses the value.
     code = variable.code[:-1].rstrip()
-    if head.after[-1:] == ("=",) and code.count("=") == 1:
+    if head.after[:2] == ("[", "]") and (name := re.search(rf"\b{head.name}\s*\[", code)):
+        # Only the initializer tells the size, so it goes to an array of another name.
+        yield Change(variable.start + name.start(), variable.start + name.start(), "fatwood_sized_")
+        yield Change(variable.end - 1, variable.end, f"; static decltype(fatwood_sized_{head.name}) {head.name};")
+    elif head.after[-1:] == ("=",) and code.count("=") == 1:
         yield Change(variable.start + code.index("="), variable.end - 1)
     elif "=" not in head.after and code.endswith("}") and (start := group_start(code, len(code))):
         yield Change(variable.start + start, variable.end - 1)
