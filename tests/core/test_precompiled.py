@@ -11,7 +11,7 @@ from fatwood.source.closure import Reader
 
 SOURCE = """
     {opening}
-    #include <c10/util/Half.h>
+    #include <c10/core/ScalarType.h>
     {after}
     extern "C" long value() {{ return {size} + {expression}; }}
 """
@@ -20,7 +20,7 @@ HALF = "long(c10::Half(0.5f))"
 PROJECTS = {
     "first": ("", "", HALF),
     "second": ("", "", HALF),
-    "third": ("", "#include <valarray>\n#include <c10/util/Half.h>", HALF),
+    "third": ("", "#include <valarray>\n#include <c10/core/ScalarType.h>", HALF),
     "own_macros": ("#define OWN_API", "", HALF),
     "configured": ("#define C10_NODEPRECATED", "", HALF),
     "asking": ("#ifndef C10_LIKELY\n#define BEFORE 0\n#endif", "", "BEFORE"),
@@ -36,8 +36,8 @@ def builds(new_project):
     project = new_project()
     for size, (name, (opening, after, expression)) in enumerate(PROJECTS.items()):
         project.write({f"{name}/m.cpp": SOURCE.format(opening=opening, after=after, size=size, expression=expression)})
-    rival = "#define OVERRIDDEN 0\n#include_next <c10/util/Half.h>\n"
-    done = project.write({"overriding/include/c10/util/Half.h": "#include <c10/macros/Macros.h>\n" + rival}).run(
+    rival = "#define OVERRIDDEN 0\n#include_next <c10/core/ScalarType.h>\n"
+    done = project.write({"overriding/include/c10/core/ScalarType.h": "#include <c10/macros/Macros.h>\n" + rival}).run(
         f"""
         import ctypes, json, sys
         found = {{}}
@@ -88,12 +88,12 @@ def test_an_opening_ends_at_anything_that_could_change_a_header(tmp_path, text, 
 
 
 def test_a_new_header_in_place_of_a_precompiled_one_is_noticed(project):
-    project.write({"m.cpp": "#include <c10/util/Half.h>\n" + light_module("SIZE"), "include/other.h": ""})
+    project.write({"m.cpp": "#include <c10/core/ScalarType.h>\n" + light_module("SIZE"), "include/other.h": ""})
     done = project.run(
         """
         import os
         def value(size):
-            options = dict(extra_include_paths=["include"], extra_cflags=[f"-DSIZE={size}"])
+            options = dict(extra_include_paths=["include"], extra_cflags=[f"-DOWN_SIZE={size}"])
             return load(f"rivalled{size}", ["m.cpp"], verbose=True, **options).value()
         print(value(1), value(2))
         os.makedirs("include/torch/headeronly/macros")
@@ -143,18 +143,18 @@ def test_modules_share_pybind11s_compiled_functions_and_keep_their_own_state(pro
 
 def test_both_halves_of_a_kernel_take_their_slices_and_the_check_finds_no_difference(project):
     kernel = """
-        #include <c10/util/Half.h>
-        __constant__ float scale = SIZE;
+        #include <c10/core/ScalarType.h>
+        __constant__ float scale = OWN_SIZE;
         template <class T> __global__ void k(T* x) { *x = std::abs(float(*x)) * scale; }
         void launch(c10::Half* x) { k<<<1, 1>>>(x); }
-        extern "C" int size() { return c10::Half(SIZE) + __COUNTER__; }
+        extern "C" int size() { return c10::Half(OWN_SIZE) + __COUNTER__; }
     """
     done = project.write({"k.cu": kernel}).run(
         """
         import ctypes, os
         for size in (1, 2, 3):
             os.environ["FATWOOD_CHECK"] = str(int(size == 3))
-            path = load(f"sliced{size}", ["k.cu"], extra_cuda_cflags=[f"-DSIZE={size}"], is_python_module=False, verbose=True)
+            path = load(f"sliced{size}", ["k.cu"], extra_cuda_cflags=[f"-DOWN_SIZE={size}"], is_python_module=False, verbose=True)
             print(ctypes.CDLL(path).size() - size)
         """
     )

@@ -68,7 +68,7 @@ setup(name="pkg", packages=["pkg"], cmdclass={"build_ext": BuildExtension},
       ext_modules=[CppExtension(f"pkg.{name}", ["m.cpp", "shared.cpp"]) for name in "abc"])""",
         "-v",
     )
-    assert done.stderr.count("shared.cpp: from the cache") == 2
+    assert len(re.findall(r"shared.cpp: .*compiled for another extension", done.stderr)) == 2, done.stderr
 
 
 @pytest.mark.skipif("-g" not in sysconfig.get_config_var("CFLAGS").split(), reason="this Python was built without -g")
@@ -95,7 +95,7 @@ setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}},
 def test_a_package_of_many_files_makes_one_precompiled_header_at_once(project):
     """The CPU extension and the CUDA one share it, and so do the files that the two have in common."""
     part = "#include <ATen/ATen.h>\nint part{0}() {{ return at::ones({{{0}}}).numel(); }}"
-    parts = {f"part{size}.cpp": part.format(size) for size in range(1, 6)}
+    parts = {f"part{size}.cpp": part.format(size) for size in range(1, 9)}
     project.write({**parts, "m.cpp": light_module("part1() + part5()", "int part1(), part5();")})
     setup = f"""
 setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}}, ext_modules=[

@@ -168,7 +168,8 @@ def variables(new_project):
 
 
 def test_host_code_may_name_device_variables_and_read_a_constant(variables):
-    assert ways(variables.stderr) == {"one.cu": "split", "three.cu": "split", "constant.cu": "split"}, variables.stderr
+    # A shadow has no value, so a constant that an alias hides is left to nvcc.
+    assert ways(variables.stderr) == {"one.cu": "split", "three.cu": "split", "constant.cu": "slim"}, variables.stderr
     assert "don't differ" in variables.stderr
     assert json.loads(variables.stdout)[0] == 7
 

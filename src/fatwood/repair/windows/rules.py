@@ -17,8 +17,11 @@ from fatwood.request import Request
 from fatwood.source.closure import Closure
 from fatwood.source.file import SourceFile
 
-# link.exe names the symbol both ways, and lld-link one.
-_NO_LONG_ACCESSOR = re.compile(r"Tensor(?:Base)?::\w*(?:data_ptr|item)<(?:const |unsigned )*long(?: const)?\b ?[>,]")
+# link.exe names the symbol both ways, and lld-link one. In a decorated name, J is `long` and K is `unsigned long`.
+_NO_LONG_ACCESSOR = re.compile(
+    r"Tensor(?:Base)?::\w*(?:data_ptr|item)<(?:const |unsigned )*long(?: const)?\b ?[>,]"
+    r"|\?\?\$\w*(?:data_ptr|item)@(?:\$\$CB)?[JK](?:\$0A@)?@Tensor(?:Base)?@at@"
+)
 _MATH_DEFINES = "-D_USE_MATH_DEFINES="
 _NARROWING = r"narrow|\bC(?:2397|2398)\b"
 _ENTRY_POINT = re.compile(r"PyInit_\w*|PyMODINIT_FUNC|\w+_MODULE")
