@@ -110,8 +110,8 @@ def measure(builder: str, folder: Path, check: bool) -> dict[str, Cost]:
 def goals(ours: dict[str, Cost], theirs: Cost) -> list[tuple[str, float, float]]:
     """Each with its figure and the least that it should be."""
     return [
-        ("times less processor time, empty cache", theirs.processor / ours[EMPTY].processor, 6),
-        ("times less processor time, with shared headers", theirs.processor / ours[SHARED].processor, 15),
+        ("times less processor time, empty cache", theirs.processor / ours[EMPTY].processor, 10),
+        ("times less processor time, with shared headers", theirs.processor / ours[SHARED].processor, 20),
         ("times less memory, empty cache", theirs.memory / ours[EMPTY].memory, 3),
         ("times within 5 s after a kernel edit", 5 / ours[EDIT].wall, 1),
         ("times within 50 ms when nothing changed", 0.05 / ours[UNCHANGED].wall, 1),

@@ -20,7 +20,7 @@ HALF = "long(c10::Half(0.5f))"
 PROJECTS = {
     "first": ("", "", HALF),
     "second": ("", "", HALF),
-    "third": ("", "#include <valarray>\n#include <c10/core/ScalarType.h>", HALF),
+    "third": ("", "#include <valarray>", HALF),
     "own_macros": ("#define OWN_API", "", HALF),
     "configured": ("#define C10_NODEPRECATED", "", HALF),
     "asking": ("#ifndef C10_LIKELY\n#define BEFORE 0\n#endif", "", "BEFORE"),

@@ -23,6 +23,8 @@ _DEVICE_FUNCTION = re.compile(r"\(\(device\)\)[^;{}]*?(\w+)\s*\((?!\()")
 _PROBE = re.compile(
     r"\brequires\b|(?:decltype|sizeof|noexcept)\s*\([^;{]*\bdeclval\b|->\s*decltype|compara|invoca|ordered"
 )
+# nvcc would warn of each friend of a class template that has lost its body.
+_QUIET_FRIENDS = "\n#pragma nv_diag_suppress 1301\n"
 # Instantiating a host function's body may define such a friend, and so change what later code means.
 _STATEFUL = re.compile(r"\bfriend\s+(?:(?:constexpr|consteval|inline)\s+)*(?:auto|decltype\s*\(\s*auto)\b[^;{>]*;")
 
@@ -143,4 +145,4 @@ def device_half(
             else:
                 yield Change(declaration.definition, declaration.end, ";")
 
-    return Slim(reach, rewrite, "")
+    return Slim(reach, rewrite, _QUIET_FRIENDS)
