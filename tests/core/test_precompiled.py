@@ -88,7 +88,7 @@ def test_an_opening_ends_at_anything_that_could_change_a_header(tmp_path, text, 
 
 
 def test_a_new_header_in_place_of_a_precompiled_one_is_noticed(project):
-    project.write({"m.cpp": "#include <c10/core/ScalarType.h>\n" + light_module("SIZE"), "include/other.h": ""})
+    project.write({"m.cpp": "#include <c10/core/ScalarType.h>\n" + light_module("OWN_SIZE"), "include/other.h": ""})
     done = project.run(
         """
         import os
@@ -98,7 +98,7 @@ def test_a_new_header_in_place_of_a_precompiled_one_is_noticed(project):
         print(value(1), value(2))
         os.makedirs("include/torch/headeronly/macros")
         with open("include/torch/headeronly/macros/Macros.h", "w") as rival:
-            rival.write("#include_next <torch/headeronly/macros/Macros.h>\\n#undef SIZE\\n#define SIZE 7\\n")
+            rival.write("#include_next <torch/headeronly/macros/Macros.h>\\n#undef OWN_SIZE\\n#define OWN_SIZE 7\\n")
         print(value(2))
         """
     )
