@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-import itertools
+import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -84,7 +84,7 @@ class Head(NamedTuple):
 
     @property
     def is_template(self) -> bool:
-        return any(parameters != "< >" for parameters in self.templates)
+        return len(self.templates) > self.templates.count("< >")
 
     @property
     def has_type(self) -> bool:
@@ -177,10 +177,13 @@ def template_length(raw: list[str]) -> int:
     return index
 
 
+@functools.lru_cache(maxsize=1 << 16)  # A header that differs between two passes still has mostly the same heads.
 def read_head(code: str, has_braces: bool) -> Head:
     """`code` is masked. `has_braces` says whether a brace follows it, and not a semicolon."""
-    readings = itertools.chain([code], (comparison.sub(" ? ", code) for comparison in _LIKELY_COMPARISONS))
-    found = next((item for item in map(folded, readings) if item and _has_no_angle(item[0])), None)
+    found = folded(code)
+    if not (found and _has_no_angle(found[0])):
+        readings = (folded(comparison.sub(" ? ", code)) for comparison in _LIKELY_COMPARISONS)
+        found = next((item for item in readings if item and _has_no_angle(item[0])), None)
     if found is None:
         return _UNKNOWN
     tokens, attributes = found
@@ -189,7 +192,7 @@ def read_head(code: str, has_braces: bool) -> Head:
         templates.append(tokens[1])
         tokens = tokens[_constraint_end(tokens, 3) if tokens[2] == "requires" else 2 :]
     head = _classify(tokens, has_braces) if tokens else _UNKNOWN
-    return head._replace(templates=tuple(templates), attributes=attributes) if templates or attributes else head
+    return Head(*head[:4], tuple(templates), *head[5:8], attributes) if templates or attributes else head
 
 
 def _has_no_angle(tokens: list[str]) -> bool:

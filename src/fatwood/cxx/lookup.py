@@ -16,6 +16,7 @@ Namespace = tuple[str, ...]
 _GLOBAL: Namespace = ()
 _NO_MENTIONS = Mentions()
 _NOWHERE: dict[Namespace, list[Declaration]] = {}
+_CONNECTING = frozenset({Kind.NAMESPACE, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS})
 _INLINE_NAMESPACE = re.compile(r"inline\s+namespace\s+(\w+)")
 
 
@@ -152,7 +153,7 @@ class SymbolTable:
         for declaration in declarations:
             head = declaration.head
             kind = head.kind
-            if kind in (Kind.NAMESPACE, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS):
+            if kind in _CONNECTING:
                 self._connect(declaration)
             elif head.is_attached:
                 nameless.append(declaration)
@@ -225,7 +226,8 @@ class SymbolTable:
         """Return the declarations of a name, by their namespace."""
         if name not in self._asked:
             self._asked.add(name)
-            self._enter(self.unit.read_deferred(name))
+            if deferred := self.unit.read_deferred(name):
+                self._enter(deferred)
         return self._by_name.get(name, _NOWHERE)
 
     def find(self, name: str, namespaces: frozenset[Namespace]) -> list[Declaration]:

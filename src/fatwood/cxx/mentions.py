@@ -50,6 +50,7 @@ def local_names(code: str) -> set[str]:
     return set(_DECLARED.findall(code))
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def mentions(code: str) -> Mentions:
     bare = [literal_operator(suffix) for suffix in _LITERAL_SUFFIX.findall(code)]
     called, methods, qualified, given_arguments, given_several = [], [], [], [], []

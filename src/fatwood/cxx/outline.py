@@ -19,6 +19,7 @@ _OPENS_BLOCK = re.compile(r'(?:(?:inline|__inline__)\s+)?namespace\b[^=]*|extern
 _ACCESS = re.compile(r"(?:public|private|protected)\s*:(?!:)")
 _PRAGMA_CALL = re.compile(rf"__pragma\s*{PARENTHESES}")
 _DIRECTIVE = re.compile(r"\n[ \t]*(#[ \t]*(?!line\b)[a-z][^\n]*)")
+_DIRECTIVE_START = re.compile(r"#[ \t]*(?!line\b)[a-z]")  # This is found far sooner, since most lines are blank.
 # These pragmas say something about the next declaration alone, and so are a part of it.
 _PREFIX_PRAGMA = re.compile(r"#\s*pragma\s+(?:nv_exec_check_disable|hd_warning_disable|omp\s+declare\s+simd)")
 # These can't change the meaning of any code after the declaration that they stand in.
@@ -194,13 +195,13 @@ class Declaration:
 
     @property
     def pragmas(self) -> list[str]:
-        text = "\n" + self.text
-        return _DIRECTIVE.findall(text) if "pragma" in text else []
+        has_any = self.source.text.find("pragma", self.start, self.end) >= 0
+        return _DIRECTIVE.findall("\n" + self.text) if has_any else []
 
     @property
     def has_lasting_pragma(self) -> bool:
         """Whether it holds a pragma that may reach beyond its end, such as `pack`."""
-        return any(not _LOCAL_PRAGMA.match(pragma) for pragma in self.pragmas)
+        return not all(map(_LOCAL_PRAGMA.match, self.pragmas))
 
 
 def outline(
@@ -212,7 +213,7 @@ def outline(
     if code.find("<%", start, end) >= 0:
         raise Unreadable("it spells braces as digraphs")
     found: list[Declaration] = []
-    has_directives = _DIRECTIVE.search(text, start, end) is not None
+    has_directives = _DIRECTIVE_START.search(text, start, end) is not None
     position = start
     while True:
         first = _skip(_SPACE, code, position, end)

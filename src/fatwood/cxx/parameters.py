@@ -41,6 +41,7 @@ def items(bracketed: str) -> list[list[str]] | None:
     return [group for group in groups if group]
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def function_parameters(parenthesized: str) -> list[Parameter] | None:
     groups = items(parenthesized)
     return None if groups is None else [_parameter(group) for group in groups if group != ["void"]]

@@ -16,8 +16,10 @@ _LASTING_ATTRIBUTES = frozenset(
     for name in ("used", "retain", "constructor", "destructor", "alias", "ifunc", "section", "dllexport", "simd")
     for spelling in (name, f"__{name}__")
 )
+_STRUCTURAL = frozenset({Kind.UNKNOWN, Kind.OPAQUE, Kind.PRAGMA, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS})
+_WITH_DECLARATORS = frozenset({Kind.CLASS, Kind.ENUM})
 _TYPES = (Kind.CLASS, Kind.ENUM, Kind.ALIAS, Kind.USING)
-_INLINE_VARIABLE = re.compile(r"\b(?:static\s+(?:const\s+)?inline|inline\s+(?:const\s+)?static)\b[^(;]*[={;]")
+_INLINE_VARIABLE = re.compile(r"inline\b[^(;]*[={;]")
 _CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "sizeof"})
 _PLAIN_WORDS = BUILTIN_TYPES | QUALIFIERS | SPECIFIERS | {"*"}
@@ -29,9 +31,7 @@ def is_structural(declaration: Declaration, table: SymbolTable) -> bool:
     head = declaration.head
     if head.kind == Kind.NAMESPACE:
         return declaration in table.first_openings
-    if head.kind in (Kind.UNKNOWN, Kind.OPAQUE, Kind.PRAGMA, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS):
-        return True
-    if head.kind in (Kind.CLASS, Kind.ENUM) and declaration.declarators is None:
+    if head.kind in _STRUCTURAL or (head.kind in _WITH_DECLARATORS and declaration.declarators is None):
         return True
     return declaration.has_lasting_pragma
 
