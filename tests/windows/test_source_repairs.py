@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.cxx.edits import edited
-from fatwood.repair.windows import names, strictness, wide_long
+from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
 from fatwood.source.file import SourceFile
 
 
@@ -70,10 +70,32 @@ def test_other_uses_of_long_are_left(text):
             "#ifdef _MSC_VER\nunsigned long bit;\n#endif\nint64_t x;",
         ),
         ("int f(long x);\nint f(long long x);", None),
+        ("struct A {\nvoid f(long x);\nvoid f(int64_t x);\n};", None),
+        ("template <> struct Name<long> {};\ntemplate <> struct Name<long long> {};", None),
+        ("if (x>LONG_MAX) p->labs(ldiv(a, b));", "if (x>INT64_MAX) p->labs(lldiv(a, b));"),
+        ('printf("%5ld %%ld %lld %lf", a, "%ld");', 'printf("%5lld %%ld %lld %lf", a, "%ld");'),
     ],
 )
 def test_long_gets_the_width_that_it_has_on_linux(before, after):
     assert widened(before) == (after or before)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "void {name}() {{\n{type} sum = 0;\n}}\n",
+        "void {name}() {{\nfor ({type} i = 0; i < n; i++) {{}}\n}}\n",
+        "void {name}(\nconst {type}* index,\nint n);\n",
+        "struct {name} {{\nvoid set({type} n);\n}};\n",
+    ],
+)
+def test_lines_that_are_alike_by_chance_are_no_overloads(form):
+    assert "long" not in widened(form.format(name="a", type="long") + form.format(name="b", type="int64_t"))
+
+
+def test_the_linkers_own_options_stay_when_written_with_a_dash():
+    flags = ("-WHOLEARCHIVE:ops.lib", "-WX")
+    assert gcc_flags.for_link((*flags, "-Wall")).flags == flags
 
 
 _PIECES = [

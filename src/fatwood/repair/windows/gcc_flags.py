@@ -24,7 +24,8 @@ _COMPILE = (
     (r"-(?:[Wfm].+|g.+|pthread|pipe|pedantic.*|stdlib=.*|shared|rdynamic|s)", ""),
 )
 _LINK = re.compile(
-    r"-(?:Wl,.*|Xlinker|W.+|f(?!ixed|orce|ilealign|unctionpadmin).+|O\w?|g\d?|s|std=.*|stdlib=.*|m(?:64|arch=.*)|pthread|shared|rdynamic|static-lib.*)"
+    r"-(?:Wl,.*|Xlinker|W(?!HOLEARCHIVE|INMD|X\b).+|f(?!ixed|orce|ilealign|unctionpadmin|astfail).+"
+    r"|O\w?|g\d?|s|std=.*|stdlib=.*|m(?:64|arch=.*)|pthread|shared|rdynamic|static-lib.*)"
 )
 _UNIX_LIBRARIES = (
     "m",

@@ -149,7 +149,7 @@ def _rule(title: str, description: str, find: Callable[[Site], Iterable[Repair]]
 WIDE_LONG = SharedRule(
     "Windows: `long` as a tensor's element type",
     "`long` has 32 bits on Windows, and torch has no accessor for it. Every `long` in the extension becomes `int64_t`,"
-    " with literals such as `1L`, `LONG_MAX` and functions such as `atol`, on one of three grounds: the linker misses"
+    " with literals such as `1L`, `LONG_MAX`, `%ld` and functions such as `atol`, on one of three grounds: the linker misses"
     " `data_ptr<long>`, the compiler refuses to mix a tensor's `int64_t` with `long`, or the preprocessor's output casts"
     " `data_ptr<int64_t>()` to `long*`. The first two don't build, and the third reads half of each element. Each shows"
     " that the author's `long` had 64 bits, and the edit gives the program that the author compiled. A cast of an"

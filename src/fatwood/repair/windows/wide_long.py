@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from fatwood.cxx.edits import Edit
+from fatwood.repair import syntax
 from fatwood.repair.windows.regions import common_code
 from fatwood.source.file import SourceFile
 
@@ -28,6 +29,8 @@ _WIDE_NAMES = {
     "LONG_MIN": "INT64_MIN",
     "ULONG_MAX": "UINT64_MAX",
     "labs": "llabs",
+    "ldiv": "lldiv",
+    "ldiv_t": "lldiv_t",
     "atol": "atoll",
     "stol": "stoll",
     "stoul": "stoull",
@@ -35,21 +38,28 @@ _WIDE_NAMES = {
     "strtoul": "strtoull",
     "lround": "llround",
     "lroundf": "llroundf",
+    "lroundl": "llroundl",
     "lrint": "llrint",
     "lrintf": "llrintf",
+    "lrintl": "llrintl",
     "PyLong_AsLong": "PyLong_AsLongLong",
     "PyLong_AsUnsignedLong": "PyLong_AsUnsignedLongLong",
     "PyLong_FromLong": "PyLong_FromLongLong",
     "PyLong_FromUnsignedLong": "PyLong_FromUnsignedLongLong",
     "THPUtils_packLong": "THPUtils_packInt64",
     "NPY_LONG": "NPY_INT64",
+    "NPY_ULONG": "NPY_UINT64",
 }
-_WIDE_NAME = re.compile(rf"(?<![.>\w])(?:{'|'.join(_WIDE_NAMES)})\b")
+_WIDE_NAME = re.compile(rf"(?<![.\w])(?<!->)(?:{'|'.join(_WIDE_NAMES)})\b")
 # Functions that learn a type from a string, with the letters in it that mean `long`. None is checked by the compiler.
 _FORMATS = (
     (r"[fs]?scanf(?:_s)?", re.compile(r"%\d*l[diuxo]")),
     (r"PyArg_Parse\w*|Py_BuildValue", re.compile(r'^"[^":;]*[lk]')),
 )
+_PRINTED_LONG = re.compile(r"%%|%[-+ #\d.*]*(l)[diuxXo]")
+# `long` tells this declaration from another of the same name: it is among the parameters or the template's arguments.
+_OVERLOADED_ON_LONG = re.compile(r"(?:[(<]|\boperator\b)[^{]*\blong\b")
+_OPENS_DECLARATIONS = re.compile(r'(?:\b(?:namespace|class|struct)\b[^;{}()]*|\bextern\s*"[^"]*")\Z')
 _VENDORED = re.compile(r"(third|3rd)[-_]?party|extern(als?)?|vendor(ed)?|deps|dependencies", re.IGNORECASE)
 
 
@@ -113,11 +123,14 @@ def untyped_use(file: SourceFile) -> int | None:
 def widen(file: SourceFile) -> Iterator[Edit]:
     code = common_code(file)
     skipped = [range(item.start, item.end) for item in file.directives if item.name != "define"]
-    lines = {" ".join(line.split()) for line in code.splitlines()}
+    lines: dict[str, list[int]] = {}
+    for line in re.finditer(r".+", code):
+        lines.setdefault(" ".join(line[0].split()), []).append(line.start())
+    yield from _printed_formats(file, code)
     for start, end, text in _replacements(code):
         if any(start in span for span in skipped) or file.text[start:end] in file.macros:
             continue
-        if not _has_wide_twin(code, start, lines):
+        if not _has_wide_twin(file, code, start, lines):
             yield Edit(file.path, start, end, text)
 
 
@@ -133,11 +146,30 @@ def _replacements(code: str) -> Iterator[tuple[int, int, str]]:
         yield *name.span(), _WIDE_NAMES[name[0]]
 
 
-def _has_wide_twin(code: str, offset: int, lines: set[str]) -> bool:
-    """The same line is there for `long long` too: one of a set of overloads, which widening would make a duplicate."""
-    line = " ".join(code[code.rfind("\n", 0, offset) + 1 :].partition("\n")[0].split())
+def _printed_formats(file: SourceFile, code: str) -> Iterator[Edit]:
+    """`%ld` would print half of a number, and in device code also shift the arguments after it."""
+    for call in file.calls(r"(?:f|sn?)?printf"):
+        spans = file.arguments(call.end() - 1) if code[call.start()] != " " else []
+        for start, end in [span for span in spans if file.code[span[0] : span[1]].lstrip().startswith('"')][:1]:
+            for found in _PRINTED_LONG.finditer(file.text, start, end):
+                if found[1]:
+                    yield Edit(file.path, *found.span(1), "ll")
+
+
+def _has_wide_twin(file: SourceFile, code: str, offset: int, lines: dict[str, list[int]]) -> bool:
+    """The same line is there for `long long` too: one of a set of overloads, which widening would make a duplicate.
+
+    Two lines in functions, or in two lists of parameters, are alike by chance.
+    """
+    start = code.rfind("\n", 0, offset) + 1
+    line = " ".join(code[start:].partition("\n")[0].split())
     twins = (
         re.sub(r"\blong\b", "long long", line),
         re.sub(r"\b(unsigned )?long( int)?\b", lambda found: "uint64_t" if found[1] else "int64_t", line),
     )
-    return any(twin != line and twin in lines for twin in twins)
+    others = [other for twin in twins if twin != line for other in lines.get(twin, ())]
+    if not others or not _OVERLOADED_ON_LONG.search(line):
+        return False
+    scope = syntax.enclosing_brace(file, start)
+    is_among_declarations = scope is None or _OPENS_DECLARATIONS.search(syntax.before(file, scope))
+    return bool(is_among_declarations) and any(syntax.enclosing_brace(file, other) == scope for other in others)
