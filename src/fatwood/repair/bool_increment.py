@@ -26,6 +26,7 @@ template <class T> COMPAT_INLINE auto compat_post_increment(T& x) -> decltype(x+
 #undef COMPAT_INLINE"""
 _VARIABLE = r"[A-Za-z_]\w*\b(?:\s*(?:(?:\.|->|::)\s*\w+\b|\[[^\[\]]*\]))*"
 _PREFIXED = re.compile(rf"\s*(?:\**{_VARIABLE}|\([^()]*\))(?!\s*(?:[(\[.<#]|->|::|\+\+|--))")
+_NAME_FOLLOWS = re.compile(r"(?!and\b|or\b)[A-Za-z_]")  # as after a cast: `(int)++flag`
 _MACRO_HEAD = re.compile(r"\s*(\w+)\(([^()]*)\)")
 _NUMBERS = ("int", "long", "unsigned", "short", "char", "float", "double", "size_t", "int32_t", "int64_t")
 
@@ -37,7 +38,7 @@ class _Increment(NamedTuple):
 
 def _increment(hit: Hit) -> _Increment | None:
     file, match = hit
-    if syntax.ends_operand(file, match.start()):
+    if syntax.ends_operand(file, match.start()) and not _NAME_FOLLOWS.match(file.code, match.end()):
         start = syntax.receiver_start(file, match.start())
         if start is None:
             return None
@@ -50,8 +51,27 @@ def _increment(hit: Hit) -> _Increment | None:
     return _Increment(operand[0].strip(), (hit.edit("compat_pre_increment("), closing))
 
 
+def _is_one_operand(text: str) -> bool:
+    return bool(text) and syntax.receiver_start(SourceFile.of_code("", text), len(text)) == 0
+
+
+def _expands_to_one_operand(site: Site, text: str, depth: int = 0) -> bool:
+    """Macros within brackets don't matter. The parameters of the others may stand for anything."""
+    for word in filter(site.project_defines, WORD.findall(re.sub(r"\[[^\[\]]*\]|\([^()]*\)", "", text))):
+        for definition in site.closure.macro_bodies.get(word, "").replace("\\\n", " ").split("\n")[:-1] or [""]:
+            parameters, _, body = definition.partition(")") if definition.startswith("(") else ("", "", definition)
+            first = WORD.match(body.strip())
+            if not _is_one_operand(body.strip()) or (first and first[0] in WORD.findall(parameters)):
+                return False
+            if depth > 8 or not _expands_to_one_operand(site, body, depth + 1):
+                return False
+    return True
+
+
 def _stays_one_operand(site: Site, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
-    """A macro's parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
+    """A macro or its parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
+    if not _expands_to_one_operand(site, operand):
+        return False
     directive = next((item for item in file.directives if item.start <= offset < item.end), None)
     head = directive and _MACRO_HEAD.match(file.code, directive.body_start)
     first = WORD.match(operand)

@@ -17,7 +17,10 @@ _MADE = (
     r"\b(?:auto|Tensor)\s+(\w+)\s*=\s*(?:at|torch)::(?:zeros|empty)\s*\([^;?]*?[(,]\s*(?:(?:at|torch|c10)::)?"
     r"(kByte|kUInt8)\s*[,)][^;?]*;"
 )
-_FILLED = re.compile(r"\b(?:gt|ge|lt|le|eq|ne)_out\s*\(\Z")
+# A comparison returns its result, so it must be a statement of its own.
+_FILLED = re.compile(r"(?:[;{})]|\belse)\s*(?:(?:at|torch)\s*::\s*)?\b(?:gt|ge|lt|le|eq|ne)_out\s*\(\Z")
+_OPENS_STATEMENTS = re.compile(r"(?:[;{})\]]|\b(?:else|do|try|const|noexcept|override|mutable)|->[^;{}()]*)\Z")
+_AS_OPTION = re.compile(r"(?:\A|\b(?:dtype|toScalarType|CPU|CUDA|TensorOptions)\s*\()\s*(?:\w+::)?\Z")
 _MASKING = re.compile(r"\bmasked_select_out\s*\([^,()]*,[^,()]*,\Z|\.\s*masked_(?:fill_?|scatter_?|select)\s*\(\Z")
 
 
@@ -33,9 +36,31 @@ def _only_masks(file: SourceFile, name: str, start: int) -> bool:
         if match[0] == name:
             text = syntax.before(file, match.start())
             masks = masks or bool(_MASKING.search(text))
-            if not (_MASKING.search(text) or _FILLED.search(text)) or syntax.after(file, match.end())[:1] not in ",)":
+            is_argument = syntax.after(file, match.end())[:1] in ",)"
+            if not is_argument or not (_MASKING.search(text) or _is_filled(file, match.start())):
                 return False
     return masks
+
+
+def _is_filled(file: SourceFile, offset: int) -> bool:
+    if not _FILLED.search(syntax.before(file, offset)):
+        return False
+    closing = file.closing(file.code.rindex("(", 0, offset))
+    return closing is not None and syntax.after(file, closing + 1).startswith(";")
+
+
+def _is_plain_local(hit: Hit) -> bool:
+    """Return whether the statement is one call of a factory, whose own option the type is, within a function."""
+    file, match = hit
+    opening = file.code.index("(", match.start())
+    closing = file.closing(opening)
+    if closing is None or not syntax.after(file, closing + 1).startswith(";"):
+        return False
+    arguments = [(start, end) for start, end in file.arguments(opening) if start <= match.start(2) < end]
+    if not arguments or not _AS_OPTION.search(file.code[arguments[0][0] : match.start(2)]):
+        return False
+    block = syntax.enclosing_brace(file, match.start())
+    return block is not None and bool(_OPENS_STATEMENTS.search(syntax.before(file, block)))
 
 
 def _is_mask_when_expanded(site: Site, hit: Hit) -> bool:
@@ -46,7 +71,7 @@ def _is_mask_when_expanded(site: Site, hit: Hit) -> bool:
     same = [other for other, place in zip(same, places, strict=True) if is_within(hit, site.blame.spans_at(place))]
     return (
         bool(same)
-        and all(_only_masks(file, match[1], match.end()) for file, match in same)
+        and all(_is_plain_local(other) and _only_masks(other.file, other.match[1], other.match.end()) for other in same)
         and not any(map(program.declares, f"{_METHODS} {_COMPARISONS} zeros empty".split()))
     )
 

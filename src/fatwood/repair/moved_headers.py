@@ -59,11 +59,20 @@ _SUCCESSORS = {
     "thrust/optional.h": "cuda/std/optional",
 }
 _FOLDERS = {"TH": _TH, "THC": _THC, "THCUNN": _THC}
+# Their folders were on the include path. Another name that starts so may be a header that the project has yet to make.
+_BARE = re.compile(
+    r"(THC?)(?:General|Tensor\w*|Storage\w*|Blas|Lapack|Math|Half|Random|Vector|Allocator|Caching\w+|Stream|Atomics?"
+    r"|Numerics|Device\w+|Apply|Reduce\w*|AsmUtils|S(?:ort|can)Utils|ThrustAllocator)?\.(?:h|cuh)"
+)
+# These included the project's own file once for each type. An empty one would drop that code.
+_GENERATES_CODE = re.compile(r"\bTHC?Generate\w+Types?\.h")
 
 
 def _successors(name: str) -> list[str]:
-    if bare := re.fullmatch(r"(THC?)(?:[A-Z][a-z]\w*)?\.(?:h|cuh)", name):  # their folders were on the include path
+    if bare := _BARE.fullmatch(name):
         name = f"{bare[1]}/{name}"
+    if _GENERATES_CODE.search(name):
+        return []
     return (_SUCCESSORS.get(name) or _FOLDERS.get(name.partition("/")[0], "")).split()
 
 
@@ -93,7 +102,8 @@ def _supply(site: Site) -> Iterator[Repair]:
 
 RULE = Rule(
     "Headers that have moved",
-    f"Any header under `TH/` or `THC/`, and {listed(name for name in _SUCCESSORS if not name.startswith('TH'))}, lead"
+    "Any header under `TH/` or `THC/` that generates no code, and"
+    f" {listed(name for name in _SUCCESSORS if not name.startswith('TH'))}, lead"
     " to their successors where they are gone. One that the project asks about with `__has_include` stays absent.",
     _supply,
 )

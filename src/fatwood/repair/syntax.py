@@ -50,6 +50,23 @@ def statement_start(file: SourceFile, offset: int) -> int:
     return offset - len(file.code[start:offset].lstrip(" \t\r\n\\"))
 
 
+def enclosing_brace(file: SourceFile, offset: int) -> int | None:
+    """Return the offset of the innermost `{` that is open at `offset`."""
+    openings = []
+    for match in re.compile(r"[{}]").finditer(file.code, 0, offset):
+        if match[0] == "{":
+            openings.append(match.start())
+        elif openings:
+            openings.pop()
+    return openings[-1] if openings else None
+
+
+def on_one_line(file: SourceFile, start: int, end: int) -> str:
+    """Return the text with its literals, and with a space in place of each comment and line end."""
+    tokens = re.compile(r"""(?:"[^"]*"|' +'|[^\s\\])+""").finditer(file.code, start, end)
+    return " ".join(file.text[token.start() : token.end()] for token in tokens)
+
+
 def in_directive(file: SourceFile, offset: int) -> bool:
     return any(item.start <= offset < item.end for item in file.directives)
 
@@ -91,16 +108,20 @@ def receiver_start(file: SourceFile, end: int) -> int | None:
             opening = next((at for at in openings if file.closing(at) == position - 1), None)
             if opening is None or (before(file, opening).endswith(">") and code[opening - 1] == ">"):
                 return None  # a template's arguments can't be told from comparisons
-            previous = re.search(r"\w+\Z|\]\Z", before(file, opening))
+            previous = re.search(r"\w+\Z|[])]\Z" if code[opening] == "[" else r"\w+\Z|\]\Z", before(file, opening))
             if not previous or previous[0] in _BEFORE_EXPRESSION:
                 return opening
             position = opening
         elif name := re.search(r"\b[A-Za-z_]\w*\Z", text):
             position -= len(name[0])
-            link = re.search(r"(?:\.|->|(?<=\w)::)\Z", before(file, position))
+            link = re.search(r"(?:\.|->|::)\Z", before(file, position))
             if not link:
                 return position
             position = max(0, position - _REACH) + link.start()
+            if link[0] == "::":
+                scope = re.search(r"(?:\w+|(?<!\s)>)\Z", before(file, position))
+                if not scope or scope[0] in _BEFORE_EXPRESSION:
+                    return position
         else:
             return None
 

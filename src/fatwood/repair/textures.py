@@ -90,9 +90,11 @@ def _make_objects(site: Site) -> Iterator[Repair]:
         fetches = list(site.scan.find(name, _FETCH.format(name)))
         if _is_only_bound_and_fetched(site, name):  # else it is passed around, and the compiler's error is explained
             handle = site.scan.unused(f"{name}_object")
-            variables = f"static __device__ cudaTextureObject_t {handle}; "
+            # A fetch finds the type as it finds the handle, also where two namespaces have a texture of one name.
+            kind = site.scan.unused(f"{name}_element")
+            variables = f"typedef {element} {kind}; static __device__ cudaTextureObject_t {handle}; "
             edits = [hit.edit(f"{variables}static compat_texture<{element}> {name}(&{handle});")]
-            edits += [fetch.edit(f"{fetch.match[1]}<{element}>({handle}") for fetch in fetches]
+            edits += [fetch.edit(f"{fetch.match[1]}<{kind}>({handle}") for fetch in fetches]
             place = Place(hit.file.path, hit.match.start())
             yield Repair("a texture reference is a texture object", (place,), prelude=_REFERENCE, edits=tuple(edits))
 

@@ -57,9 +57,17 @@ _MEMBERS = [
     *(f"bool {name}(T a, T b) {{ return a {sign} b; }}" for name, sign in _COMPARISONS.items()),
     *(f"T {name}(T a, T b) {{ return a {sign} b; }}" for name, sign in _ARITHMETIC.items()),
     *(f"T {name}(T a) {{ return ::{name}(Real(a)); }}" for name in f"{_FUNCTIONS} {_ROUNDINGS}".split()),
-    *(f"T {name}(T a, T b) {{ return ::{name}(Real(a), Real(b)); }}" for name in ("pow", "atan2")),
+    "T atan2(T a, T b) { return ::atan2(Real(a), Real(b)); }",
+    "T pow(T a, T b) { return power(a, b, std::is_integral<T>()); }",
+    "T power(T a, T b, std::false_type) { return ::pow(Real(a), Real(b)); }",
+    "T power(T a, T b, std::true_type) { return b < T(0) ? T(::pow(double(a), double(b))) : T(exact(a, b)); }",
+    "unsigned long long exact(unsigned long long a, unsigned long long b) {\n"
+    "    unsigned long long result = 1;\n"
+    "    for (; b; b /= 2, a *= a) result *= b % 2 ? a : 1;\n"
+    "    return result;\n"
+    "  }",
     "T neg(T a) { return -a; }",
-    "T abs(T a) { return a < T(0) ? T(-a) : a; }",
+    "T abs(T a) { return a <= T(0) ? T(T(0) - a) : a; }",
     "T cinv(T a) { return Real(1) / Real(a); }",
     "T rsqrt(T a) { return Real(1) / ::sqrt(Real(a)); }",
     "T frac(T a) { return Real(a) - ::trunc(Real(a)); }",
@@ -91,8 +99,12 @@ def _of_state(result: str, name: str, parameters: str, body: str, header: str) -
 
 
 def _of_pair(name: str, value: str) -> Shim:
-    template = f"template <typename A, typename B> C10_HOST_DEVICE inline auto {name}(A a, B b)"
-    return Shim(name, _DEVICE, (_MACROS, f"{template} {{ return {value}; }}"))
+    """The first form is THC's. The second serves `int64_t` with `long`, which are one type only on Linux."""
+    forms = (
+        f"template <typename T> C10_HOST_DEVICE inline T {name}(T a, T b)",
+        f"template <int..., typename A, typename B> C10_HOST_DEVICE inline auto {name}(A a, B b)",
+    )
+    return Shim(name, _DEVICE, (_MACROS, "\n".join(f"{form} {{ return {value}; }}" for form in forms)))
 
 
 SHIMS = (

@@ -29,6 +29,8 @@ def _supply(site: Site) -> Iterator[Repair]:
     if not site.library.has("THC/THCGeneral.h"):
         _refuse_tensors(site)
         yield from _replace_state(site, is_missed=bool(repairs))
+        if any(site.scan.find("THCState", _EXTERN)):  # it is left only while another source defines the variable
+            repairs = [replace(repair, reads_siblings=True) for repair in repairs]
     for repair in repairs:
         if "lazyInitDevice" in repair.prelude and not site.library.mentions("ATen/Context.h", "lazyInitDevice"):
             yield replace(repair, prelude=repair.prelude.replace("lazyInitDevice(at::kCUDA)", "lazyInitCUDA()"))

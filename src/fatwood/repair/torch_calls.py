@@ -24,7 +24,7 @@ _REPLACEMENTS = (
     (
         "globalContext",
         "Context.*getCurrentCUDAStream|getCurrentCUDAStream.*Context",
-        _CONTEXT + r"getCurrentCUDAStream(?:OnDevice)?\s*\(([^()]*)\)",
+        _CONTEXT + r"""getCurrentCUDAStream(?:OnDevice)?\s*\(([^()"']*)\)""",
         r"at::cuda::getCurrentCUDAStream(\1).stream()",
         "the context's stream is now at::cuda's",
         _CUDA_CONTEXT,
@@ -94,7 +94,7 @@ def _swapped_arguments(site: Site) -> Iterator[Repair]:
     for file, match in site.blamed(site.saying(_PROPERTIES), _FACTORIES, call):
         spans, closing = file.arguments(match.end() - 1), file.closing(match.end() - 1)
         if len(spans) > 1 and closing and re.fullmatch(rf"[^{{}}]*{_TYPE}\s*", file.code[slice(*spans[0])]):
-            sizes = " ".join(file.code[spans[1][0] : closing].replace("\\", " ").split())
+            sizes = syntax.on_one_line(file, spans[1][0], closing)
             edits = (Edit(file.path, *match.span(), f"{match[0]}{sizes}, "), Edit(file.path, spans[0][1], closing, ""))
             yield Repair("a factory's type now comes after its sizes", (Place(file.path, match.start()),), edits=edits)
 

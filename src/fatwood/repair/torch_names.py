@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
+from fatwood.cxx.tokens import PARENTHESES
 from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.scan import Hit
 from fatwood.repair.shims import Rename, Shim, listed, rename, supplied, supply, undeclared_uses
 
 _GUTS = "c10/util/C++17.h"
@@ -41,7 +44,11 @@ def _operator(name: str, result: str, parameters: str, body: str) -> Shim:
 
 
 _PAIR = "std::tuple<Tensor, Tensor>"
-_SOLVE = "return std::make_tuple(at::linalg_solve(a, b), std::get<0>(at::linalg_lu_factor(a)))"
+# linalg_solve may take a matrix with one dimension less than `a` for a batch of vectors.
+_SOLVE = """const Tensor matrices = b.dim() > 1 && b.dim() + 1 == a.dim() ? b.unsqueeze(0) : b;
+  return std::make_tuple(at::linalg_solve(a, matrices), std::get<0>(at::linalg_lu_factor(a)))"""
+# The number of arguments of a call that relies on a default which `at::linalg_f` doesn't share, and that default.
+_LINALG_DEFAULTS = {"pinv": (1, "1e-15"), "pinv_out": (2, "1e-15")}
 _APPLY = """
 #include <ATen/core/Tensor.h>
 #include <ATen/cuda/CUDAApplyUtils.cuh>
@@ -91,6 +98,24 @@ _SHIMS = (
 _CASE = "AT_PRIVATE_CASE_TYPE"
 
 
+def _linalg(hit: Hit) -> Iterator[Edit]:
+    file, match = hit
+    if match[1] in _LINALG_DEFAULTS:
+        count, default = _LINALG_DEFAULTS[match[1]]
+        opening = re.compile(r"\s*\(").match(file.code, match.end())
+        spans = file.arguments(opening.end() - 1) if opening else []
+        # The preprocessor's commas are not the compiler's where an argument has braces or a template's arguments.
+        if not spans or any(re.search(r"[{<]|__VA_ARGS__", _outside_parentheses(file.code[a:b])) for a, b in spans):
+            return
+        if len(spans) == count:
+            yield Edit(file.path, spans[-1][1], spans[-1][1], f", {default}")
+    yield hit.edit(f"at::linalg_{match[1]}")
+
+
+def _outside_parentheses(text: str) -> str:
+    return re.sub(PARENTHESES, "", text)
+
+
 def _restore(site: Site) -> Iterator[Repair]:
     if site.unit.language == "c" or not site.uses_torch:
         return
@@ -99,8 +124,7 @@ def _restore(site: Site) -> Iterator[Repair]:
         yield from supply(site, [shim], f"{shim.name} is supplied, which torch has removed")
     hits = site.blamed(site.undeclared.get("linalg", ()), "linalg", r"\btorch\s*::\s*linalg\s*::\s*(\w+)")
     if hits and not site.library.has("torch/linalg.h"):
-        edits = (hit.edit(f"at::linalg_{hit.match[1]}") for hit in hits)
-        yield from editing("torch::linalg::f is now at::linalg_f", edits)
+        yield from editing("torch::linalg::f is now at::linalg_f", (edit for hit in hits for edit in _linalg(hit)))
     if (hits := undeclared_uses(site, _CASE)) and not site.library.mentions("ATen/Dispatch.h", _CASE):
         # torch 1.8 put the operator's name first.
         named = not re.match(r"\s*\([^,]*(?:ScalarType|\bk[A-Z])", hits[0].file.code[hits[0].match.end() :])
