@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fatwood.cxx.edits import edited
-from fatwood.repair import rules
+from fatwood.cxx.edits import Edit, edited
+from fatwood.repair import copies, rules
 from fatwood.repair.diagnostics import errors_in, missing_header, undeclared_word
-from fatwood.repair.model import Site, Unit
+from fatwood.repair.model import Repair, Site, Unit
 from fatwood.repair.program import Program
 from fatwood.source.closure import Closure
 from fatwood.source.file import SourceFile
@@ -133,6 +133,26 @@ def test_msvcs_errors_ask_for_their_repairs_alone(machine):
 )
 def test_long_is_widened_when_the_linker_or_the_compiler_asks(machine, log, is_widened):
     assert bool(repaired(machine, "long* p = t.data_ptr<long>();", log, windows=True).edits) == is_widened
+
+
+def test_a_fetch_has_the_type_of_the_texture_in_its_own_namespace(machine):
+    text = "".join(
+        f"namespace of_{kind} {{ texture<{kind}> t; {kind} f() {{ return tex1Dfetch(t, 0); }} }}\n"
+        for kind in ("int", "float")
+    )
+    log = "".join(f"a.cpp({line}): error: texture is not a template\n" for line in (1, 2))
+    for kind, line in zip(
+        ("int", "float"), edited(text, repaired(machine, text, log, "cuda").edits).splitlines(), strict=True
+    ):
+        assert f"typedef {kind} t_element;" in line and "tex1Dfetch<t_element>(t_object" in line
+
+
+def test_an_edit_in_moved_text_is_not_lost_unnoticed():
+    closure = Closure({"a.cpp": SourceFile("a.cpp", "f(type, lerp(a))")}, {}, {}, ())
+    moving = Repair("moved", edits=(Edit("a.cpp", 0, 2, "f(lerp(a), "), Edit("a.cpp", 6, 15, "")))
+    inside, outside = (Repair("renamed", edits=(Edit("a.cpp", at, at + 4, "own"),)) for at in (8, 2))
+    assert copies.lost_edit([moving, inside], closure) == (inside, inside.edits[0])
+    assert copies.lost_edit([moving, outside], closure) is None
 
 
 TOKENS = (

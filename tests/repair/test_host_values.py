@@ -31,6 +31,7 @@ print(json.dumps({
     "language": m.language(9),
     "other spellings": m.other_spellings([a]).tolist(),
     "bound under torch's name": m.silu(a, 2).tolist(),
+    "old meanings": m.old_meanings(a),
     "lookalikes": m.lookalikes(a),
     "exception list": error(m.language, -1),
 }))
@@ -49,6 +50,7 @@ EXPECTED = {
     "exception list": "negative",
     "other spellings": [0, 0, 5, 6, 0, 7],
     "bound under torch's name": [[2, 3, 4], [5, 6, 7]],
+    "old meanings": [3, 3, 4, 14, 2**30, 8, 6],
     "lookalikes": [1, 2, 3, 4, 5, 6, 7, 8, 2],
 }
 

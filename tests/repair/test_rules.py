@@ -42,6 +42,8 @@ FILES = {
     "kind.h": "typedef bool kind;",
     "first.cpp": "int first;",
     "second.cpp": "int second;",
+    "user.cpp": 'extern THCState* state;\nextern "C" int probe() { return state ? 1 : 2; }',
+    "owner.cpp": "struct THCState;\nTHCState* state = (THCState*)8;",
 }
 SCRIPT = """
 import contextlib, ctypes, io, json, os, shutil
@@ -73,6 +75,8 @@ attempt("second", sources=["counted.cpp", "second.cpp"])
 with open("kind.h", "w") as header:
     header.write("typedef int kind;")
 attempt("edited", sources=["counted.cpp", "second.cpp"])
+attempt("owned", sources=["user.cpp", "owner.cpp"])
+attempt("unowned", sources=["user.cpp", "first.cpp"])
 os.environ["FATWOOD_REPAIR"] = "0"
 attempt("left")
 print(json.dumps(results))
@@ -115,6 +119,10 @@ def test_a_verdict_is_paid_for_once_and_ends_with_its_text(results):
         (1, 0, True),
         (2, 0, False),
     ]
+
+
+def test_a_verdict_that_rests_on_another_source_ends_with_it(results):
+    assert [results[name]["value"] for name in ("owned", "unowned")] == [1, 2]
 
 
 def test_a_failure_shows_the_error_that_no_repair_cured(results):

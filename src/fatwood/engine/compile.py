@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from fatwood.cxx.edits import Edit
 from fatwood.engine.attempts import Attempt, failure_as_written
 from fatwood.engine.failure import StepFailed
 from fatwood.engine.objects import Object
@@ -15,10 +16,12 @@ from fatwood.engine.strategies import SourceCompiler
 from fatwood.engine.traits import uses_own_path
 from fatwood.engine.verdicts import Verdicts
 from fatwood.engine.workshop import Workshop
-from fatwood.repair import rules
+from fatwood.errors import FatwoodError
+from fatwood.repair import copies, rules
 from fatwood.repair.diagnostics import Diagnostic, errors_in
 from fatwood.repair.model import Repair, Site, Unit
-from fatwood.repair.program import Program
+from fatwood.repair.program import Opening, Program
+from fatwood.repair.standard import asked_standard
 from fatwood.source.closure import Closure
 
 
@@ -37,6 +40,10 @@ class Compilation:
         self._verdicts: Verdicts | None = Verdicts(prepared, unit, closure, workshop)
         self._attempts: list[Attempt] = []
         self._alone = False
+        self._written_standard = asked_standard(unit.flags)
+        self._written_openings: list[Opening] | None = None
+        self._checked: set[str] = set()  # the edited files whose copies are known to be read in their place
+        self._can_copy = True
         self._program: tuple[Unit, Program] | None = None
         self._paths = {os.path.normcase(path): path for path in closure.files}
         self._spellings: dict[str, str] = {}
@@ -55,6 +62,7 @@ class Compilation:
             return self._compile_with_repairs(is_examined=verdicts is None)
         remembered = verdicts.look_up()
         self.apply(remembered or ())
+        self._checked = self._edited_paths
         made = self._compile_with_repairs(is_examined=remembered is not None)
         if made.inputs and (self._attempts or self._program):
             repairs = [repair for repair in self.repairs if rules.applied(verdicts.unit, repair) != verdicts.unit]
@@ -85,12 +93,46 @@ class Compilation:
         while True:
             if not is_examined:
                 self._repair_preprocessing()
-                self.apply(rules.before_compiling(self._site(), has_failed=bool(self._attempts)))
+                repairs = rules.before_compiling(self._site(), has_failed=bool(self._attempts))
+                self.apply(repair for repair in repairs if self._can_copy or not repair.is_optional)
+            self._check_copies()
             try:
                 return self.compiler.compile(self.unit, self._alone)
             except StepFailed as failure:
                 if not self._repair(failure) and not self._remedy(failure):
                     raise failure_as_written(self._attempts, self.closure, self._scratch) from None
+
+    @property
+    def _edited_paths(self) -> set[str]:
+        return {edit.path for edit in self.unit.edits}
+
+    def _check_copies(self) -> None:
+        """Where copies would be another program, withdraw the edits if the source builds without them, or else stop."""
+        if self.unit.edits and (lost := copies.lost_edit(self.repairs, self.closure)):
+            raise self._refusal("another repair moves the text that needs this one", *lost)
+        if self._edited_paths <= self._checked:
+            return
+        if self._written_openings is None:
+            self._written_openings = self._preprocess(replace(self.unit, edits=())).openings
+        copied = self._preprocess().openings
+        reason = copies.misreading(self._written_openings, copied, self.unit.edits, self.closure, self._is_copy)
+        needed = [repair for repair in self.repairs if not repair.is_optional]
+        asking = next((repair for repair in needed if repair.edits), None)
+        if reason and not asking:
+            self.unit, self.repairs, self._can_copy = replace(self.unit, edits=()), needed, False
+        elif reason and asking:
+            raise self._refusal(reason, asking, asking.edits[0])
+        self._checked = self._edited_paths
+
+    def _refusal(self, reason: str, repair: Repair, edit: Edit) -> FatwoodError:
+        place = f"{edit.path}:{self.closure.files[edit.path].line_of(edit.start)}"
+        return FatwoodError(
+            f"{self.unit.source} can't be repaired in a copy, since {reason}.\n"
+            f"fix: make the repair yourself, at {place}: {repair.note}."
+        )
+
+    def _is_copy(self, spelled: str) -> bool:
+        return self._real_path(spelled).startswith(self._scratch)
 
     def _repair_preprocessing(self) -> None:
         while self._prepared.order.repair and rules.may_fail_early(self._site()):
@@ -122,15 +164,19 @@ class Compilation:
     def _site(self, errors: Sequence[Diagnostic] = (), log: str = "") -> Site:
         prepared = self._prepared
         target, toolchain = prepared.order.target, prepared.toolchain
-        return Site(self.unit, self.closure, prepared.closures, target, toolchain, self._preprocess, errors, log)
+        site = Site(self.unit, self.closure, prepared.closures, target, toolchain, self._preprocess, errors, log)
+        return replace(site, written_standard=self._written_standard)
 
-    def _preprocess(self) -> Program:
-        if self._program is None or self._program[0] != self.unit:
+    def _preprocess(self, unit: Unit | None = None) -> Program:
+        unit = unit or self.unit
+        if self._program is None or self._program[0] != unit:
             try:
-                passes = self.compiler.preprocess(self.unit)
+                passes = self.compiler.preprocess(unit)
             except StepFailed:
                 passes = []
-            self._program = self.unit, Program(passes, self._own_path)
+            self._program = unit, Program(passes, self._own_path)
+            if passes and not unit.edits:
+                self._written_openings = self._program[1].openings
         return self._program[1]
 
     def _real_path(self, spelled: str) -> str:

@@ -4,25 +4,61 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values
 from fatwood.plan.gnu import folders_in
 from fatwood.plan.model import Staged
+from fatwood.repair.configuration import configured
 from fatwood.repair.model import Unit
 from fatwood.request import Flags
 from fatwood.source.closure import Closure, Reader
 from fatwood.source.file import SourceFile
 
 _EMBEDDING = re.compile(r'incbin|INCBIN|\.include\s*\\"')
+_FILE_NAME = re.compile(r"[\w./+-]+\.[A-Za-z]\w*")
+_SOURCE_NAME = re.compile(r"\.(?:h\w*|c|cc|cpp|cxx|cuh?|in[cl]|[it]pp|def)\Z")
 PRELUDE = "prelude.h"
 SUPPLIED = "supplied"
 
 
 def closure_of(reader: Reader, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None) -> Closure:
-    folders = [*include_folders(flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
-    return reader.closure(source, folders, values(flags, "-include", "-imacros"), replaced or {})
+    """It also has the files that a computed include is likely to name, so that they can be repaired with the rest."""
+    folders, forced = _folders(flags), values(flags, "-include", "-imacros")
+    while True:
+        closure = reader.closure(source, folders, forced, replaced or {})
+        likely = [path for _, path in _likely_includes(closure, flags) if not reader.is_foreign(os.path.realpath(path))]
+        if set(likely) <= set(forced):
+            return closure
+        forced = list(dict.fromkeys([*forced, *likely]))
+
+
+def _folders(flags: Flags) -> list[str]:
+    return [*include_folders(flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+
+
+def _likely_includes(closure: Closure, flags: Flags) -> Iterator[tuple[str, str]]:
+    """Yield each name of a file that a macro holds, with the path at which a computed include would find it."""
+    includers = [path for path, real in closure.spellings.items() if closure.files[real].has_computed_include]
+    if not includers:
+        return
+    texts = values(flags, "-D")
+    for file in closure.files.values():
+        written = {include.start for include in file.includes}
+        for item in file.directives:
+            if item.name == "define" or (
+                item.name == "include" and written.isdisjoint(range(item.body_start, item.end))
+            ):
+                texts.append(file.text[item.body_start : item.end])
+    names = dict.fromkeys(_FILE_NAME.findall("\n".join(texts)))
+    for beside in dict.fromkeys(map(os.path.dirname, includers)):
+        folders = (beside, *_folders(flags))
+        for name in filter(_SOURCE_NAME.search, names):
+            paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
+            if path := next(filter(os.path.isfile, paths), None):
+                yield name, path
 
 
 def stage(unit: Unit, original: Closure, reader: Reader, torch_include: str, folder: str) -> tuple[Staged, Closure]:
@@ -32,7 +68,7 @@ def stage(unit: Unit, original: Closure, reader: Reader, torch_include: str, fol
     flags = ahead_of(torch_include, [supplied], unit.flags) if files else unit.flags
     if unit.prelude:
         prelude = os.path.join(folder, PRELUDE)
-        files[prelude] = "\n".join(unit.prelude) + "\n"
+        files[prelude] = configured("\n".join(unit.prelude), original, values(flags, "-include", "-imacros")) + "\n"
         flags = ("-include", prelude, *flags)
     replaced = {path: SourceFile(path, text) for path, text in files.items()}
     for path in {edit.path for edit in unit.edits}:
@@ -48,7 +84,8 @@ def copied(staged: Staged, closure: Closure) -> Staged:
     """The same, compiled from a copy of each of the project's files, with the text that the closure has for it.
 
     No include path can redirect `#include "x.h"`, which looks beside its own file first, and a file that is reached
-    both as a copy and as itself defeats `#pragma once`. So all are copied, and their includes name the copies.
+    both as a copy and as itself defeats `#pragma once`. So all are copied, and their includes name the copies. A
+    computed include finds a header of the name that it asks for beside the copy, which leads on to that file's copy.
     """
     folder = os.path.join(staged.folder, "copies")
     own = list(closure.files)
@@ -66,15 +103,38 @@ def copied(staged: Staged, closure: Closure) -> Staged:
         ]
         spelling = next(spelled for spelled, real in closure.spellings.items() if real == path)
         files[os.path.join(folder, name)] = line_marker(spelling) + edited(file.text, redirects)
+    forwarded = set()
+    for name, path in _likely_includes(closure, staged.flags):
+        copy = names.get(os.path.realpath(path))
+        if copy and ".." not in name and not os.path.isabs(name):
+            *parents, _ = parts = [part for part in name.split("/") if part not in ("", ".")]
+            files.setdefault(os.path.join(folder, *parts), f'#include "{"../" * len(parents)}{copy}"\n')
+            forwarded.add(f'"{name}"')
     options = [
         option(item.name, os.path.join(folder, names[closure.spellings[item.value]]))
         if item.name in ("-include", "-imacros") and closure.spellings.get(item.value) in names
         else item
         for item in parse(staged.flags)
     ]
-    if closure.has_computed_include:  # it may name a neighbour of the original
-        options += [option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))]
+    if not all(name in forwarded or name.startswith("<") for name in _computed_names(closure, staged.flags)):
+        options += [option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))]  # for their neighbours
     return replace(staged, source=os.path.join(folder, names[closure.source.path]), flags=unparse(options), files=files)
+
+
+def _computed_names(closure: Closure, flags: Flags) -> Iterator[str]:
+    """Yield the text of each definition of each macro that an include names, or "" where that is not known."""
+    bodies: dict[str, list[str]] = {}
+    for name, _, body in (value.partition("=") for value in values(flags, "-D")):
+        bodies.setdefault(name, []).append(body)
+    arguments = []
+    for file in closure.files.values():
+        for item in file.directives:
+            text = file.text[item.body_start : item.end].strip()
+            if item.name == "define" and len(parts := text.split(maxsplit=1)) == 2:
+                bodies.setdefault(parts[0], []).append(parts[1])
+            elif item.name == "include" and file.has_computed_include and not text.startswith(('"', "<")):
+                arguments.append(text)
+    return (body for argument in arguments for body in bodies.get(argument, [""]))
 
 
 def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:

@@ -11,24 +11,42 @@ from fatwood.repair import syntax
 from fatwood.repair.diagnostics import AMBIGUOUS, REDEFINED, Diagnostic
 from fatwood.repair.model import Repair, Rule, Site, editing, is_within
 from fatwood.repair.program import Function
+from fatwood.repair.renaming import renamed
 from fatwood.repair.scan import Hit
+from fatwood.repair.shims import listed
+from fatwood.repair.standard import asked_standard
 from fatwood.source.file import WORD
 
 # Any sound definition of these does the same, so the library's can serve.
 _INTRINSIC = re.compile(r"atomic[A-Z]\w+|gpuAtomic\w+|__ldg|__shfl\w*|__h(?:max|min|abs|neg|fma)2?")
 _HELPER = re.compile(r"WARP_[A-Z_]+|ACTIVE_MASK|doLdg")
 _IN_STD = ("clamp", "gcd", "lcm", "midpoint")
+# Functions of numbers that a standard has added to `std`, each with its year.
+_ADDED = {"clamp": 17, "gcd": 17, "lcm": 17, "lerp": 20, "midpoint": 20, "popcount": 20, "rotl": 20, "rotr": 20}
+_NO_NUMBER = re.compile(r"\bTensor\b|\b[A-Za-z]+[234][fd]?\s*&?\s*\w+\s*,")
 _IN_AT = {"ceil_div": "ATen/ceil_div.h", "round_up": "ATen/ceil_div.h"}
 _UNRESOLVED = r"unresolved overloaded|<unknown-type>|overloaded function|<overloaded function type>|\bC(?:2672|2783)\b"
 _BOUND = re.compile(r'\.\s*(?:def|op|impl)\s*\(\s*"[^"]*"\s*,\s*&?\Z')
 
 
 def _renamed(site: Site, name: str) -> list[Edit]:
-    """Rename every mention, members' included, so that each still meets its declaration."""
-    hits = site.scan.find(name, rf"\b{name}\b")
-    foreign = re.compile(r"\b(?:std|at|torch|c10|glm)\s*::\Z|#\s*include.*\Z")
-    new = site.scan.unused(f"own_{name}")
-    return [hit.edit(new) for hit in hits if not foreign.search(syntax.before(hit.file, hit.match.start()))]
+    """Members are renamed too where the project may declare one. Otherwise `x.lerp(y, t)` is a library's."""
+    return renamed(site, name, site.scan.unused(f"own_{name}"), members=_has_namesake(site, name))
+
+
+def _has_namesake(site: Site, name: str) -> bool:
+    """Return whether the project may have anything else of that name than global functions."""
+    program, places = site.program, {function.location for function in _own_functions(site, name)}
+    for file, match in program.find(name, rf"\b{name}\b"):
+        following = syntax.after(file, match.end())
+        if not syntax.is_bare(file, match.start()) or following.startswith("<"):
+            continue
+        if not following.startswith("("):
+            if not re.search(r"[(,=]\s*&?\Z", syntax.before(file, match.start())):
+                return True
+        elif syntax.is_declared_at(file, *match.span()) and program.location(file, match.start()) not in places:
+            return True
+    return not all(function.is_global for function in program.functions(name))
 
 
 def _own_functions(site: Site, name: str) -> list[Function]:
@@ -88,8 +106,17 @@ def _ambiguous_calls(site: Site) -> Iterator[Repair]:
             # Where the compiler lists the candidates, one of them must be a global function of the project's.
             places = {function.location for function in own}
             asking = [error for error in asking if not error.related or not places.isdisjoint(error.related)]
-            calls = [hit for hit in site.blamed(asking, name, rf"\b{name}\s*\(") if _may_call(hit, own)]
+            calls = [hit for hit in _ambiguous_mentions(site, name, asking) if _may_call(hit, own)]
             yield from editing(f"its {name} is told from {scope}::{name}", (_qualified(hit) for hit in calls))
+
+
+def _ambiguous_mentions(site: Site, name: str, errors: list[Diagnostic]) -> list[Hit]:
+    """A call in a macro or a template may mean a namesake in its other uses."""
+    call = rf"\b{name}\s*\("
+    if not _has_namesake(site, name):
+        return site.blamed(errors, name, call)
+    hits = site.singled_out([error for error in errors if not error.instantiations], name, call)
+    return [hit for hit in hits if not syntax.in_directive(hit.file, hit.match.start())]
 
 
 def _may_call(hit: Hit, functions: list[Function]) -> bool:
@@ -118,11 +145,40 @@ def _separate(site: Site) -> Iterator[Repair]:
         yield from _ambiguous_bindings(site)
 
 
+def _keep_own(site: Site) -> Iterator[Repair]:
+    year = asked_standard(site.unit.flags)
+    for name, since in _ADDED.items():
+        if not (0 < site.written_standard < since <= year and name in site.scan.words):
+            continue
+        own = [function for function in site.program.functions(name) if _may_lose_to_std(site, function)]
+        if own and (name == "lerp" or _has_namesake(site, name)):
+            yield from editing(f"its {name} is renamed, since C++{since} has one", _renamed(site, name))
+        elif own:
+            calls = (hit for hit in site.scan.find(name, rf"\b{name}\s*\(") if _may_call(hit, own))
+            yield from editing(f"its {name} is told from std::{name}", map(_qualified, calls))
+
+
+def _may_lose_to_std(site: Site, function: Function) -> bool:
+    namespace = function.declaration.namespace
+    is_in_sight = function.is_global or bool(namespace and site.program.opens(rf"(?:\w+::)*{namespace[-1]}"))
+    takes_numbers = not _NO_NUMBER.search(function.declaration.head.parameters)
+    return is_in_sight and takes_numbers and (function.name == "lerp" or site.program.opens("std"))
+
+
+DISPLACED = Rule(
+    "Functions that a raised standard would displace",
+    f"A newer standard has its own {listed(_ADDED)}. One of them may fit a call better than the project's function of"
+    " that name, and then takes its place with no error. So where fatwood has raised the standard, the project's"
+    " function is renamed, or its calls are qualified. Under the standard that the project asked for, no call could"
+    " have meant the library's.",
+    _keep_own,
+)
 RULE = Rule(
     "Functions that a library now defines too",
     "A project's `atomicAdd` for `double` or half precision, or another intrinsic that CUDA or torch now defines for"
     " the same types, gives way to the library's wherever that exists. Its `WARP_SHFL` and the like, its `lerp` and its"
     " `byte` are renamed. Where its function has the name of one of torch's operators, or is a `clamp`, `gcd`, `lcm` or"
-    " `midpoint`, the mentions that have become ambiguous are made to mean the project's.",
+    " `midpoint`, the mentions that have become ambiguous are made to mean the project's. A name that a macro"
+    " turns into a string or pastes is not renamed, and the build stops.",
     _separate,
 )

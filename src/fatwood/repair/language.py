@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.renaming import renamed
 from fatwood.repair.scan import Hit
 from fatwood.repair.standard import asked_standard
 
@@ -33,10 +34,21 @@ def _exception_lists(site: Site) -> Iterator[Edit]:
     for hit in site.blamed(
         site.saying("exception specification"), "throw", r"\)\s*(?:const\s*)?(throw\s*\(\s*[A-Za-z_:.][^()]*\))"
     ):
-        start = syntax.receiver_start(hit.file, hit.match.start() + 1)
-        head = hit.file.code[start : hit.match.start()] if start is not None else ""
-        if not re.match(r"(?:if|while|for|switch|constexpr)\b|\(\s*void\s*\Z", head):
+        if _ends_declarator(site, hit):
             yield hit.edit("noexcept(false)", 1)
+
+
+def _ends_declarator(site: Site, hit: Hit) -> bool:
+    """As a statement, `noexcept(false);` would compile and throw nothing. A macro may stand for a condition."""
+    file, match = hit
+    if re.match(r"[{=]|(?:override|final|try)\b", syntax.after(file, match.end())) or "const" in match[0].split():
+        return True
+    openings = (at for at in range(match.start() - 1, -1, -1) if file.code[at] == "(")
+    opening = next((at for at in openings if file.closing(at) == match.start()), 0)
+    name = re.search(r"\boperator\b[^;{}]*\Z|\w+\Z", syntax.before(file, opening))
+    if not name or name[0] in ("if", "while", "for", "switch", "constexpr", "else", "do", "return"):
+        return False
+    return not name[0].isupper() and not site.project_defines(name[0])
 
 
 def _constructor_arguments(site: Site) -> Iterator[Edit]:
@@ -80,7 +92,7 @@ def _keywords_as_names(site: Site) -> Iterator[Edit]:
     for word in _KEYWORDS.split():
         declared = rf"\b(?:int|long|float|double|bool|auto|string|Tensor|\w+_t)[\s*&]+{word}\s*[=;,)]"
         if site.blamed(site.errors, word, declared):
-            yield from (hit.edit(site.scan.unused(f"{word}_")) for hit in site.scan.find(word, rf"\b{word}\b"))
+            yield from renamed(site, word, site.scan.unused(f"{word}_"))
 
 
 def _allocator_members(site: Site) -> Iterator[Edit]:

@@ -50,6 +50,7 @@ class Repair:
     headers: Mapping[str, str] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
     reads_siblings: bool = False  # it holds only while the extension's other sources stay as they are
+    is_optional: bool = False  # the source builds without it
     shared: str = ""  # the title of its rule, where every source of the extension must get it too
 
 
@@ -76,6 +77,7 @@ class Site:
     preprocess: Callable[[], Program]  # it may take seconds the first time
     errors: Sequence[Diagnostic] = ()  # their paths are spelled as the closure's are
     log: str = ""  # all that the failed compile, or the link, printed
+    written_standard: int = 0  # the year that the project's flags ask for, before any repair
 
     @cached_property
     def library(self) -> Library:

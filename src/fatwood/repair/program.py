@@ -43,19 +43,36 @@ class Function(NamedTuple):
         return parameters is not None and sum(not item.has_default for item in parameters) <= count <= len(parameters)
 
 
+class Opening(NamedTuple):
+    """The preprocessor's arrival at the first line of one of the project's files."""
+
+    path: str
+    previous: str  # the file that the output names before it: its includer, or the copy that stands for it
+    has_code: bool  # it has none where an include guard skips it
+
+
 class _Pass:
     def __init__(self, text: str, own_path: Callable[[str], str | None]) -> None:
         parts = MARKER.split("\n" + text)
         paths = {name: own_path(unescaped(name)) for name in set(parts[3::5])}
         own, others, size = [], [], 0
         self._origins: list[tuple[int, Location]] = []
+        self.openings: list[Opening] = []
+        latest: dict[str, int] = {}  # the index of each file's last opening
+        previous = ""
         for line, name, part in zip(parts[2::5], parts[3::5], parts[5::5], strict=True):
             if path := paths[name]:
+                if line == "1" and paths.get(previous) != path:
+                    latest[path] = len(self.openings)
+                    self.openings.append(Opening(path, unescaped(previous), has_code=False))
+                if path in latest and part.strip():
+                    self.openings[latest[path]] = self.openings[latest[path]]._replace(has_code=True)
                 self._origins.append((size, Location(path, int(line) - 1)))
                 own.append(part)
                 size += len(part)
             else:
                 others.append(part)
+            previous = name
         self._source = Source("".join(own))
         self.file = SourceFile.of_code("", self._source.code)
         self.libraries = "".join(others)
@@ -98,6 +115,10 @@ class Program(Scan):
         """`own_path` gives the real path of a file of the project, and None for any other."""
         self._passes = {item.file: item for item in (_Pass(text, own_path) for text in passes)}
         super().__init__(self._passes)
+
+    @property
+    def openings(self) -> list[Opening]:
+        return [opening for item in self._passes.values() for opening in item.openings]
 
     def location(self, file: SourceFile, offset: int) -> Location:
         """Return the file and line that a token came from. A macro's tokens come from where it is used."""

@@ -53,7 +53,7 @@ _RUN_TIME = (byte_masks.RULE, missing_return.RULE)
 _SHARED = (string_abi.RULE, windows.WIDE_LONG)
 
 AFTER_ERRORS = (*_FIRST, submodules.RULE, *_SUPPLYING, *_OTHERS)
-WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, *_SHARED)
+WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, collisions.DISPLACED, *_SHARED)
 
 
 def may_fail_early(site: Site) -> bool:
@@ -65,7 +65,8 @@ def before_compiling(site: Site, has_failed: bool) -> list[Repair]:
     """Return the repairs that the preprocessor's output calls for. It is read only if a file's words suggest one."""
     errors = list(evident.errors(site, has_failed))
     supplied = _found(replace(site, errors=errors), _SUPPLYING) if errors else []
-    return [*supplied, *_found(site, _RUN_TIME), *shared(site, asked_of_all(site))]
+    optional = [replace(repair, is_optional=True) for repair in _found(site, _RUN_TIME)]
+    return [*supplied, *_found(site, [collisions.DISPLACED]), *optional, *shared(site, asked_of_all(site))]
 
 
 def after_failure(site: Site) -> list[Repair]:

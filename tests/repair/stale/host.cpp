@@ -59,6 +59,9 @@ static auto registry = torch::jit::RegisterOperators("stale::own_mish", &own_mis
 inline float lerp(float a, float b, float t) { return a + b + t; }
 template <typename T> T clamp(T x, T low, T high) { return x + low + high; }
 
+// C++20 has one that fits doubles better.
+inline float midpoint(float a, float b) { return a + b; }
+
 template <typename T> struct Box {
   explicit Box<T>(T first) : value(first) {}
   ~Box<T>() {}
@@ -90,6 +93,21 @@ at::Tensor other_spellings(std::vector<at::Tensor> xs) {
   auto seven = xs[0].type().ones({1}) * *c10::guts::make_unique<int>(7);
   auto blob = xs.front().type().tensorFromBlob(data, {2});
   return at::cat({xs[0 + 0].type().zeros({2}), blob, at::full({1}, (float)empty.numel()), seven});
+}
+
+std::vector<double> old_meanings(at::Tensor x) {
+  std::map<std::string, int> sizes{{"a  b", 3}};
+  auto mask = at::zeros(x.sizes(), at::kByte);
+  auto alias = at::gt_out(mask, x, 3);
+  auto flags = at::zeros({2}, at::kBool), bytes = at::full({2}, 7, at::kByte);
+  if (x.dim() > 9) x.masked_fill_(mask, 0).masked_fill_(flags, 0);
+  return {midpoint(1., 2.),
+          (double)at::zeros(x.type(), {sizes["a  b"] /* moved */}).numel(),
+          (alias + alias).sum().item<double>(),
+          bytes.sum().item<double>(),
+          torch::linalg::pinv(at::diag(at::tensor({1.f, 1.f / (1 << 30)}))).max().item<double>(),
+          (double)get<0>(at::solve(at::eye(2), at::eye(2).repeat({2, 1, 1}))).numel(),
+          x.lerp(x + 2, 0.5).max().item<double>()};
 }
 
 // These only resemble the faults above.
@@ -141,6 +159,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("sort_in_place", &sort_in_place);
   m.def("is_double", &is_double);
   m.def("other_spellings", &other_spellings);
+  m.def("old_meanings", &old_meanings);
   m.def("lookalikes", &lookalikes);
   m.def("silu", &silu);
   m.def("language", &language);

@@ -1,0 +1,114 @@
+"""The macros by which a source configures a library before it includes one: `NDEBUG`, `_GLIBCXX_USE_CXX11_ABI`.
+
+Supplied text is read ahead of the source, and a header is read only once. So the directives that open the source are
+repeated around that text, and each macro then gets back the state that the source expects to find it in.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from fatwood.source.closure import Closure
+from fatwood.source.file import WORD, Directive, SourceFile
+
+_CONFIGURED = re.compile(r"(?:torch|ATen|c10|caffe2|THC?|pybind11|thrust|cub|cuda)/.*|cuda_(?:fp|bf)\d+\.h")
+_STANDARD = re.compile(r"[a-z_]+|(?:std\w+|math|float|assert|limits|string|time|cuda|cuda_runtime(?:_api)?)\.h")
+_OPENING = ("if", "ifdef", "ifndef")
+_CONDITIONS = (*_OPENING, "elif", "else", "endif")
+
+
+def configured(prelude: str, closure: Closure, forced: Sequence[str]) -> str:
+    """Return the prelude, read under the source's configuration. `forced` are the files given to `-include`."""
+    if "#include" not in prelude:
+        return prelude
+    opening = _Opening(closure)
+    for path in (*(closure.spellings.get(name) for name in forced), closure.source.path):
+        if path and not opening.read(closure.files[path]):
+            break
+    names = _for_libraries(closure, opening.before_library)
+    if not names:
+        return prelude
+    lines = [*_pragmas("push", opening.names), *opening.lines, *["#endif"] * opening.depth]
+    lines += [*_pragmas("pop", opening.names - names), prelude, *_pragmas("pop", names)]
+    return "\n".join(lines)
+
+
+def _pragmas(action: str, names: Iterable[str]) -> Iterator[str]:
+    return (f'#pragma {action}_macro("{name}")' for name in sorted(names))
+
+
+def _for_libraries(closure: Closure, names: set[str]) -> set[str]:
+    """Return those that the project never expands, with the macros in their values. The others could break a header."""
+    unused = set(names)
+    for file in closure.files.values():
+        for name in unused & file.words:
+            if any(not _is_subject(file, match.start()) for match in re.finditer(rf"\b{name}\b", file.code)):
+                unused.remove(name)
+    bodies = closure.macro_bodies
+    found = [name for name in unused if not bodies.get(name, "").startswith("(")]
+    for name in found:
+        found += names.intersection(WORD.findall(bodies.get(name, ""))).difference(found)
+    return set(found)
+
+
+def _is_subject(file: SourceFile, offset: int) -> bool:
+    """Return whether the name there is being defined, undefined or tested."""
+    item = next((item for item in file.directives if item.start <= offset < item.end), None)
+    return item is not None and (item.name != "define" or not file.code[item.body_start : offset].strip())
+
+
+class _Opening:
+    """The directives of a source and its headers, up to the first header of torch's or of CUDA's C++ libraries."""
+
+    def __init__(self, closure: Closure) -> None:
+        self.lines: list[str] = []
+        self.depth = 0  # of the conditions that are still open
+        self.names: set[str] = set()  # all that the lines define or undefine
+        self.before_library: set[str] = set()  # those that some library's header comes after, without include guards
+        self._guards: set[str] = set()
+        self._closure = closure
+        self._seen: set[str] = set()
+        self._has_code = False
+
+    def read(self, file: SourceFile) -> bool:
+        """Return whether the opening goes on after this file."""
+        if file.path in self._seen:
+            return True
+        self._seen.add(file.path)
+        self._guards.update(_guard(file))
+        position = 0
+        for item in file.directives:
+            self._has_code |= bool(file.code[position : item.start].strip())
+            position = item.end
+            if item.name == "include" and not self._include(file, item):
+                return False
+            if item.name in (*_CONDITIONS, "define", "undef"):
+                self.lines.append(file.text[item.start : item.end])
+                self.depth += (item.name in _OPENING) - (item.name == "endif")
+            if item.name in ("define", "undef"):
+                self.names.update(WORD.findall(file.code, item.body_start, item.end)[:1])
+        self._has_code |= bool(file.code[position:].strip())
+        return True
+
+    def _include(self, file: SourceFile, item: Directive) -> bool:
+        include = next((found for found in file.includes if item.body_start <= found.start < item.end), None)
+        if include and (target := self._closure.target_of(file, include)):
+            return self.read(self._closure.files[target])
+        self.before_library = self.names - self._guards
+        # Conditions may test their macros. After code, the include may stand in a namespace.
+        if include and _STANDARD.fullmatch(include.name) and not self._has_code:
+            self.lines.append(f"#include <{include.name}>")
+        return include is not None and not _CONFIGURED.fullmatch(include.name)
+
+
+def _guard(file: SourceFile) -> list[str]:
+    """`#ifndef NDEBUG`, `#define NDEBUG` opens a file in the same way, but is closed before the file ends."""
+    items, depth = file.directives, 0
+    if [item.name for item in items[:2]] != ["ifndef", "define"] or file.code[items[-1].end :].strip():
+        return []
+    for item in items[:-1]:
+        depth += (item.name in _OPENING) - (item.name == "endif")
+        if depth == 0:
+            return []
+    return WORD.findall(file.code, items[0].body_start, items[0].end)

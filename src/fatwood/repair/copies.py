@@ -1,0 +1,60 @@
+"""Checks that edited copies are the project's files with the edits, and nothing else.
+
+The copies' includes are rewritten from our own search for headers, which may differ from the compiler's.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from fatwood.cxx.edits import Edit
+from fatwood.repair.model import Repair
+from fatwood.repair.program import Opening
+from fatwood.source.closure import Closure
+
+_ONCE = re.compile(r"#\s*pragma\s+once")
+
+
+def misreading(
+    written: Collection[Opening],
+    copied: Collection[Opening],
+    edits: Iterable[Edit],
+    closure: Closure,
+    is_copy: Callable[[str], bool],
+) -> str | None:
+    """Return how the preprocessor reads the copies otherwise than the files as they are written, if it does."""
+    before, after = ({opening.path for opening in openings} for openings in (written, copied))
+    if not before:
+        return None
+    if not after:
+        return "the preprocessor fails on it"
+    for path in sorted(before ^ after):
+        return f"it would {'not ' if path in before else ''}include {path}, unlike the original"
+    edited = {edit.path for edit in edits}
+    originals = {opening.path for opening in copied if opening.has_code and not is_copy(opening.previous)}
+    for path in sorted(originals & closure.files.keys()):
+        is_also_copied = any(opening.path == path and is_copy(opening.previous) for opening in copied)
+        if path in edited or (is_also_copied and _ONCE.search(closure.files[path].code)):
+            return f"an include that fatwood can't redirect leads to the original of {path}"
+    return None
+
+
+def lost_edit(repairs: Sequence[Repair], closure: Closure) -> tuple[Repair, Edit] | None:
+    """Return an edit, with its repair, that lies in text which another repair moves. The old text would live on."""
+    for moving in repairs:
+        moved = " ".join(edit.text for edit in moving.edits)
+        # Only an edit of several tokens has room for another.
+        spans = [edit for edit in moving.edits if not _text_of(edit, closure).isidentifier() and edit.start < edit.end]
+        for repair in (repair for repair in repairs if spans and repair.note != moving.note):
+            for edit in repair.edits:
+                is_inside = any(
+                    span.path == edit.path and span.start <= edit.start < edit.end <= span.end for span in spans
+                )
+                if is_inside and _text_of(edit, closure) in moved:
+                    return repair, edit
+    return None
+
+
+def _text_of(edit: Edit, closure: Closure) -> str:
+    return closure.files[edit.path].text[edit.start : edit.end]

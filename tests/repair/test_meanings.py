@@ -1,0 +1,187 @@
+"""Small projects in which a careless repair would build and give another value. One process builds all."""
+
+import json
+from typing import NamedTuple
+
+import pytest
+
+
+class Case(NamedTuple):
+    source: str  # it defines `int run()`
+    expected: int | str  # that function's value, or words of the explanation
+    flags: str = ""
+    files: dict[str, str] = {}  # noqa: RUF012
+
+
+NO_RETURN = "int unfinished() {}\n"  # it builds as it is written, and is repaired in a copy
+STALE = "bool stale(bool b) { b++; return b; }\n"
+CASES = {
+    "a computed include beside its file": Case(
+        f'#define CONFIG "config.h"\n#include CONFIG\n{NO_RETURN}int run() {{ return VALUE; }}',
+        1,
+        "-I@/other",
+        {"config.h": "#define VALUE 1", "other/config.h": "#define VALUE 2"},
+    ),
+    "a computed include of a header that is included once": Case(
+        f'#include "once.h"\n#define ONCE "once.h"\n#include ONCE\n{STALE}int run() {{ return value; }}',
+        3,
+        files={"once.h": "#pragma once\nint value = 3;"},
+    ),
+    "a neighbour that has a library's name": Case(
+        f"#define LIMITS <limits.h>\n#include LIMITS\n{STALE}int run() {{ return CHAR_BIT; }}",
+        8,
+        files={"limits.h": "#define CHAR_BIT 7"},
+    ),
+    "a folder for quoted names": Case(
+        f"#include <config.h>\n{NO_RETURN}int run() {{ return VALUE; }}",
+        2,
+        "-iquote@/quoted -I@/other",
+        {"quoted/config.h": "#define VALUE 1", "other/config.h": "#define VALUE 2"},
+    ),
+    "a folder that is also the system's": Case(
+        f"#include <config.h>\n{STALE}int run() {{ return VALUE; }}",
+        "can't be repaired",
+        "-I@/system -I@/other -isystem@/system",
+        {"system/config.h": "#define VALUE 1", "other/config.h": "#define VALUE 2"},
+    ),
+    "a header that wraps the next": Case(
+        f"#include <config.h>\n{NO_RETURN}int run() {{ return VALUE; }}",
+        2,
+        "-I@/wrapper -I@/other",
+        {
+            "wrapper/config.h": "#ifndef WRAPPER\n#define WRAPPER\n#include_next <config.h>\n"
+            "#ifndef VALUE\n#define VALUE 1\n#endif\n#endif",
+            "other/config.h": "#define VALUE 2",
+        },
+    ),
+    "macros that configure a library": Case(
+        """
+        #include "config.h"
+        #define N 32
+        #ifndef N
+        #error
+        #endif
+        #include <string>
+        int run() { return sizeof(std::string) + std::array<int, N>{4}[0] + WAS_DEFINED; }
+        """,
+        8 + 4,
+        files={
+            "config.h": "#ifndef CONFIG_H\n#define CONFIG_H\n#ifdef _GLIBCXX_USE_CXX11_ABI\n#undef _GLIBCXX_USE_CXX11_ABI\n"
+            "#endif\n#define _GLIBCXX_USE_CXX11_ABI 0\n#ifdef NDEBUG\n#define WAS_DEFINED 100\n#else\n"
+            "#define WAS_DEFINED 0\n#define NDEBUG\n#endif\n#endif\n"
+        },
+    ),
+    "increments": Case(
+        """
+        #define NEXT *cursor
+        int count = 10;
+        int run() {
+          int count = 0, row[2] = {5, 7}, (*rows)[2] = &row, *cursor = row;
+          bool a = false, b = false, c = false, flags[1] = {}, (*all)[1] = &flags;
+          a++; ::count++;
+          b++; NEXT++;
+          (*all)[0]++; (*rows)[1]++;
+          int cast = (int)++c;
+          return ::count + count + 100 * (cursor - row) + 1000 * row[1] + 10000 * (a + b + flags[0] + cast);
+        }
+        """,
+        11 + 100 + 8000 + 40000,
+    ),
+    "a throw after a macro": Case(
+        """
+        #define UNLESS(x) if (!(x))
+        int checked(int x) throw(int) { UNLESS(x > 0) throw (x); return 0; }
+        int run() { try { return checked(-4); } catch (int x) { return x; } }
+        """,
+        -4,
+    ),
+    "a new name in a string": Case(
+        """
+        #include <math.h>
+        #include <string.h>
+        #define NAMED(f) strlen(#f) + f(1.f, 2.f, 4.f)
+        float lerp(float a, float b, float t) { return a + b + t; }
+        int run() { return NAMED(lerp); }
+        """,
+        "NAMED",
+    ),
+    "a keyword in a string": Case(
+        "#define FIELD(x) FIELD_(x)\n#define FIELD_(x) sizeof #x + x\nint concept = 1;\nint run() { return FIELD(concept); }",
+        "FIELD",
+    ),
+    "a mention behind a computed include": Case(
+        """
+        #include <math.h>
+        float lerp(float a, float b, float t) { return a + b + t; }
+        #define USER "user.h"
+        #include USER
+        """,
+        7,
+        files={"user.h": "int run() { return lerp(1.f, 2.f, 4.f); }"},
+    ),
+    "a mention in a header whose name is put together": Case(
+        """
+        #include <math.h>
+        float lerp(float a, float b, float t) { return a + b + t; }
+        #define TEXT(x) #x
+        #define HEADER(x) TEXT(x.h)
+        #include HEADER(user)
+        """,
+        "user.h:1: the name `lerp`",
+        files={"user.h": "int run() { return lerp(1.f, 2.f, 4.f); }"},
+    ),
+    "a call in a macro that means two functions": Case(
+        """
+        #include <algorithm>
+        using namespace std;
+        template <class T> T clamp(T x, T, T) { return 1; }
+        #define CLAMPED clamp(5, 6, 7)
+        namespace own { int clamp(int, int, int) { return 20; } int f() { return CLAMPED; } }
+        int run() { return CLAMPED + own::f(); }
+        """,
+        "ambiguous",
+    ),
+    "arithmetic of THC": Case(
+        """
+        #include <THC/THCNumerics.cuh>
+        int run() {
+          return (THCCeilDiv<int>(8, 2.f) == 4) + 10 * (THCNumerics<int>::pow(3, 19) == 1162261467) +
+                 100 * (1 / THCNumerics<float>::abs(-0.f) > 0) + 1000 * THCCeilDiv(5L, 2) + 10000 * THCRoundUp(3, 2);
+        }
+        """,
+        43111,
+    ),
+    "a header of the project's that is missing": Case(
+        '#include "THSettings.h"\n#ifndef SCALE\n#define SCALE 1\n#endif\nint run() { return SCALE; }', "THSettings.h"
+    ),
+}
+SCRIPT = """
+import contextlib, ctypes, io, json, os
+results = []
+for index, flags in enumerate(json.load(open("flags.json"))):
+    folder = os.path.abspath(str(index))
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            path = load(f"case{index}", [folder + "/a.cpp"], flags.replace("@", folder).split(), is_python_module=False)
+        results.append(ctypes.CDLL(path)._Z3runv())
+    except RuntimeError as error:
+        results.append(str(error))
+print(json.dumps(results))
+"""
+
+
+@pytest.fixture(scope="module")
+def results(new_project):
+    project = new_project().write({"flags.json": json.dumps([case.flags for case in CASES.values()])})
+    for index, case in enumerate(CASES.values()):
+        project.write({f"{index}/{name}": text for name, text in {"a.cpp": case.source, **case.files}.items()})
+    return dict(zip(CASES, json.loads(project.run(SCRIPT).stdout), strict=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_meaning_is_kept_or_the_build_stops(results, name):
+    expected = CASES[name].expected
+    if isinstance(expected, int):
+        assert results[name] == expected
+    else:
+        assert expected in str(results[name])
