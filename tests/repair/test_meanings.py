@@ -54,6 +54,18 @@ CASES = {
             "other/config.h": "#define VALUE 2",
         },
     ),
+    "a test for a file that a macro names": Case(
+        f'#define OPTIONAL "optional.h"\n{NO_RETURN}#if __has_include(OPTIONAL)\nint run() {{ return 1; }}\n#endif',
+        1,
+        files={"optional.h": ""},
+    ),
+    "a warning in a system header": Case(
+        f"#include <noisy.h>\n{STALE}int run() {{ return 1; }}",
+        1,
+        "-isystem@/system -Werror=unused-variable",
+        {"system/noisy.h": "inline void noisy() { int unused; }"},
+    ),
+    "a variable with a name of TH's": Case("int run() { int a = 1, THMax(3); return a + THMax * 2; }", 7),
     "macros that configure a library": Case(
         """
         #include "config.h"
@@ -71,6 +83,11 @@ CASES = {
             "#define WAS_DEFINED 0\n#define NDEBUG\n#endif\n#endif\n"
         },
     ),
+    "a default for a library's macro": Case(
+        "#define UNUSED\n#include <stdio.h>\n#ifndef EOF\n#define EOF 5\n#endif\n#include <stdlib.h>\n"
+        "int run() { return EOF + std::array<int, 1>{}[0]; }",
+        -1,
+    ),
     "increments": Case(
         """
         #define NEXT *cursor
@@ -87,10 +104,16 @@ CASES = {
         """,
         11 + 100 + 8000 + 40000,
     ),
+    "an increment whose operand a macro's use changes": Case(
+        "#define BUMP(...) __VA_ARGS__++\nint run() { int row[2] = {5, 7}, *p = row; bool b = false;\n"
+        "BUMP(b);\nBUMP(*p); return *p; }",
+        "a.cpp:4: C++17 has no `++`",
+    ),
     "a throw after a macro": Case(
         """
         #define UNLESS(x) if (!(x))
         int checked(int x) throw(int) { UNLESS(x > 0) throw (x); return 0; }
+        struct RNG { RNG(int) throw(int); void (*next)(int) throw(int); };
         int run() { try { return checked(-4); } catch (int x) { return x; } }
         """,
         -4,
@@ -105,6 +128,11 @@ CASES = {
         """,
         "NAMED",
     ),
+    "a name that a flag gives": Case(
+        "#include <math.h>\nfloat lerp(float a, float, float) { return a; }\nint run() { return MIX(1.f, 2.f, 4.f); }",
+        "a.cpp:3: the name `lerp`",
+        "-DMIX=lerp",
+    ),
     "a keyword in a string": Case(
         "#define FIELD(x) FIELD_(x)\n#define FIELD_(x) sizeof #x + x\nint concept = 1;\nint run() { return FIELD(concept); }",
         "FIELD",
@@ -113,6 +141,8 @@ CASES = {
         """
         #include <math.h>
         float lerp(float a, float b, float t) { return a + b + t; }
+        struct Step { float size, lerp; };
+        float of(Step step) { return step.lerp; }
         #define USER "user.h"
         #include USER
         """,

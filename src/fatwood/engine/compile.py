@@ -40,7 +40,7 @@ class Compilation:
         self._verdicts: Verdicts | None = Verdicts(prepared, unit, closure, workshop)
         self._attempts: list[Attempt] = []
         self._alone = False
-        self._written_standard = asked_standard(unit.flags)
+        self._written = unit
         self._written_openings: list[Opening] | None = None
         self._checked: set[str] = set()  # the edited files whose copies are known to be read in their place
         self._can_copy = True
@@ -99,8 +99,31 @@ class Compilation:
             try:
                 return self.compiler.compile(self.unit, self._alone)
             except StepFailed as failure:
-                if not self._repair(failure) and not self._remedy(failure):
-                    raise failure_as_written(self._attempts, self.closure, self._scratch) from None
+                if self._repair(failure) or self._remedy(failure):
+                    continue
+                if not is_examined and (made := self._compile_as_written()):
+                    return made
+                raise failure_as_written(self._attempts, self.closure, self._scratch) from None
+
+    def _compile_as_written(self) -> Object | None:
+        """Try the source without the repairs that no compile has asked for, if they may be why it fails."""
+        if len(self._attempts) > 1 or self.unit == self._written or not self._may_fail_by_repairs():
+            return None
+        try:
+            made = self.compiler.compile(self._written, self._alone)
+        except StepFailed as failure:
+            self._attempts.insert(0, Attempt(self._written, failure, errors_in(failure.printed, self._real_path)))
+            return None
+        self.unit, self.repairs = self._written, []
+        return made
+
+    def _may_fail_by_repairs(self) -> bool:
+        if any(repair.shared for repair in self.repairs):  # the other sources have it too
+            return False
+        files, places = self.closure.files, (place for repair in self.repairs for place in repair.places)
+        lines = {(path, files[path].line_of(offset)) for path, offset in places}
+        errors = (place for error in self._attempts[-1].errors for place in error.locations)
+        return bool(self.unit.edits) or not lines.isdisjoint(errors)
 
     @property
     def _edited_paths(self) -> set[str]:
@@ -114,8 +137,11 @@ class Compilation:
             return
         if self._written_openings is None:
             self._written_openings = self._preprocess(replace(self.unit, edits=())).openings
-        copied = self._preprocess().openings
-        reason = copies.misreading(self._written_openings, copied, self.unit.edits, self.closure, self._is_copy)
+        if copies.asks_about_files(self.closure) and not self._has_same_text_in_copies():
+            reason: str | None = "`__has_include` would give another answer there"
+        else:
+            copied = self._preprocess().openings
+            reason = copies.misreading(self._written_openings, copied, self.unit.edits, self.closure, self._is_copy)
         needed = [repair for repair in self.repairs if not repair.is_optional]
         asking = next((repair for repair in needed if repair.edits), None)
         if reason and not asking:
@@ -123,6 +149,11 @@ class Compilation:
         elif reason and asking:
             raise self._refusal(reason, asking, asking.edits[0])
         self._checked = self._edited_paths
+
+    def _has_same_text_in_copies(self) -> bool:
+        written = self._preprocess(replace(self.unit, edits=())).tokens
+        no_change = Edit(self.closure.source.path, 0, 0, "")
+        return not written or written == self._preprocess(replace(self.unit, edits=(no_change,))).tokens
 
     def _refusal(self, reason: str, repair: Repair, edit: Edit) -> FatwoodError:
         place = f"{edit.path}:{self.closure.files[edit.path].line_of(edit.start)}"
@@ -165,7 +196,7 @@ class Compilation:
         prepared = self._prepared
         target, toolchain = prepared.order.target, prepared.toolchain
         site = Site(self.unit, self.closure, prepared.closures, target, toolchain, self._preprocess, errors, log)
-        return replace(site, written_standard=self._written_standard)
+        return replace(site, written_standard=asked_standard(self._written.flags))
 
     def _preprocess(self, unit: Unit | None = None) -> Program:
         unit = unit or self.unit

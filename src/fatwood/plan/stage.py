@@ -20,6 +20,7 @@ from fatwood.source.file import SourceFile
 _EMBEDDING = re.compile(r'incbin|INCBIN|\.include\s*\\"')
 _FILE_NAME = re.compile(r"[\w./+-]+\.[A-Za-z]\w*")
 _SOURCE_NAME = re.compile(r"\.(?:h\w*|c|cc|cpp|cxx|cuh?|in[cl]|[it]pp|def)\Z")
+_SYSTEM_HEADER = "#ifdef __GNUC__\n#pragma GCC system_header\n#endif\n"  # it gives no warnings, as in its own folder
 PRELUDE = "prelude.h"
 SUPPLIED = "supplied"
 
@@ -93,6 +94,7 @@ def copied(staged: Staged, closure: Closure) -> Staged:
         path: f"{number}-{re.sub(r'[^A-Za-z0-9_.]', '_', os.path.basename(path))}" for number, path in enumerate(own)
     }
     files = dict(staged.files)
+    system = tuple(os.path.join(path, "") for path in values(staged.flags, "-isystem"))
     for path, name in names.items():
         file = closure.files[path]
         targets = ((include, closure.target_of(file, include)) for include in file.includes)
@@ -102,7 +104,8 @@ def copied(staged: Staged, closure: Closure) -> Staged:
             if target in names
         ]
         spelling = next(spelled for spelled, real in closure.spellings.items() if real == path)
-        files[os.path.join(folder, name)] = line_marker(spelling) + edited(file.text, redirects)
+        opening = _SYSTEM_HEADER if spelling.startswith(system) and file is not closure.source else ""
+        files[os.path.join(folder, name)] = opening + line_marker(spelling) + edited(file.text, redirects)
     forwarded = set()
     for name, path in _likely_includes(closure, staged.flags):
         copy = names.get(os.path.realpath(path))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
+from fatwood.errors import FatwoodError
 from fatwood.repair import syntax
 from fatwood.repair.model import Place, Repair, Rule, Site
 from fatwood.repair.scan import Hit
@@ -101,9 +102,29 @@ def _rewrite(site: Site) -> Iterator[Repair]:
         yield Repair("++ on a bool sets it, for C++17", (Place(*edits[0][:2]),), prelude=_INCREMENT, edits=edits)
 
 
+def check_expansions(site: Site) -> None:
+    """Raise FatwoodError if a macro has given one of the calls another operand than its `++` had."""
+    if _INCREMENT not in site.unit.prelude:
+        return
+    program = site.program
+    for file, match in program.find(
+        "compat_pre_increment compat_post_increment", r"\bcompat_(pre|post)_increment\s*\("
+    ):
+        closing = file.closing(match.end() - 1) or match.end()
+        operand, is_prefix = file.code[match.end() : closing].strip(), match[1] == "pre"
+        goes_on = is_prefix and syntax.after(file, closing + 1).startswith(("[", "(", ".", "->", "++", "--"))
+        if goes_on or not _is_one_operand(operand.lstrip("* ") if is_prefix else operand):
+            raise FatwoodError(
+                f"{program.location(file, match.start())}: C++17 has no `++` on a `bool`. fatwood would replace it in a "
+                "macro, but here that macro's `++` applies to another part of the expression than a call would.\n"
+                "fix: write `= true` where the project increments a `bool`."
+            )
+
+
 RULE = Rule(
     "`++` on a `bool`",
     "An increment that the compiler rejects becomes a call that sets a `bool` and increments anything else, so a macro"
-    " or a template that serves several types keeps its meaning for each.",
+    " or a template that serves several types keeps its meaning for each. Where a macro's use would give the call another"
+    " operand, as `*p` does for `x++`, the build stops.",
     _rewrite,
 )

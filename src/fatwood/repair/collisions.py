@@ -24,6 +24,7 @@ _IN_STD = ("clamp", "gcd", "lcm", "midpoint")
 # Functions of numbers that a standard has added to `std`, each with its year.
 _ADDED = {"clamp": 17, "gcd": 17, "lcm": 17, "lerp": 20, "midpoint": 20, "popcount": 20, "rotl": 20, "rotr": 20}
 _NO_NUMBER = re.compile(r"\bTensor\b|\b[A-Za-z]+[234][fd]?\s*&?\s*\w+\s*,")
+_OPENS_CLASS = re.compile(r"\b(?:class|struct|union)\b[^;{}()]*\Z")
 _IN_AT = {"ceil_div": "ATen/ceil_div.h", "round_up": "ATen/ceil_div.h"}
 _UNRESOLVED = r"unresolved overloaded|<unknown-type>|overloaded function|<overloaded function type>|\bC(?:2672|2783)\b"
 _BOUND = re.compile(r'\.\s*(?:def|op|impl)\s*\(\s*"[^"]*"\s*,\s*&?\Z')
@@ -41,6 +42,9 @@ def _has_namesake(site: Site, name: str) -> bool:
         following = syntax.after(file, match.end())
         if not syntax.is_bare(file, match.start()) or following.startswith("<"):
             continue
+        block = syntax.enclosing_brace(file, match.start())
+        if block is not None and _OPENS_CLASS.search(syntax.before(file, block)):
+            return True
         if not following.startswith("("):
             if not re.search(r"[(,=]\s*&?\Z", syntax.before(file, match.start())):
                 return True

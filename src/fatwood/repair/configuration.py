@@ -13,7 +13,9 @@ from fatwood.source.closure import Closure
 from fatwood.source.file import WORD, Directive, SourceFile
 
 _CONFIGURED = re.compile(r"(?:torch|ATen|c10|caffe2|THC?|pybind11|thrust|cub|cuda)/.*|cuda_(?:fp|bf)\d+\.h")
-_STANDARD = re.compile(r"[a-z_]+|(?:std\w+|math|float|assert|limits|string|time|cuda|cuda_runtime(?:_api)?)\.h")
+# The compiler and the flags decide these, and no header does.
+_GIVEN = re.compile(r"defined|NDEBUG|__CUDA\w*|__HIP\w*|_WIN32|_MSC_VER|__GNUC__|__cplusplus")
+_OF_STANDARD_LIBRARY = re.compile(r"_[A-Z]\w*")  # its first header reads these for all
 _OPENING = ("if", "ifdef", "ifndef")
 _CONDITIONS = (*_OPENING, "elif", "else", "endif")
 
@@ -69,7 +71,7 @@ class _Opening:
         self._guards: set[str] = set()
         self._closure = closure
         self._seen: set[str] = set()
-        self._has_code = False
+        self._before_first: set[str] | None = None  # the names ahead of the first library's header, once there is one
 
     def read(self, file: SourceFile) -> bool:
         """Return whether the opening goes on after this file."""
@@ -77,10 +79,9 @@ class _Opening:
             return True
         self._seen.add(file.path)
         self._guards.update(_guard(file))
-        position = 0
         for item in file.directives:
-            self._has_code |= bool(file.code[position : item.start].strip())
-            position = item.end
+            if item.name in _CONDITIONS and self._may_test_library(file, item):
+                return False
             if item.name == "include" and not self._include(file, item):
                 return False
             if item.name in (*_CONDITIONS, "define", "undef"):
@@ -88,17 +89,21 @@ class _Opening:
                 self.depth += (item.name in _OPENING) - (item.name == "endif")
             if item.name in ("define", "undef"):
                 self.names.update(WORD.findall(file.code, item.body_start, item.end)[:1])
-        self._has_code |= bool(file.code[position:].strip())
         return True
+
+    def _may_test_library(self, file: SourceFile, condition: Directive) -> bool:
+        """The includes are not repeated, so such a condition could come out otherwise."""
+        words = set(WORD.findall(file.code, condition.body_start, condition.end)) - self.names - self._guards
+        return self._before_first is not None and not all(map(_GIVEN.fullmatch, words))
 
     def _include(self, file: SourceFile, item: Directive) -> bool:
         include = next((found for found in file.includes if item.body_start <= found.start < item.end), None)
         if include and (target := self._closure.target_of(file, include)):
             return self.read(self._closure.files[target])
-        self.before_library = self.names - self._guards
-        # Conditions may test their macros. After code, the include may stand in a namespace.
-        if include and _STANDARD.fullmatch(include.name) and not self._has_code:
-            self.lines.append(f"#include <{include.name}>")
+        if self._before_first is None:
+            self._before_first = set(self.names)
+        too_late = set(filter(_OF_STANDARD_LIBRARY.fullmatch, self.names - self._before_first))
+        self.before_library = self.names - self._guards - too_late
         return include is not None and not _CONFIGURED.fullmatch(include.name)
 
 

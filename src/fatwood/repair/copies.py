@@ -16,6 +16,13 @@ from fatwood.source.closure import Closure
 _ONCE = re.compile(r"#\s*pragma\s+once")
 
 
+def asks_about_files(closure: Closure) -> bool:
+    """Return whether a condition may test for a file by a name that can't be redirected. It need not include the file."""
+    files = closure.files.values()
+    tests = sum(len(re.findall(r"\b__has_include(?:_next)?\s*\(", file.code)) for file in files)
+    return tests > sum(include.probe for file in files for include in file.includes)
+
+
 def misreading(
     written: Collection[Opening],
     copied: Collection[Opening],

@@ -45,10 +45,11 @@ def _ends_declarator(site: Site, hit: Hit) -> bool:
         return True
     openings = (at for at in range(match.start() - 1, -1, -1) if file.code[at] == "(")
     opening = next((at for at in openings if file.closing(at) == match.start()), 0)
-    name = re.search(r"\boperator\b[^;{}]*\Z|\w+\Z", syntax.before(file, opening))
+    name = re.search(r"(?:\boperator\b[^;{}]*|\w+|[>\]]|\([\w\s:]*[*&][\w\s]*\))\Z", syntax.before(file, opening))
     if not name or name[0] in ("if", "while", "for", "switch", "constexpr", "else", "do", "return"):
         return False
-    return not name[0].isupper() and not site.project_defines(name[0])
+    may_be_librarys_macro = name[0].isidentifier() and name[0].isupper() and not site.program.declares(name[0])
+    return not may_be_librarys_macro and not site.project_defines(name[0])
 
 
 def _constructor_arguments(site: Site) -> Iterator[Edit]:

@@ -120,6 +120,11 @@ class Program(Scan):
     def openings(self) -> list[Opening]:
         return [opening for item in self._passes.values() for opening in item.openings]
 
+    @property
+    def tokens(self) -> list[str]:
+        """The code of each pass, without its spaces and the contents of its literals."""
+        return ["".join(file.code.split()) for file in self.files]
+
     def location(self, file: SourceFile, offset: int) -> Location:
         """Return the file and line that a token came from. A macro's tokens come from where it is used."""
         return self._passes[file].location(offset)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from fatwood.cxx.edits import Edit
 from fatwood.errors import FatwoodError
+from fatwood.flags.options import values
 from fatwood.repair import syntax
 from fatwood.repair.model import Site, is_within
 from fatwood.repair.scan import Hit
@@ -58,11 +59,12 @@ def _with_macros_behind(site: Site, macro: str) -> str:
 
 def _out_of_reach(site: Site, name: str, hits: Sequence[Hit], members: bool) -> Iterator[tuple[str, str]]:
     """A mention that keeps the old name would mean the library's. A library's macro may have its own, on any line."""
-    program, has_pasting = site.program, any(map(_PASTES.search, site.closure.macro_bodies.values()))
+    program, given = site.program, " ".join(values(site.unit.flags, "-D"))
+    may_be_made = name in WORD.findall(given) or any(map(_PASTES.search, (given, *site.closure.macro_bodies.values())))
     for mention in program.find(name, rf"\b{name}\b"):
         if _is_own(mention, members):
             place = program.location(mention.file, mention.match.start())
             if place.path not in site.closure.files:
                 yield str(place), "it can't edit a header that only a macro names"
-            elif has_pasting and not any(is_within(hit, site.blame.spans_at(place)) for hit in hits):
-                yield str(place), "a macro puts the name together there"
+            elif may_be_made and not any(is_within(hit, site.blame.spans_at(place)) for hit in hits):
+                yield str(place), "there it comes from a flag, or is pasted together"

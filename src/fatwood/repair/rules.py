@@ -63,6 +63,7 @@ def may_fail_early(site: Site) -> bool:
 
 def before_compiling(site: Site, has_failed: bool) -> list[Repair]:
     """Return the repairs that the preprocessor's output calls for. It is read only if a file's words suggest one."""
+    bool_increment.check_expansions(site)
     errors = list(evident.errors(site, has_failed))
     supplied = _found(replace(site, errors=errors), _SUPPLYING) if errors else []
     optional = [replace(repair, is_optional=True) for repair in _found(site, _RUN_TIME)]
