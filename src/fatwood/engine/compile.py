@@ -163,7 +163,7 @@ class Compilation:
         )
 
     def _is_copy(self, spelled: str) -> bool:
-        return self._real_path(spelled).startswith(self._scratch)
+        return os.path.normcase(self._real_path(spelled)).startswith(os.path.normcase(self._scratch))
 
     def _repair_preprocessing(self) -> None:
         while self._prepared.order.repair and rules.may_fail_early(self._site()):

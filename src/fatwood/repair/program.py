@@ -62,10 +62,10 @@ class _Pass:
         previous = ""
         for line, name, part in zip(parts[2::5], parts[3::5], parts[5::5], strict=True):
             if path := paths[name]:
-                if line == "1" and paths.get(previous) != path:
+                if path not in latest or (line == "1" and paths.get(previous) != path):
                     latest[path] = len(self.openings)
                     self.openings.append(Opening(path, unescaped(previous), has_code=False))
-                if path in latest and part.strip():
+                if part.strip():
                     self.openings[latest[path]] = self.openings[latest[path]]._replace(has_code=True)
                 self._origins.append((size, Location(path, int(line) - 1)))
                 own.append(part)
