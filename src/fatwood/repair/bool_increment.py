@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
+from fatwood.errors import FatwoodError
 from fatwood.repair import syntax
 from fatwood.repair.model import Place, Repair, Rule, Site
 from fatwood.repair.scan import Hit
@@ -26,6 +27,7 @@ template <class T> COMPAT_INLINE auto compat_post_increment(T& x) -> decltype(x+
 #undef COMPAT_INLINE"""
 _VARIABLE = r"[A-Za-z_]\w*\b(?:\s*(?:(?:\.|->|::)\s*\w+\b|\[[^\[\]]*\]))*"
 _PREFIXED = re.compile(rf"\s*(?:\**{_VARIABLE}|\([^()]*\))(?!\s*(?:[(\[.<#]|->|::|\+\+|--))")
+_NAME_FOLLOWS = re.compile(r"(?!and\b|or\b)[A-Za-z_]")  # as after a cast: `(int)++flag`
 _MACRO_HEAD = re.compile(r"\s*(\w+)\(([^()]*)\)")
 _NUMBERS = ("int", "long", "unsigned", "short", "char", "float", "double", "size_t", "int32_t", "int64_t")
 
@@ -37,7 +39,7 @@ class _Increment(NamedTuple):
 
 def _increment(hit: Hit) -> _Increment | None:
     file, match = hit
-    if syntax.ends_operand(file, match.start()):
+    if syntax.ends_operand(file, match.start()) and not _NAME_FOLLOWS.match(file.code, match.end()):
         start = syntax.receiver_start(file, match.start())
         if start is None:
             return None
@@ -50,8 +52,27 @@ def _increment(hit: Hit) -> _Increment | None:
     return _Increment(operand[0].strip(), (hit.edit("compat_pre_increment("), closing))
 
 
+def _is_one_operand(text: str) -> bool:
+    return bool(text) and syntax.receiver_start(SourceFile.of_code("", text), len(text)) == 0
+
+
+def _expands_to_one_operand(site: Site, text: str, depth: int = 0) -> bool:
+    """Macros within brackets don't matter. The parameters of the others may stand for anything."""
+    for word in filter(site.project_defines, WORD.findall(re.sub(r"\[[^\[\]]*\]|\([^()]*\)", "", text))):
+        for definition in site.closure.macro_bodies.get(word, "").replace("\\\n", " ").split("\n")[:-1] or [""]:
+            parameters, _, body = definition.partition(")") if definition.startswith("(") else ("", "", definition)
+            first = WORD.match(body.strip())
+            if not _is_one_operand(body.strip()) or (first and first[0] in WORD.findall(parameters)):
+                return False
+            if depth > 8 or not _expands_to_one_operand(site, body, depth + 1):
+                return False
+    return True
+
+
 def _stays_one_operand(site: Site, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
-    """A macro's parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
+    """A macro or its parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
+    if not _expands_to_one_operand(site, operand):
+        return False
     directive = next((item for item in file.directives if item.start <= offset < item.end), None)
     head = directive and _MACRO_HEAD.match(file.code, directive.body_start)
     first = WORD.match(operand)
@@ -81,9 +102,29 @@ def _rewrite(site: Site) -> Iterator[Repair]:
         yield Repair("++ on a bool sets it, for C++17", (Place(*edits[0][:2]),), prelude=_INCREMENT, edits=edits)
 
 
+def check_expansions(site: Site) -> None:
+    """Raise FatwoodError if a macro has given one of the calls another operand than its `++` had."""
+    if _INCREMENT not in site.unit.prelude:
+        return
+    program = site.program
+    for file, match in program.find(
+        "compat_pre_increment compat_post_increment", r"\bcompat_(pre|post)_increment\s*\("
+    ):
+        closing = file.closing(match.end() - 1) or match.end()
+        operand, is_prefix = file.code[match.end() : closing].strip(), match[1] == "pre"
+        goes_on = is_prefix and syntax.after(file, closing + 1).startswith(("[", "(", ".", "->", "++", "--"))
+        if goes_on or not _is_one_operand(operand.lstrip("* ") if is_prefix else operand):
+            raise FatwoodError(
+                f"{program.location(file, match.start())}: C++17 has no `++` on a `bool`. fatwood would replace it in a "
+                "macro, but here that macro's `++` applies to another part of the expression than a call would.\n"
+                "fix: write `= true` where the project increments a `bool`."
+            )
+
+
 RULE = Rule(
     "`++` on a `bool`",
     "An increment that the compiler rejects becomes a call that sets a `bool` and increments anything else, so a macro"
-    " or a template that serves several types keeps its meaning for each.",
+    " or a template that serves several types keeps its meaning for each. Where a macro's use would give the call another"
+    " operand, as `*p` does for `x++`, the build stops.",
     _rewrite,
 )
