@@ -295,6 +295,86 @@ def test_input_of_a_wrapper_script(checkout, check, tmp_path, monkeypatch, chang
         monkeypatch.setenv("MORE", "-DV=2" if change == "variable" else "")
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        'sed -f $RULES "$SOURCE" | $GXX "${BEFORE[@]}" -x c++ - "${AFTER[@]}"',
+        'sed -f $RULES "$SOURCE" > $RULES.cpp; $GXX "${BEFORE[@]}" $RULES.cpp "${AFTER[@]}"; rm $RULES.cpp',
+        '$GXX "$@" && objcopy --redefine-sym "$(echo one=value | sed -f $RULES)" "${@: -1}"; true',
+    ],
+    ids=["pipe", "copy", "object"],
+)
+def test_a_wrapper_that_rewrites_files_is_never_served_from_the_cache(checkout, tmp_path, monkeypatch, body):
+    functions = 'extern "C" int one() { return 1; }\nextern "C" int two() { return 2; }\n'
+    checkout.write({"m.cpp": functions + ("" if "objcopy" in body else returning("one ()")), "rules": ""})
+    wrapper = f"""\
+        #!/bin/bash
+        GXX={GXX} RULES={checkout.folder}/rules SOURCE= BEFORE=() AFTER=()
+        for word; do
+            if [[ $word = */m.cpp ]]; then SOURCE=$word; elif [ "$SOURCE" ]; then AFTER+=("$word"); else BEFORE+=("$word"); fi
+        done
+        [ "$SOURCE" ] || exec $GXX "$@"
+        {body}
+        """
+    write(tmp_path, {"bin/g++": wrapper})
+    (tmp_path / "bin/g++").chmod(0o755)
+    monkeypatch.setenv("CXX", str(tmp_path / "bin/g++"))
+    first = checkout.build()
+    assert first.value == 1 and "is built again each time" in first.said
+    checkout.write({"rules": "s/one\\([ =]\\)/two\\1/"})
+    assert checkout.build().value == 2
+
+
+@pytest.mark.parametrize("change", ["included specs", "program", "variable"])
+def test_parts_of_the_compiler_that_lie_elsewhere(checkout, check, monkeypatch, change):
+    real = subprocess.check_output([GXX, "-print-prog-name=cc1plus"], text=True).strip()
+    checkout.write(
+        {"v.h": "#ifndef V\n#define V 1\n#endif", "specs": f"%include <{checkout.folder}/more>\n", "more": ""}
+    )
+    checkout.flags = {"included specs": ["-specs=@/specs"], "program": ["-B", "@/parts/"], "variable": []}[change]
+    if change == "variable":
+        monkeypatch.setenv("COMPILER_PATH", str(checkout.folder / "parts"))
+    with check:
+        if change == "included specs":
+            checkout.write({"more": "*cpp:\n+ -DV=2\n\n"})
+        else:
+            script(checkout.folder / "parts/cc1plus", f'exec {real} "$@" -DV=2')
+
+
+@pytest.mark.parametrize("flags", [[], ["-include", "@/v.h"]])
+def test_a_projects_own_precompiled_header(checkout, flags):
+    checkout.flags = flags
+    checkout.write({"m.cpp": returning("V", *['#include "v.h"'] * (not flags))})
+    for value in (1, 2):
+        checkout.write({"other.h": f"#define V {value}"})
+        subprocess.run([GXX, "-fPIC", "other.h", "-o", "v.h.gch"], cwd=checkout.folder, check=True)
+        assert checkout.build().value == value
+
+
+def test_has_include_of_an_absolute_path(checkout, check, tmp_path):
+    checkout.write({"v.h": f'#if __has_include("{tmp_path}/new/x.h")\n#define V 2\n#else\n#define V 1\n#endif'})
+    with check:
+        write(tmp_path, {"new/x.h": ""})
+
+
+@pytest.mark.parametrize("entry", ["", "relative"])
+def test_new_header_that_a_variable_finds_from_the_working_folder(checkout, check, monkeypatch, entry):
+    checkout.write({"v.h": "#include <x.h>", "last/x.h": "#define V 1"})
+    monkeypatch.setenv("CPATH", f"{entry}:{checkout.folder}/last")
+    with check:
+        write(checkout.build_folder / entry, {"x.h": "#define V 2"})
+
+
+def test_a_linker_script_within_another(checkout, check):
+    checkout.write({"m.cpp": returning("part()", "int part();"), "libpart.so": "INCLUDE middle.ld"})
+    checkout.write({"middle.ld": "INCLUDE inner.ld", "inner.ld": "INPUT(libone.a)"})
+    checkout.link_flags = ["-L@/", "-lpart"]
+    archive(checkout.folder / "libone.a", 1)
+    archive(checkout.folder / "libtwo.a", 2)
+    with check:
+        checkout.write({"inner.ld": "INPUT(libtwo.a)"})
+
+
 def test_variable_that_the_compiler_reads(checkout, check, tmp_path, monkeypatch):
     write(tmp_path, {"one/x.h": "#define V 1", "two/x.h": "#define V 2"})
     checkout.write({"v.h": "#include <x.h>"})

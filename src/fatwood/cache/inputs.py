@@ -23,6 +23,7 @@ _Tree = list[tuple[str, "_Tree | None"]]
 
 _PROBE = rb'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*[<"]([^>"\n]+)'
 _INCLUDE = rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|[ \t][A-Za-z_])'  # a quoted name, or a macro
+_SCRIPT_INCLUDE = rb'\bINCLUDE\s+"?([^\s";]+)'  # The linker doesn't list a script that another includes.
 _LARGEST_HEADER = 8 << 20
 
 
@@ -115,16 +116,22 @@ class Inputs:
             if digest is None and path.startswith(tuple(prefixes)) and self._is_recent(_nearest_stamp(path)):
                 raise ChangedMeanwhile(path)
         names = {path[len(prefix) :] for path in states for prefix in prefixes if path.startswith(prefix)}
-        beside: dict[str, set[str]] = defaultdict(set)
-        for folder, name in looked_for:
-            beside[folder].add(name)
+        wanted = list(looked_for)
+        # gcc takes a precompiled header in place of the one that was named, and lists neither it nor its sources.
+        wanted += [(folder, name + ".gch") for folder, name in wanted if not linked]
+        if linked:
+            names |= _included_scripts(states, prefixes)
         for path in states:
             probed, quoted = self._named_in(path)
             names.update(probed)
-            beside[os.path.dirname(path)].update(filter(None, (*probed, *quoted)))
+            wanted += [(os.path.dirname(path), name) for name in (*probed, *quoted) if name]
             if "" in quoted:
                 prefixes.append(os.path.join(os.path.dirname(path), ""))
-        everywhere = _tree(names)
+        beside: dict[str, set[str]] = defaultdict(set)
+        for folder, name in (*wanted, *(("", name) for name in names if os.path.isabs(name))):
+            place, rest = os.path.split(name) if os.path.isabs(name) else (folder, name)
+            beside[place].add(rest)
+        everywhere = _tree(name for name in names if not os.path.isabs(name))
         waiting = [(prefix[:-1] or prefix, everywhere) for prefix in set(prefixes)]
         waiting += [(folder, _tree(found)) for folder, found in beside.items() if found]
         absent: dict[str, list[Any]] = {}
@@ -184,14 +191,31 @@ class Inputs:
         No compiler lists the places where it looked in vain.
         """
         if path not in self._names:
-            try:
-                with open(path, "rb") as file:
-                    text = file.read(_LARGEST_HEADER) if b"\0" not in file.peek(64)[:64] else b""
-            except OSError:
-                text = b""
+            text = _text(path)
             probed = re.findall(_PROBE, text) if b"has_include" in text or b"HAS_INCLUDE" in text else []
             self._names[path] = [*map(os.fsdecode, probed)], [*map(os.fsdecode, re.findall(_INCLUDE, text))]
         return self._names[path]
+
+
+def _included_scripts(paths: Iterable[str], prefixes: Sequence[str]) -> set[str]:
+    """Return the names that the linker scripts among these files include, at any depth."""
+    names: set[str] = set()
+    waiting = list(paths)
+    for path in waiting:
+        for name in set(map(os.fsdecode, re.findall(_SCRIPT_INCLUDE, _text(path)))) - names:
+            names.add(name)
+            waiting += [os.path.join(prefix, name) for prefix in prefixes]
+    return names
+
+
+def _text(path: str) -> bytes:
+    """Return nothing for a binary file, or one that can't be read."""
+    try:
+        with open(path, "rb") as file:
+            start = file.peek(64)[:64]
+            return b"" if b"\0" in start or start.startswith(b"!<arch>") else file.read(_LARGEST_HEADER)
+    except OSError:
+        return b""
 
 
 def _trusted(path: str, file_stamp: str | None) -> str:

@@ -15,6 +15,7 @@ from fatwood.toolchain.model import Compiler
 
 # Only the compiler knows where these options make it look.
 _RELOCATING = re.compile(r"--sysroot|-isysroot|-iprefix|-iwithprefix(?:before)?|-B|--?specs|--gcc-toolchain|-stdlib")
+_HEADER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 
 
 def header_folders(order: Order, words: Flags, host: Compiler) -> list[str]:
@@ -24,12 +25,24 @@ def header_folders(order: Order, words: Flags, host: Compiler) -> list[str]:
         folders += re.findall(r'(?m)^ignoring nonexistent directory "(.*)"$', output)
         for listed in re.findall(r"(?ms)search starts here:\n(.*?)^End of search", output):
             folders += re.findall(r"(?m)^ (.+)$", listed)
-    return _absolute(order, folders)
+    # The assembler looks in its working folder first, and an empty entry of a variable names that too.
+    return [*_absolute(order, [*folders, *_entries(order, *_HEADER_VARIABLES)]), _working_folder(order)]
 
 
 def library_folders(order: Order, words: Flags, host: Compiler) -> list[str]:
     listed = re.search(r"(?m)^libraries: =?(.*)$", _ask(order, host, words, "-print-search-dirs"))
-    return _absolute(order, [*values(words, "-L"), *(listed[1].split(":") if listed else ())])
+    folders = [*values(words, "-L"), *(listed[1].split(":") if listed else ()), *_entries(order, "LIBRARY_PATH")]
+    return [*_absolute(order, folders), _working_folder(order)]  # The linker looks there for a script's inputs.
+
+
+def _entries(order: Order, *variables: str) -> list[str]:
+    """A relative one starts in the step's folder, which need not be this process's."""
+    return [entry for name in variables for entry in order.variables.get(name, "").split(os.pathsep)]
+
+
+def _working_folder(order: Order) -> str:
+    """With the dot, it is no prefix of the files that lie in it, so that their names aren't looked for elsewhere."""
+    return os.path.join(order.request.directories[0], os.curdir)
 
 
 def _absolute(order: Order, folders: Iterable[str]) -> list[str]:

@@ -23,7 +23,7 @@ _ARGUMENT = re.compile(r'[\s\\]*\([\s\\]*(?:"([^"\n]+)"|<([^>\n]+)>|(\w+)\s*\))?
 
 class Unlisted(NamedTuple):
     kinds: set[str]  # What no record of files can stand for.
-    probed: set[str]  # The names that macros hand to `__has_include`.
+    probed: set[str]  # The names that macros hand to `__has_include`, and those of `-include`.
 
 
 def unlisted_inputs(paths: Iterable[str], flags: Flags) -> Unlisted:
@@ -37,7 +37,7 @@ def unlisted_inputs(paths: Iterable[str], flags: Flags) -> Unlisted:
     files = _containing(contents, _CLUE)
     words = {word for file in files for word in file.words}
     clock = {"__TIMESTAMP__": TIME} | ({} if os.environ.get("SOURCE_DATE_EPOCH") else {TIME: TIME, DATE: DATE})
-    found = Unlisted({kind for word, kind in clock.items() if word in words}, set())
+    found = Unlisted({kind for word, kind in clock.items() if word in words}, set(values(flags, "-include")))
     if reads_profile(flags):
         found.kinds.add(PROFILE)
     wrappers: set[str] = set()

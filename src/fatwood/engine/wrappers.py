@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 
+from fatwood import console
+from fatwood.cache.digests import input_digest
+from fatwood.cache.fingerprint import stamp
 from fatwood.cache.sealed import digest_of
 from fatwood.engine.order import Order
 from fatwood.flags.expansion import split_words
+from fatwood.flags.options import include_folders
 from fatwood.request import Flags
-from fatwood.toolchain.model import Toolchain
+from fatwood.toolchain.model import Compiler, Toolchain
 
 _DRIVER = r"(?:.*-)?(?:gcc|[cg]\+\+|cc|clang(?:\+\+)?|nvcc|s?ccache)(?:-[\d.]+)?"
 _ONLY_EXEC = rb'(?:\s*#.*\n)*\s*exec (/[\w/.+-]+) "\$@"\s*'
 # gcc, clang and nvcc give their temporary files such names.
 _TEMPORARY = r"\bcc[A-Za-z0-9]{6}(?=\.)|-[0-9a-f]{6}(?=\.\w+\"?$)|tmpxft_[0-9a-f_]+"
+# With these, gcc takes its rules and its parts from other places than its own.
+_REDIRECTING = r"-B|--?specs|--prefix"
+_REDIRECTING_VARIABLES = ("COMPILER_PATH", "GCC_EXEC_PREFIX")
+_PARTS_KEY = ""  # Their digests are kept among the answers of wrappers, under a name that no source has.
+_PARTS = ("cc1", "cc1plus", "as", "collect2", "lto1", "lto-wrapper", "ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold")
 
 
 def commands_for(order: Order, toolchain: Toolchain, source: str | None) -> Flags:
@@ -25,7 +35,7 @@ def commands_for(order: Order, toolchain: Toolchain, source: str | None) -> Flag
             word
             for command in _dry_runs(order, toolchain, source)
             if _is_wrapper(command[0])
-            for word in _ask(order, command)
+            for word in _ask(order, command, source or os.devnull)
         )
     return order.wrapped[source]
 
@@ -34,18 +44,39 @@ def wrappers_digest(order: Order, toolchain: Toolchain, *sources: str | None) ->
     """Digest the commands for those sources, or for all of them and the link."""
     steps = sources or (*(source.path for source in order.request.sources), None)
     words = [word for source in steps for word in commands_for(order, toolchain, source)]
+    if _PARTS_KEY not in order.wrapped:
+        order.wrapped[_PARTS_KEY] = tuple(_redirected_parts(order, toolchain.host))
+    words += order.wrapped[_PARTS_KEY]
     for place in filter(None, (order.request.directories[0], order.root.path)):
         words = [word.replace(place, "\0") for word in words]
     return digest_of(words)
 
 
+def _redirected_parts(order: Order, host: Compiler) -> list[str]:
+    """Return the digests of the specs and the programs that `-B`, `-specs` or a variable has the compiler use."""
+    request, options = order.request, list[str]()
+    words = order.expand((*host.flags, *request.cxx_flags, *request.cuda_flags, *request.link_flags)).words
+    for index, word in enumerate(words):
+        if re.match(_REDIRECTING, word):
+            options += words[index : index + (2 if re.fullmatch(_REDIRECTING, word) else 1)]
+    if host.family == "msvc" or not (options or any(name in order.variables for name in _REDIRECTING_VARIABLES)):
+        return []
+    output = _run(order, (host.cxx, *host.flags, *options, "-v", "-print-search-dirs"))[1]
+    prefixes = [prefix for line in re.findall(r"(?m)^programs: =?(.*)$", output) for prefix in line.split(":")]
+    paths = re.findall(r"(?m)^Reading specs from (.*)$", output)
+    paths += [place for prefix in prefixes for name in _PARTS for place in (prefix + name, os.path.join(prefix, name))]
+    paths = [os.path.join(request.directories[0], path) for path in dict.fromkeys(paths)]
+    return [f"{os.path.basename(path)} {input_digest(path)}" for path in paths if os.path.isfile(path)]
+
+
 def _dry_runs(order: Order, toolchain: Toolchain, source: str | None) -> list[Flags]:
+    """Each command lacks only its output."""
     request, host = order.request, toolchain.host
     if host.family == "msvc":
         return []
     if source is None:
-        return [(host.cxx, *host.flags, "-###", os.devnull, *request.link_flags, "-o", "fatwood.so")]
-    action = ("-c", source, "-o", "fatwood.o")
+        return [(host.cxx, *host.flags, "-###", os.devnull, *request.link_flags)]
+    action = ("-c", source)
     language = next(item.language for item in request.sources if item.path == source)
     if language != "cuda" or toolchain.cuda is None:
         return [(host.cc if language == "c" else host.cxx, *host.flags, "-###", *request.cxx_flags, *action)]
@@ -66,13 +97,52 @@ def _is_wrapper(program: str, depth: int = 0) -> bool:
     return False
 
 
-def _ask(order: Order, command: Flags) -> list[str]:
-    """A wrapper that shows no command gets an answer that never repeats, so nothing that it has built is used again."""
-    import subprocess
+def _ask(order: Order, command: Flags, source: str) -> list[str]:
+    """A wrapper that can't be vouched for gets an answer that never repeats, so nothing that it built is used again.
+
+    It can be vouched for if it hands the compiler the very files that it was given, and leaves the output alone. A
+    decoy stands in the output's place, since the compiler writes none in a dry run.
+    """
+    import shutil
     import tempfile
 
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix="fatwood-dry-") as folder:
+        decoy = os.path.join(folder, "fatwood.so" if source == os.devnull else "fatwood.o")
+        shutil.copyfile(shutil.which("true") or os.devnull, decoy)  # Tools such as objcopy take any program.
+        os.utime(decoy, (0, 0))
+        before = stamp(decoy)
+        succeeded, output = _run(order, (*command, "-o", decoy))
+        # gcc and clang indent each command, and nvcc marks it. Its other marked lines set variables.
+        words = [word for line in re.findall(r"(?m)^(?: |#\$ (?!\w+=))(.*)", output) for word in split_words(line)]
+        given = (source, decoy, *include_folders(command))
+        if (
+            succeeded
+            and stamp(decoy) == before
+            and _real(order, given) <= _real(order, (*words, *include_folders(words)))
+        ):
+            scratch = os.environ.get("TMPDIR") or tempfile.gettempdir()
+            words = [re.sub(_TEMPORARY, "\0", word.replace(folder, ".")) for word in words]
+            return [word.replace(scratch, "").replace("\0", "*") if "\0" in word else word for word in words]
+    _announce(command[0])
+    return [os.urandom(16).hex()]
+
+
+def _real(order: Order, words: Flags) -> set[str]:
+    paths = (os.path.join(order.request.directories[0], word) for word in words)
+    return {os.path.realpath(path) for path in paths if os.path.exists(path)}
+
+
+@functools.cache
+def _announce(program: str) -> None:
+    console.say(f"{program} may do more than pass options to a compiler, so what it builds is built again each time")
+
+
+def _run(order: Order, command: Flags) -> tuple[bool, str]:
+    """Return whether the command succeeded, and what it printed."""
+    import subprocess
+
     directory = order.request.directories[0]
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+    try:
         done = subprocess.run(
             command,
             cwd=directory if os.path.isdir(directory) else None,
@@ -83,9 +153,6 @@ def _ask(order: Order, command: Flags) -> list[str]:
             timeout=20,
             check=False,
         )
-        # gcc and clang indent each command, and nvcc marks it. Its other marked lines set variables.
-        lines = re.findall(r"(?m)^(?: |#\$ (?!\w+=))(.*)", os.fsdecode(done.stdout))
-        if words := [re.sub(_TEMPORARY, "\0", word) for line in lines for word in split_words(line)]:
-            scratch = os.environ.get("TMPDIR") or tempfile.gettempdir()
-            return [word.replace(scratch, "").replace("\0", "*") if "\0" in word else word for word in words]
-    return [os.urandom(16).hex()]
+    except (OSError, subprocess.TimeoutExpired):
+        return False, ""
+    return done.returncode == 0, os.fsdecode(done.stdout)
