@@ -12,6 +12,7 @@ from cache.rig import Built, Checkout, real_target, returning, write
 from support import FATWOOD, light_module
 
 from fatwood import engine
+from fatwood.engine import delivery
 from fatwood.request import Request, Source
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
@@ -173,3 +174,49 @@ def test_a_projects_own_list_of_headers(checkout, tmp_path, flags):
     assert checkout.build().hit
     write(tmp_path, {"system/s.h": "#define V 2"})
     assert checkout.build().value == 2
+
+
+def test_only_fatwoods_own_leftovers_leave_the_build_folder(checkout, monkeypatch):
+    theirs = [".chapter.draft", ".m.notes-on-kernels.so", ".m.0123456789abcdef.md"]
+    ours = [".0123456789ab.draft", ".m.0123456789abcdef.so"]
+    write(checkout.build_folder, dict.fromkeys(theirs + ours, ""))
+    monkeypatch.setattr(delivery, "_GRACE_SECONDS", -1)
+    checkout.build()
+    assert [name for name in theirs + ours if (checkout.build_folder / name).exists()] == theirs
+
+
+def test_a_loaded_module_hides_no_other(in_torch, tmp_path):
+    write(tmp_path, {"m.cpp": light_module("7"), "ops/tools/more.py": "", "elsewhere/edited.py": "mine = True"})
+    code = """
+        import importlib.machinery, os, sys
+
+        class Editable:
+            def find_spec(name, path=None, target=None):
+                return importlib.machinery.PathFinder.find_spec(name, ["elsewhere"]) if name == "edited" else None
+
+        sys.meta_path.append(Editable)
+        sys.path.insert(0, os.getcwd())
+        for name in ("ops", "edited", "free"):
+            load(name, ["m.cpp"])
+        import edited, free, ops.tools.more
+        print(edited.mine, free.value())
+    """
+    assert in_torch(code).stdout.split()[-2:] == ["True", "7"]
+
+
+@pytest.mark.parametrize("threads", [0, 1], ids=["forked", "started again"])
+def test_a_failed_trial_is_seen_by_a_program_that_ignores_sigchld(tmp_path, threads):
+    code = f"""
+        import signal, sys, threading
+        from fatwood.hook.trial import Trial
+        trial = Trial()
+        {IGNORE_CHILDREN}
+        for _ in range({threads}):
+            threading.Thread(target=signal.pause, daemon=True).start()
+        is_child = trial.begin()
+        print(is_child, signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN)
+        sys.exit(is_child)
+    """
+    write(tmp_path, {"main.py": code})
+    done = subprocess.run([sys.executable, tmp_path / "main.py"], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines() == ["True True", "False True"]

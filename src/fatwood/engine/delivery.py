@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable
@@ -76,12 +77,10 @@ def _place_for_loading(output: Path, digest: str, fetch: _Fetch) -> Path | None:
 
 
 def _remove_earlier(output: Path, load: Path) -> None:
-    """A file's ctime is when it last gained or lost the link `output`."""
+    """A file's ctime is when it last gained or lost the link `output`. The folder may be the user's own."""
+    ours = re.compile(rf"\.{re.escape(output.stem)}\.[0-9a-f]{{16}}{re.escape(output.suffix)}|\.[0-9a-f]{{12}}\.draft")
     for earlier in output.parent.iterdir():
-        name = earlier.name
-        is_version = name.startswith(f".{output.stem}.") and len(name) == len(load.name) and earlier != load
-        is_draft = name.startswith(".") and name.endswith(".draft")
-        if (is_version or is_draft) and time.time() - earlier.stat().st_ctime > _GRACE_SECONDS:
+        if ours.fullmatch(earlier.name) and earlier != load and time.time() - earlier.stat().st_ctime > _GRACE_SECONDS:
             earlier.unlink()
 
 

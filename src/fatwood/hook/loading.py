@@ -42,7 +42,7 @@ class Loader:
             except (ImportError, OSError) as error:
                 raise self._explained(name, error, result["load"]) from None
             self._registered.setdefault(name, {}).update(dict.fromkeys(result["registers"], result["digest"]))
-        if as_module and _may_stand_for(name):
+        if as_module and _may_stand_for(name, result["output"]):
             sys.modules[name] = self._loaded[key]
         return self._loaded[key]
 
@@ -84,9 +84,15 @@ def _load_operators(result: dict[str, Any]) -> Any:
     return result["output"]
 
 
-def _may_stand_for(name: str) -> bool:
+def _may_stand_for(name: str, output: str) -> bool:
     """`from NAME import f` works after `load`, as it did in older torch, but never at the cost of another module."""
     if name in sys.modules:
         return hasattr(sys.modules[name], "__fatwood__")
-    spec = importlib.machinery.PathFinder.find_spec(name)
-    return spec is None or os.path.splitext(spec.origin or "")[1] != ".py"
+    spec = None if "." in name else importlib.util.find_spec(name)
+    if spec is None:
+        return True
+    if spec.has_location or not spec.submodule_search_locations:
+        return os.path.realpath(spec.origin or "") == os.path.realpath(output)
+    # Any folder passes for a namespace package, also one that holds only the extension's sources or its build.
+    files = (file for folder in spec.submodule_search_locations for _, _, files in os.walk(folder) for file in files)
+    return not any(file.endswith((".py", *importlib.machinery.EXTENSION_SUFFIXES[:1])) for file in files)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import warnings
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, Iterator, NoReturn
 
 _IN_TRIAL = "FATWOOD_IN_TRIAL"
 _FAILED = 1
@@ -34,15 +34,16 @@ class Trial:
         if self._is_child:
             return True
         _flush()
-        if hasattr(os, "fork") and threading.active_count() == 1:
-            with warnings.catch_warnings():  # Python also counts the idle workers of BLAS, which survive a fork
-                warnings.simplefilter("ignore", DeprecationWarning)
-                child = os.fork()
-            if child == 0:
-                return True
-            succeeded = _wait_for(child)
-        else:
-            succeeded = os.getpid() == self._process and self._run_again()
+        with _seeing_statuses() as can_wait:
+            if hasattr(os, "fork") and threading.active_count() == 1:
+                with warnings.catch_warnings():  # Python also counts the idle workers of BLAS, which survive a fork
+                    warnings.simplefilter("ignore", DeprecationWarning)
+                    child = os.fork()
+                if child == 0:
+                    return True
+                succeeded = _wait_for(child)
+            else:
+                succeeded = can_wait and os.getpid() == self._process and self._run_again()
         if succeeded:
             for act in self.before_exit:
                 act()
@@ -57,6 +58,21 @@ class Trial:
     def _run_again(self) -> bool:
         command = [sys.executable, *command_line()[1:]]
         return subprocess.call(command, cwd=self._folder, env={**self._environment, _IN_TRIAL: "1"}) == 0
+
+
+@contextlib.contextmanager
+def _seeing_statuses() -> Iterator[bool]:
+    """A program that ignores or handles SIGCHLD loses its children's statuses. Yield whether this thread gets them."""
+    if sys.platform == "win32" or signal.getsignal(signal.SIGCHLD) in (signal.SIG_DFL, None):
+        yield True
+    elif threading.current_thread() is not threading.main_thread():  # no other may set a handler
+        yield False
+    else:
+        handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        try:
+            yield True
+        finally:
+            signal.signal(signal.SIGCHLD, handler)
 
 
 def _flush() -> None:
