@@ -9,6 +9,12 @@ HIDDEN = "****"
 # A vertical tab stands for a terminal's break within a line of a log, so it may lie within a secret.
 _VALUE = r"[^ \t\r\n'\"`&;,<>()\\]{1,4000}"
 _SECRET_NAME = r"(?:token|secret|password|passwd|passphrase|credentials?|(?:api|access|secret|private)[_-]?key)"
+# A name in capitals is a variable's, and may go on after the word. `PWD` alone is the working folder.
+_VARIABLE = r"(?-i:(?:TOKEN|SECRET|PASSWORD|API_?KEY)_[A-Z0-9_]{1,40}|_(?:PASS|PWD|PAT|AUTH|KEY))"
+_NAME = rf"(?:{_SECRET_NAME}|{_VARIABLE})"
+_QUOTED = r"(?:(?<=')[^'\r\n]{1,4000}(?=')|(?<=\")[^\"\r\n\\]{1,4000}(?=\\?\"))"
+# The issuers of these tokens give them a prefix, so that they can be recognized anywhere.
+_ISSUED = r"(?-i:(?:gh[pousr]_|hf_)[A-Za-z0-9\v]{30,255}|(?:github_pat_|glpat-|pypi-AgE)[\w\v-]{20,4000})"
 _PLACES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -16,8 +22,12 @@ _PLACES = [
         r"(://[^ \t\r\n/:@]{1,200}:)(?!\d+/)[^ \t\r\n@]{1,200}(?=@)",  # This password has a slash.
         rf"(://[^ \t\r\n]{{1,300}}?/t/)(?:(?!/){_VALUE.removesuffix('{1,4000}')}){{1,4000}}",  # This is conda's form.
         rf"([?&](?:sig|key|auth|[\w-]{{0,30}}signature)=){_VALUE}",
-        rf"({_SECRET_NAME}=(?!=)\\?['\"]?\\?['\"]?){_VALUE}",
-        rf"(--{_SECRET_NAME} )(?!-){_VALUE}",
+        rf"({_NAME}=(?!=)\\?['\"]?\\?['\"]?)(?:{_QUOTED}|{_VALUE})",
+        rf"({_NAME}['\"]: b?['\"]){_QUOTED}",  # This is how Python and JSON print an environment.
+        rf"((?:[_-]{_SECRET_NAME}|{_VARIABLE})(?:: | = )['\"]?)(?:{_QUOTED}|(?=[\w+/-]{{8}})(?=[^ \n]{{0,99}}\d){_VALUE})",
+        rf"(--(?:\w{{1,30}}-){{0,3}}{_SECRET_NAME} ['\"]?)(?!-)(?:{_QUOTED}|{_VALUE})",
+        rf"( (?:-u|--user|--proxy-user)[ =]['\"]?[\w.@-]{{1,200}}:)(?!\d+\b){_VALUE}",
+        rf"(\b){_ISSUED}",
         rf"(authorization['\"]?: ['\"]?(?:bearer|basic|token) ){_VALUE}",
     )
 ]

@@ -25,6 +25,17 @@ SECRETS = [
     '-DAPI_KEY=\\"hunter2\\"',
     "--password hunter2",
     "Authorization: Bearer hunter2",
+    "environ({'HOME': '/home/me', 'HF_TOKEN': 'hunter2'})",
+    '{"WANDB_API_KEY": "two words;hunter2"}',
+    'export DB_PASSWORD="two words&hunter2"',
+    "AWS_SECRET_ACCESS_KEY: hunter2hunter2",
+    "aws_secret_access_key = hunter2hunter2",
+    "PRIVATE-TOKEN: hunter2hunter2",
+    "SECRET_KEY_BASE=hunter2",
+    "NEXUS_PASS=hunter2",
+    "--hf-token hunter2",
+    "curl -u me:hunter2",
+    "ghp_hunter2" + "x" * 29,
 ]
 
 
@@ -36,7 +47,11 @@ def test_each_form_is_hidden(secret):
 
 @pytest.mark.parametrize(
     "text",
-    ["https://git.example:8080/a/b.git@v1", "error: expected ';' before '=' token", "if (token==3)", "/data/t/x/m.cpp"],
+    [
+        *("https://git.example:8080/a/b.git@v1", "error: expected ';' before '=' token", "if (token==3)"),
+        *("/data/t/x/m.cpp", "PWD=/home/me", "int next_token = tokens[i];", "docker run -u 1000:1000 image"),
+        *("error: unexpected token: identifier", "hf_attention_forward_kernel_with_a_long_name.cu"),
+    ],
 )
 def test_other_text_stays(text):
     assert redact(text) == text

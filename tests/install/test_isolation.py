@@ -4,6 +4,7 @@ import ast
 import shlex
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -171,10 +172,11 @@ def test_an_indexs_password_reaches_neither_the_build_nor_the_log(make_installat
         here, "prying", [], "sys.exit(repr(os.environ) + ' https://user:' + 'printed'.upper() + '@localhost/')"
     )
     secret = ["--proxy" if installer == "pip" else "--index-url", "http://user:SECRET@index.invalid/simple"]
-    done = here.install("./prying", *secret, *local, status=1)
+    done = here.install("./prying", *secret, *local, status=1, HF_TOKEN="hunter2")
     assert "FATWOOD_INSTALLER" in done.stdout + done.stderr and "SECRET" not in done.stdout + done.stderr
-    with open(done.stderr.splitlines()[-1].removeprefix("full log: ")) as log:
-        text = log.read()
+    log = Path(done.stderr.splitlines()[-1].removeprefix("full log: "))
+    text = log.read_text()
+    assert "HF_TOKEN" in text and "hunter2" not in text and log.stat().st_mode & 0o077 == 0
     assert "https://****@localhost/" in text and "SECRET" not in text and "PRINTED" not in text
 
 

@@ -10,15 +10,15 @@ import tempfile
 from pathlib import Path
 
 from fatwood.errors import FatwoodError
-from fatwood.files import publish
+from fatwood.files import publishing
 from fatwood.hook import installer_notices as notices
 from fatwood.install.environment import Environment
+from fatwood.redact import redact
 
 _NOT_SOURCES = {"build", "dist", "node_modules", "site-packages"}
 _VARIABLE = re.compile(r"""(?:getenv\(|environ\.get\(|environ\[)\s*['"](\w*(?:CUDA|GPU|CPU|BUILD|OPS)\w*)""")
 _NO_SWITCH = {"CUDA_HOME", "CUDA_PATH", "TORCH_CUDA_ARCH_LIST", "CUDA_VISIBLE_DEVICES"}
 _USED_THE_GPU = re.compile(r"no NVIDIA driver|No CUDA GPUs are available|nvidia-smi|CUDA driver|NVML", re.IGNORECASE)
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _NO_BUILD_REQUIREMENTS = re.compile(r"No matching distribution found for|Failed to resolve requirements from")
 _LAST_LINES = 10
 
@@ -58,7 +58,7 @@ def _has_kernels(project: Path) -> bool:
 
 def last_words(output: str) -> str:
     """The cause, the fix and the log's path. They come last, after all that the installer says about the failure."""
-    output = without_credentials(output)
+    output = redact(output)
     if failures := notices.records("failure"):
         headline, *rest = failures[0].splitlines()
         return "\n".join([f"fatwood: {headline}", *rest[1 - _LAST_LINES :]])
@@ -96,11 +96,6 @@ def last_words(output: str) -> str:
     return "\n".join(filter(None, [*lines, _keep(output)]))
 
 
-def without_credentials(text: str) -> str:
-    """Hide the user and the password of each URL. An index often takes a token in the user's place."""
-    return _CREDENTIALS.sub("****", text)
-
-
 def _advice(cause: str, fix: str) -> list[str]:
     return [f"  {'cause':<9} {cause}", f"  {'fix':<9} {fix}"]
 
@@ -112,6 +107,8 @@ def _keep(output: str) -> str:
     for folder in (Store().logs, Path(tempfile.gettempdir())):
         with contextlib.suppress(OSError):
             path = folder / f"fatwood-install-{hashlib.sha256(content).hexdigest()[:8]}.log"
-            publish(path, content)
+            with publishing(path) as draft:
+                draft.touch(0o600)  # A build may print anything, and the folder may be shared.
+                draft.write_bytes(content)
             return f"full log: {path}"
     return ""

@@ -20,8 +20,8 @@ from fatwood.hook.installer import LEFT_ALONE
 from fatwood.hook.installer_stand_ins import write_stand_in
 from fatwood.hook.watch import ENGINE_VARIABLE
 from fatwood.install.environment import Environment
-from fatwood.install.outcome import without_credentials
 from fatwood.install.programs import find_uv, pip_command
+from fatwood.redact import redact
 
 # What the user has set for their own install, and what must not follow into this one.
 _NOT_FOR_TOOLS = re.compile(
@@ -100,7 +100,7 @@ def _install(requirements: Sequence[str], environment: Environment, target: Path
         text=True,
         errors="replace",
     )
-    return without_credentials(done.stderr.strip()) or f"exit status {done.returncode}" if done.returncode else ""
+    return redact(done.stderr.strip()) or f"exit status {done.returncode}" if done.returncode else ""
 
 
 def _offered_command() -> tuple[list[str], str] | None:
