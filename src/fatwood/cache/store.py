@@ -2,7 +2,7 @@
 
     entries/KEY/VARIANT   one result for what KEY asks: the inputs that it was made from, and its file's digest
     files/DIGEST          an object, a library or a precompiled header
-    headers/, logs/       what is known of each torch's headers, and the logs of failed builds
+    logs/                 the logs of failed builds
     repairs/              what `fatwood patch` makes its diff from
     locks/                who is building what
     loans/                libraries that are being loaded from here, because their build folder won't do
@@ -39,7 +39,6 @@ Entry = dict[str, Any]
 class Store:
     def __init__(self) -> None:
         self.folder = settings.CACHE_DIR.get() / f"builds-v{FORMAT}"
-        self.headers = self.folder / "headers"
         self.logs = self.folder / "logs"
         self._refused = False
 
@@ -169,7 +168,7 @@ class Store:
 
         limit = settings.CACHE_SIZE.get()
         with contextlib.suppress(OSError):
-            for folder in (self.folder / "locks", self.folder / "repairs", self.headers, self.logs):
+            for folder in (self.folder / "locks", self.folder / "repairs", self.logs):
                 self._make(folder)
         try:
             with locks.holding([self.folder / "locks" / key for key in sorted(set(keys))], name, self.folder.parent):

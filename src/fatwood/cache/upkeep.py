@@ -17,7 +17,7 @@ from fatwood.cache import privacy
 from fatwood.files import publishing
 
 _LEDGER = "usage"  # a line for when the store was last measured, one for its size then, and one for each addition
-_UNCOUNTED = ("headers", "logs", "repairs")  # not in the ledger, and few enough to measure each time
+_UNCOUNTED = ("logs", "repairs")  # not in the ledger, and few enough to measure each time
 _MEASURED_EVERY = 24 * 3600
 _ABANDONED_AFTER = 600
 _LOW_WATER = 0.9  # so that a full cache isn't measured again after every build
