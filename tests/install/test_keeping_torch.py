@@ -3,6 +3,8 @@
 import json
 import os
 import shlex
+import shutil
+import zipfile
 
 import pytest
 
@@ -114,6 +116,43 @@ def test_uv_started_by_its_path(make_installation, local):
     done = here.project.fatwood("run", "sh", "-c", command)
     assert here.installed() == ["old-1", "torch-2.0.0"]
     assert "your torch 2.0.0 stays" in done.stderr
+
+
+@both
+def test_a_dropped_pin_stays_out_of_the_installers_cache(make_installation, local, installer):
+    here, other = make_installation(installer, torch="2.0.0"), make_installation(installer, torch=None, name="other")
+    setup = "from setuptools import setup\nsetup(name='old', version='1', install_requires=open('needs').read())"
+    here.write({"old/setup.py": setup, "old/needs": "torch==1.7.1", "old/pyproject.toml": ""})
+    wanted = ["old", "--find-links", here.archive("old").parent, *local]
+    shutil.rmtree(here.project.folder / "old")
+    done = here.install(*wanted)
+    assert here.installed() == ["old-1", "torch-2.0.0"] and "--no-cache" not in done.stderr
+    plain = [here.uv, "pip", "install", "-p", other.python] if installer == "uv" else [other.python, "-mpip", "install"]
+    here.project.command(*plain, *wanted)
+    assert other.installed() == ["old-1", "torch-1.7.1"]
+
+
+def test_a_uv_that_fatwood_did_not_start_drops_no_pin_that_would_last(make_installation, local):
+    here = make_installation("uv", torch="2.0.0")
+    here.write({"old/setup.py": "import torch\n" + setup_py("old", install_requires=["torch<2"])})
+    here.project.fatwood("enable", "--python", here.python)
+    options = ["--python", here.python, "--no-build-isolation", "./old", *local]
+    here.project.command(here.uv, "build", "--wheel", *options)
+    with zipfile.ZipFile(next(here.project.folder.glob("old/dist/*.whl"))) as wheel:
+        assert b"torch<2" in wheel.read("old-1.dist-info/METADATA")
+    assert "add --no-cache" in here.project.command(here.uv, "pip", "install", *options, status=1).stderr
+    assert here.installed() == ["torch-2.0.0"]
+
+
+def test_uvs_own_files_count_as_its_options(make_installation, local):
+    here = make_installation("uv", torch="2.0.0")
+    (here.site / "torch" / "__init__.py").write_text("mine = True")
+    here.write({"uv.toml": f'[pip]\nreinstall = true\npython = "{here.python}"'})
+    here.project.fatwood("run", here.uv, "pip", "install", "tool", *local)
+    assert here.installed() == ["tool-1", "torch-2.0.0"] and here.value("torch", "torch.mine") == "True"
+    here.write({"uv.toml": '[pip]\ntarget = "out"'})
+    here.install("--upgrade", "tool", *local)
+    assert (here.project.folder / "out" / "torch-3.0.0.dist-info").is_dir()
 
 
 def test_plain_pip_in_an_enabled_environment(make_installation, local):

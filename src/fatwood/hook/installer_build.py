@@ -26,10 +26,13 @@ from .trial import Trial
 
 
 class Build:
-    def __init__(self, engine: InstallEngine, project: str, loan: TorchLoan, trial: Trial) -> None:
+    def __init__(
+        self, engine: InstallEngine, project: str, loan: TorchLoan, trial: Trial, under_unknown_uv: bool
+    ) -> None:
+        self.under_unknown_uv = under_unknown_uv
         self.started = time.time()
         self._engine = engine
-        self._project = project
+        self.project = project
         self._loan = loan
         self._trial = trial
         self._declares_torch = builds_against_torch(project)
@@ -43,7 +46,7 @@ class Build:
         lender = self._loan.lender()
         if lender:
             facts.update(lender=lender, torch={"version": lender["versions"]["torch"], "folder": lender["folder"]})
-        return self._engine.about(topic, environment=facts, project=self._project, **details)
+        return self._engine.about(topic, environment=facts, project=self.project, **details)
 
     def try_to_ask(self, topic: str, otherwise: Any, **details: Any) -> Any:
         """For what the build may well do without."""
@@ -52,6 +55,14 @@ class Build:
         except BuildError as error:
             notices.show(f"fatwood: {error}", "once")
             return otherwise
+
+    def unknown_uv(self) -> dict[str, Any]:
+        """Return what a uv that fatwood had started would have told its builds."""
+        try:
+            return dict(self._engine.about("unknown_uv", process=os.getpid()))
+        except BuildError as error:
+            notices.show(f"fatwood: {error}", "once")
+            return {}
 
     def supply_declared(self, kind: str | None) -> None:
         """Supply what isolation would have, in a build that has none."""
@@ -103,7 +114,7 @@ def begin_build(engine_address: str, call: BuildCall) -> None:
     if under_unknown_uv:
         notices.borrow_parents_stderr()
     engine, loan = InstallEngine(engine_address), lend_torch(engine_address, under_unknown_uv)
-    build = Build(engine, call.project, loan, trial)
+    build = Build(engine, call.project, loan, trial, under_unknown_uv)
     if build.is_for_torch() and not loan.lender() and installed_torch():
         build.supply_declared(call.hook.rpartition("_")[2] if call.hook else None)
     name = project_name(call.project) if call.hook in ("build_wheel", "build_editable") else None

@@ -13,6 +13,7 @@ from typing import Any, Callable, Iterator
 #   notices    the relay's file                      stderr   where to write if there is no relay
 #   folder     the command's private folder          command  a file there that says how to install build tools
 #   lender     the torch that isolated builds get    keeps    whether that torch stays
+#   caches     this uv stores what builds give it
 #   for_build  this pip fills a build's environment  off      this installer fetches build tools, and is left alone
 VARIABLE = "FATWOOD_INSTALLER"
 

@@ -85,7 +85,7 @@ class _Run:
                 "inprocess-build-deps"
             )  # one finder can't both offer and hide the stand-ins
         notices.offer_command(_tool_command(options, finder))
-        notices.update_state(keeps=False)
+        notices.update_state(keeps=False, caches=False)
         if self._lender and self._command.name == "install" and not self._for_build and not _only_resolves(options):
             self._keeper = TorchKeeper(self._lender["versions"]["torch"])
             if _installs_elsewhere(options, self._lender["folder"]):

@@ -30,6 +30,7 @@ _PARTS = (
     ("models.candidate", "InstallationCandidate.__init__", ("name", "version", "link")),
     ("models.link", "Link.__init__", ("url",)),
     ("req.constructors", "install_req_from_line", ("comes_from", "constraint")),
+    ("req.req_install", "InstallRequirement.unpacked_source_directory", ()),
     (_FACTORY, "Factory.__init__", ("ignore_installed", "_installed_dists", "_force_reinstall")),
     (_FACTORY, "Factory._iter_found_candidates", ("ireqs",)),
     (_FACTORY, "Factory.get_installation_error", ("causes",)),

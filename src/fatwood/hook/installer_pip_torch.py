@@ -93,7 +93,9 @@ class TorchKeeper:
             resolved = resolve(*arguments, **keywords)
             chosen = resolved.requirements
             sources = [
-                name for name, item in chosen.items() if item.source_dir and _is_built_for_torch(item.source_dir)
+                name
+                for name, item in chosen.items()
+                if item.source_dir and _is_built_for_torch(item.unpacked_source_directory)
             ]
             if "torch" not in chosen or not sources:
                 return resolved
@@ -131,7 +133,13 @@ def avoid_wheel_cache() -> None:
         return link if found is not link and _is_for_torch(found.file_path) else found
 
     cache_class.get = get_unless_for_torch
-    builder._should_cache = lambda item: should_cache(item) and not mentions_torch(item.source_dir)
+    builder._should_cache = lambda item: should_cache(item) and not _depends_on_torch(item.unpacked_source_directory)
+
+
+def _depends_on_torch(project: str) -> bool:
+    """Return whether the project's wheel may differ with the environment's torch."""
+    is_unpinned = os.path.realpath(project) in notices.records("unpinned")
+    return is_unpinned or mentions_torch(project) or _is_built_for_torch(project)
 
 
 def _is_for_torch(wheel: str) -> bool:

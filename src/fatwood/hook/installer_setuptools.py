@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 _WILD_BOUND = re.compile(r"(?:[<>]=?|~=)\s*[\d.]+\.\*")
 _PINS_TORCH = re.compile(r"torch\s*[(<>=!~]", re.IGNORECASE)
 _MAKES_PACKAGE = {"bdist_wheel", "bdist_egg", "editable_wheel", "install", "develop"}
+_CACHED = (
+    "fatwood: {} pins another torch than the one that it is built against, and uv's cache must not get it without the "
+    "pin. Put `fatwood run` before the command, or add --no-cache."
+)
 
 
 def patch_setuptools(setuptools: Any, build: Build) -> None:
@@ -77,13 +81,26 @@ def _lines(requirements: Any) -> list[str]:
 
 
 def _unpin_torch(dist: Any, build: Build) -> None:
-    """Only for an install that keeps torch. A wheel or a lock file for elsewhere keeps what the author wrote."""
-    known = notices.state()
-    installing = known.get("keeps", "stderr" in known or bool({"install", "develop"} & set(dist.commands)))
+    """Only for an install that keeps torch. A wheel or a lock file for elsewhere keeps what the author wrote.
+
+    So does an installer's cache, which serves other environments too.
+    """
     requirements = _lines(dist.install_requires)
-    if installing and any(map(_PINS_TORCH.match, requirements)):
-        dist.install_requires = build.try_to_ask("unpin", requirements, name=dist.get_name(), requirements=requirements)
-        dist.metadata.install_requires = dist.install_requires
+    if not any(map(_PINS_TORCH.match, requirements)):
+        return
+    known = build.unknown_uv() if build.under_unknown_uv else notices.state()
+    is_cached = bool(known.get("caches"))
+    if not known.get("keeps", bool({"install", "develop"} & set(dist.commands))):
+        return
+    if is_cached and build.under_unknown_uv and not build.is_for_torch():
+        return
+    unpinned = build.try_to_ask("unpin", requirements, name=dist.get_name(), requirements=requirements, quiet=is_cached)
+    if unpinned == requirements:
+        return
+    notices.send("unpinned", os.path.realpath(build.project))
+    if is_cached:
+        sys.exit(_CACHED.format(dist.get_name()))
+    dist.install_requires = dist.metadata.install_requires = unpinned
 
 
 def _report(dist: Any, build: Build) -> None:

@@ -114,8 +114,8 @@ def _fetched(requirements: Sequence[str], environment: Environment, scratch: str
         return []
 
 
-def unpin(environment: Environment, project: Path, name: str, requirements: list[str]) -> list[str]:
-    """The project's requirements, without pins that would replace torch. It is being built for this one."""
+def unpin(environment: Environment, project: Path, name: str, requirements: list[str], quiet: bool) -> list[str]:
+    """Return the project's requirements, without pins that would replace torch. With `quiet`, announce no repair."""
     pins = {
         text: item
         for text in requirements
@@ -131,7 +131,8 @@ def unpin(environment: Environment, project: Path, name: str, requirements: list
     floors = [Specifier(f">={bound.version}") if bound.operator == "~=" else bound for bound in bounds]
     if any(bound.operator in (">", ">=") and not bound.contains(version, prereleases=True) for bound in floors):
         return requirements
-    if not repaired(f"{name} asks for {', '.join(pins)}; the pin is dropped, and your torch {version} stays"):
+    notice = f"{name} asks for {', '.join(pins)}; the pin is dropped, and your torch {version} stays"
+    if not (settings.REPAIR.get() if quiet else repaired(notice)):
         return requirements
     return [pins[text].name if text in pins else text for text in requirements]
 

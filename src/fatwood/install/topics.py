@@ -17,6 +17,7 @@ _TOPICS: dict[str, Callable[..., Any]] = {
     "unpin": supply.unpin,
     "respell": supply.respell,
     "lender": uv_target.lender,
+    "unknown_uv": uv_target.unknown_uv,
     "torchs_modules": lending.torchs_modules,
     "gpus": gpus.pretended_gpus,
     "report": outcome.report,

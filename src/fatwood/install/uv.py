@@ -18,7 +18,7 @@ from fatwood.hook.installer_pip_torch import kept, other_torch
 from fatwood.hook.installer_relay import Relay
 from fatwood.install import arguments, outcome, uv_cache, uv_torch
 from fatwood.install.environment import Environment
-from fatwood.install.uv_target import subcommand, target_of
+from fatwood.install.uv_target import ELSEWHERE, NO_CACHE, subcommand, target_of, with_configured
 from fatwood.install.uv_torch import BUILD_CONSTRAINTS, CONSTRAINTS, EXCLUDES, OPTIONS_OF, BuildStandIns, Call
 
 # The options that also govern build requirements.
@@ -29,7 +29,6 @@ _SOURCES = (
     *("--directory", "--project", "--no-cache", "--no-cache-dir", "--refresh", "--refresh-package"),
     *("--exclude-newer-package", "--no-build"),
 )
-_ELSEWHERE = ("-t", "--target", "--prefix")
 _FETCHES_AGAIN = ("-U", "--upgrade", "--reinstall", "--force-reinstall")
 _LISTS = ("-r", "--requirement", "--requirements", "--override", "--overrides", *sum(OPTIONS_OF.values(), ()))
 _FAILURE = re.compile(r"(?:\x1b\[[\d;]*m|\s)*(?:error\b|×)")
@@ -48,7 +47,8 @@ def run_install(uv: str, words: Sequence[str]) -> int:
 class _Install:
     def __init__(self, uv: str, words: Sequence[str]) -> None:
         self._uv = uv
-        self._words, self._input = _repeatable(words)
+        words, self._input = _repeatable(words)
+        self._words = words = with_configured(uv, words, os.environ)
         self._environment = target_of(uv, words, os.environ)
         self._lent: dict[str, str] = self._environment.lent_versions if self._environment else {}
         self._elsewhere = _other_folder(words, self._environment)
@@ -99,13 +99,17 @@ class _Install:
         takes_constraints = subcommand(self._words)[0] == "pip"
         stand_ins = BuildStandIns(environment.lent_versions if environment and takes_constraints else {})
         while True:
+            caches = not (call.variables.get("UV_NO_CACHE") or arguments.values(call.words, *NO_CACHE))
+            notices.update_state(caches=caches)
             attempt = (
                 call.with_list(BUILD_CONSTRAINTS, uv_torch.stand_ins(stand_ins.versions))
                 if stand_ins.versions
                 else call
             )
             status, output, failure = self._attempt(attempt)
-            if status == 0 or not stand_ins.fit(output):
+            if status and caches and notices.records("unpinned"):  # A build has stopped, to keep that out of the cache.
+                call = Call(call.words, {**call.variables, "UV_NO_CACHE": "1"})
+            elif status == 0 or not stand_ins.fit(output):
                 _show(failure)
                 return status, output
 
@@ -224,7 +228,7 @@ def _as_dry_run(call: Call) -> Call:
 
 def _other_folder(words: Sequence[str], environment: Environment | None) -> Path | None:
     """Return the folder that uv installs into, if it is not the environment."""
-    named = arguments.values(words, *_ELSEWHERE)
+    named = arguments.values(words, *ELSEWHERE)
     if not named:
         return None
     folder = Path(*arguments.values(words, "--directory")[-1:], named[-1]).resolve()
