@@ -93,6 +93,15 @@ def test_each_pip_lends_and_keeps_torch(make_installation, index, local, pip, op
 
 
 @pytest.mark.network
+def test_the_newest_pips_build_constraints_hold(make_installation, local):
+    here = make_installation(torch="3.0.0", pip="pip")
+    write_project(here, "built", ["tool"], "version('tool')")
+    here.write({"old.txt": "tool<2"})
+    here.install("./built", "--build-constraint", "old.txt", "--no-cache-dir", *local)
+    assert answer(here, "built") == "1"
+
+
+@pytest.mark.network
 def test_an_older_pip_gets_a_notice_and_its_own_behaviour(make_installation, local):
     here = make_installation(torch="2.0.0", pip="pip==20.1.1")
     assert "pip 20.1.1 is unknown to fatwood" in here.install("late-tool", *local).stderr
