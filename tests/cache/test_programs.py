@@ -220,3 +220,20 @@ def test_a_failed_trial_is_seen_by_a_program_that_ignores_sigchld(tmp_path, thre
     write(tmp_path, {"main.py": code})
     done = subprocess.run([sys.executable, tmp_path / "main.py"], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines() == ["True True", "False True"]
+
+
+def test_a_returned_path_goes_on_naming_its_own_build(in_torch, tmp_path):
+    both = light_module("N", 'extern "C" int number() { return N; }')
+    write(tmp_path, {"m.cpp": both, "program.cpp": "int main() { return N; }"})
+    ran = in_torch("""
+        import ctypes, subprocess
+
+        def twice(name, source, **options):
+            return [load(name, [source], extra_cflags=[f"-DN={n}"], **options) for n in (1, 2)]
+
+        paths = twice("library", "m.cpp", is_python_module=False) + [item.__file__ for item in twice("module", "m.cpp")]
+        programs = twice("program", "program.cpp", is_python_module=False, is_standalone=True)
+        print([ctypes.CDLL(path).number() for path in paths], [subprocess.call(path) for path in programs])
+        print(os.path.basename(paths[0]))
+    """)
+    assert ran.stdout == "[1, 2, 1, 2] [1, 2]\nlibrary.so\n"

@@ -41,7 +41,7 @@ def patch_jit(builder: Builder) -> None:
                 return original(*arguments, **keywords)
         _note_version(builder, call["name"])
         if call["is_standalone"]:
-            return builder.module._get_exec_path(call["name"], os.path.dirname(result["output"]))
+            return result["load"]  # The next build of this name replaces the output.
         return loader.load(call["name"], result, call["is_python_module"], call["extra_ldflags"])
 
     builder.replace("_jit_compile", jit_compile)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import importlib.machinery
 import importlib.util
 import os
@@ -32,15 +34,19 @@ class Loader:
                 files = self._files.setdefault(name, [])
                 with own_statics(os.path.realpath(result["load"]), files) as path:
                     chosen = {**result, "load": path}
-                    self._loaded[key] = with_its_dlls(
+                    loaded: Any = with_its_dlls(
                         lambda: self._import(name, chosen) if as_module else _load_operators(chosen),
                         path,
                         link_flags,
                         self._engine,
                     )
+                shown = _lasting_path(result, path, is_first=not files)
                 files.append(path)
             except (ImportError, OSError) as error:
                 raise self._explained(name, error, result["load"]) from None
+            if as_module:
+                loaded.__file__ = shown
+            self._loaded[key] = loaded if as_module else shown
             self._registered.setdefault(name, {}).update(dict.fromkeys(result["registers"], result["digest"]))
         if as_module and _may_stand_for(name, result["output"]):
             sys.modules[name] = self._loaded[key]
@@ -64,7 +70,6 @@ class Loader:
             importlib.machinery.ModuleSpec(full_name, loader, origin=result["load"])
         )
         loader.exec_module(module)
-        module.__file__ = result["output"]
         module.__fatwood__ = True  # type: ignore[attr-defined]
         if taken:
             sys.modules[full_name] = module  # pickle looks for its classes there
@@ -79,9 +84,21 @@ class Loader:
         return explained
 
 
-def _load_operators(result: dict[str, Any]) -> Any:
+def _load_operators(result: dict[str, Any]) -> None:
     sys.modules["torch"].ops.load_library(result["load"])
-    return result["output"]
+
+
+def _lasting_path(result: dict[str, Any], loaded: str, is_first: bool) -> str:
+    """Return a path by which ctypes gets this very build, whatever is built under its name later.
+
+    The loader remembers each name by which it has found a library. So the plain name serves for one build in a process.
+    """
+    if sys.platform == "win32":
+        return str(result["output" if is_first else "load"])
+    with contextlib.suppress(OSError):
+        if len({ctypes.CDLL(path, os.RTLD_NOLOAD)._handle for path in (loaded, result["output"])}) == 1:
+            return str(result["output"])
+    return str(result["load"])
 
 
 def _may_stand_for(name: str, output: str) -> bool:

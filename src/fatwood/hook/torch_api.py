@@ -15,7 +15,7 @@ _REPLACED = {
     "_write_ninja_file": "cflags cuda_cflags ldflags library_target",
 }
 _CALLED = ("_prepare_ldflags", _WRITER)
-_OTHERS = ("_is_cuda_file", "_get_exec_path", "JIT_EXTENSION_VERSIONER")
+_OTHERS = ("_is_cuda_file", "JIT_EXTENSION_VERSIONER")
 # What fatwood passes to the functions that it calls, besides the arguments of `_jit_compile`.
 _OWN_VALUES = {"path", "with_sycl"}
 
