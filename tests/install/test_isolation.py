@@ -4,6 +4,7 @@ import ast
 import shlex
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +93,15 @@ def test_each_pip_lends_and_keeps_torch(make_installation, index, local, pip, op
 
 
 @pytest.mark.network
+def test_the_newest_pips_build_constraints_hold(make_installation, local):
+    here = make_installation(torch="3.0.0", pip="pip")
+    write_project(here, "built", ["tool"], "version('tool')")
+    here.write({"old.txt": "tool<2"})
+    here.install("./built", "--build-constraint", "old.txt", "--no-cache-dir", *local)
+    assert answer(here, "built") == "1"
+
+
+@pytest.mark.network
 def test_an_older_pip_gets_a_notice_and_its_own_behaviour(make_installation, local):
     here = make_installation(torch="2.0.0", pip="pip==20.1.1")
     assert "pip 20.1.1 is unknown to fatwood" in here.install("late-tool", *local).stderr
@@ -171,10 +181,11 @@ def test_an_indexs_password_reaches_neither_the_build_nor_the_log(make_installat
         here, "prying", [], "sys.exit(repr(os.environ) + ' https://user:' + 'printed'.upper() + '@localhost/')"
     )
     secret = ["--proxy" if installer == "pip" else "--index-url", "http://user:SECRET@index.invalid/simple"]
-    done = here.install("./prying", *secret, *local, status=1)
+    done = here.install("./prying", *secret, *local, status=1, HF_TOKEN="hunter2")
     assert "FATWOOD_INSTALLER" in done.stdout + done.stderr and "SECRET" not in done.stdout + done.stderr
-    with open(done.stderr.splitlines()[-1].removeprefix("full log: ")) as log:
-        text = log.read()
+    log = Path(done.stderr.splitlines()[-1].removeprefix("full log: "))
+    text = log.read_text()
+    assert "HF_TOKEN" in text and "hunter2" not in text and log.stat().st_mode & 0o077 == 0
     assert "https://****@localhost/" in text and "SECRET" not in text and "PRINTED" not in text
 
 

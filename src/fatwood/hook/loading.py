@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import importlib.machinery
 import importlib.util
 import os
@@ -32,17 +34,21 @@ class Loader:
                 files = self._files.setdefault(name, [])
                 with own_statics(os.path.realpath(result["load"]), files) as path:
                     chosen = {**result, "load": path}
-                    self._loaded[key] = with_its_dlls(
+                    loaded: Any = with_its_dlls(
                         lambda: self._import(name, chosen) if as_module else _load_operators(chosen),
                         path,
                         link_flags,
                         self._engine,
                     )
+                shown = _lasting_path(result, path, is_first=not files)
                 files.append(path)
             except (ImportError, OSError) as error:
                 raise self._explained(name, error, result["load"]) from None
+            if as_module:
+                loaded.__file__ = shown
+            self._loaded[key] = loaded if as_module else shown
             self._registered.setdefault(name, {}).update(dict.fromkeys(result["registers"], result["digest"]))
-        if as_module and _may_stand_for(name):
+        if as_module and _may_stand_for(name, result["output"]):
             sys.modules[name] = self._loaded[key]
         return self._loaded[key]
 
@@ -64,7 +70,6 @@ class Loader:
             importlib.machinery.ModuleSpec(full_name, loader, origin=result["load"])
         )
         loader.exec_module(module)
-        module.__file__ = result["output"]
         module.__fatwood__ = True  # type: ignore[attr-defined]
         if taken:
             sys.modules[full_name] = module  # pickle looks for its classes there
@@ -79,14 +84,32 @@ class Loader:
         return explained
 
 
-def _load_operators(result: dict[str, Any]) -> Any:
+def _load_operators(result: dict[str, Any]) -> None:
     sys.modules["torch"].ops.load_library(result["load"])
-    return result["output"]
 
 
-def _may_stand_for(name: str) -> bool:
+def _lasting_path(result: dict[str, Any], loaded: str, is_first: bool) -> str:
+    """Return a path by which ctypes gets this very build, whatever is built under its name later.
+
+    The loader remembers each name by which it has found a library. So the plain name serves for one build in a process.
+    """
+    if sys.platform == "win32":
+        return str(result["output" if is_first else "load"])
+    with contextlib.suppress(OSError):
+        if len({ctypes.CDLL(path, os.RTLD_NOLOAD)._handle for path in (loaded, result["output"])}) == 1:
+            return str(result["output"])
+    return str(result["load"])
+
+
+def _may_stand_for(name: str, output: str) -> bool:
     """`from NAME import f` works after `load`, as it did in older torch, but never at the cost of another module."""
     if name in sys.modules:
         return hasattr(sys.modules[name], "__fatwood__")
-    spec = importlib.machinery.PathFinder.find_spec(name)
-    return spec is None or os.path.splitext(spec.origin or "")[1] != ".py"
+    spec = None if "." in name else importlib.util.find_spec(name)
+    if spec is None:
+        return True
+    if spec.has_location or not spec.submodule_search_locations:
+        return os.path.realpath(spec.origin or "") == os.path.realpath(output)
+    # Any folder passes for a namespace package, also one that holds only the extension's sources or its build.
+    files = (file for folder in spec.submodule_search_locations for _, _, files in os.walk(folder) for file in files)
+    return not any(file.endswith((".py", *importlib.machinery.EXTENSION_SUFFIXES[:1])) for file in files)
