@@ -26,7 +26,7 @@ import psutil
 from chart import bar_chart
 
 from fatwood import toolchain
-from fatwood.interpreter import describe
+from fatwood.toolchain.discover.python import probe_python
 
 ORDINARY = Path(__file__).parent / "ordinary"
 NAMES = {"torch": "torch's builder", "ccache": "torch's builder with ccache", "fatwood": "fatwood"}
@@ -57,7 +57,7 @@ class Bench:
             self._command = [sys.executable, "-m", "fatwood", "run", *self._command]
             self._variables["FATWOOD_CACHE_DIR"] = str(folder / "cache")
         else:  # it can't complete a toolkit from NVIDIA's wheels by itself
-            chosen = toolchain.provide(toolchain.Needs(describe(sys.executable).require_torch(), cuda=True))
+            chosen = toolchain.provide(toolchain.Requirements(probe_python(sys.executable).require_torch(), cuda=True))
             self._variables |= toolchain.exports(chosen)
         if builder == "ccache":  # by links, which every release of torch follows
             (folder / "bin").mkdir(parents=True)

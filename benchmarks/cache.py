@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from support import FATWOOD, REPOSITORY, environment_with_torch
 
-from fatwood.cache.fingerprint import whole_digest
-from fatwood.cache.sealed import digest_of
+from fatwood.cache.checksums import digest_of
+from fatwood.cache.fingerprint import file_digest
 from fatwood.cache.store import Store
 
 # The demo's own call is timed, and the rest of it is left out.
@@ -55,7 +55,7 @@ def milliseconds(python, warm=True):
 def fill(store, count, file):
     for number in range(len(list(store.folder.glob("entries/*/*/*"))), count):
         file.write_text(str(number))
-        store.put(digest_of(number), "filler", {"digest": whole_digest(file)}, str(file))
+        store.put(digest_of(number), "filler", {"digest": file_digest(file)}, str(file))
 
 
 def measure(home, runs):

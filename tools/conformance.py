@@ -22,12 +22,12 @@ from pathlib import Path
 
 from fatwood import toolchain
 from fatwood.binary.fatbin import device_code
-from fatwood.errors import FatwoodError, UsageError
+from fatwood.commands.install.environment import Environment, survey
+from fatwood.commands.install.programs import pip_command
 from fatwood.fastpath.verify.compare import differences
 from fatwood.fastpath.verify.programs import find_programs
-from fatwood.install.environment import Environment, survey
-from fatwood.install.programs import pip_command
-from fatwood.interpreter import describe, find_python
+from fatwood.toolchain.discover.python import find_python, probe_python
+from fatwood.util.errors import FatwoodError, UsageError
 
 TORCH = "2.14.1"
 
@@ -116,7 +116,7 @@ class Bench:
         }
         # Where torch was installed without bytecode, the first build would pay for making it.
         timed([self.environment.python, "-c", "import torch.utils.cpp_extension"], self._variables, Path(os.devnull))
-        self._target = describe(self.environment.python).require_torch()
+        self._target = probe_python(self.environment.python).require_torch()
         if options.torch_builder:  # what its user would install by hand
             self._pip("install", "--upgrade", "--target", str(folder / "tools"), "setuptools<70", "wheel<0.46", "ninja")
 
@@ -216,7 +216,7 @@ class Bench:
         tools, wheels = self._folder / "tools", self._folder / "wheels" / name
         if (earlier := wheels / "seconds").exists():
             return float(earlier.read_text())
-        helps = toolchain.exports(toolchain.provide(toolchain.Needs(self._target, cuda=True)))
+        helps = toolchain.exports(toolchain.provide(toolchain.Requirements(self._target, cuda=True)))
         path = f"{tools / 'bin'}:{helps.get('PATH', os.environ['PATH'])}"
         helps |= {"FORCE_CUDA": "1", "PYTHONPATH": str(tools), "PATH": path}
         command = self._pip_command("wheel", "-w", str(wheels), "--no-build-isolation", "--no-cache-dir", *release)

@@ -47,6 +47,7 @@ def test(arguments: list[str]) -> None:
         run(PYTHON, "-m", "ruff", "check")
         run(PYTHON, "-m", "ruff", "format", "--check")
         run(PYTHON, "-m", "mypy")
+        run(str(PROGRAMS / "lint-imports"), "--no-cache")
     run(PYTHON, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile", *arguments)
 
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from fatwood.faults.catalogue import TOPICS, finding
-from fatwood.faults.diagnose import explain
+from fatwood.diagnose.catalogue import TOPICS, finding
+from fatwood.diagnose.explain import explain
 
 ROOT = Path(__file__).parents[1]
 INTRODUCTION = """\

@@ -16,7 +16,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from fatwood.toolchain import memory
+from fatwood.toolchain import probe_cache
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "stale"
 NVCC = r"nvcc"
@@ -73,7 +73,7 @@ def path_without(pattern: str, folder: Path) -> str:
 def run(case: Case, python: Path, cuda11: Path | None) -> tuple[bool, str]:
     """Whether it passed, and its row of the table."""
     with tempfile.TemporaryDirectory(prefix="fatwood-matrix-") as scratch:
-        variables = {name: value for name, value in os.environ.items() if name not in memory.CHOICE_VARIABLES}
+        variables = {name: value for name, value in os.environ.items() if name not in probe_cache.CHOICE_VARIABLES}
         variables.update(FATWOOD_CACHE_DIR=f"{scratch}/cache", HOME=os.path.expanduser("~"))
         variables["TORCH_EXTENSIONS_DIR"] = f"{scratch}/extensions"
         if case.hidden:  # they are still in /usr, so the search must not look there

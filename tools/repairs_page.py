@@ -4,7 +4,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from fatwood.faults.catalogue import TOPICS
+from fatwood.diagnose.catalogue import TOPICS
 from fatwood.repair import warp
 from fatwood.repair.rules import AFTER_ERRORS, WITHOUT_ERRORS
 

@@ -1,10 +1,10 @@
-"""Writes docs/settings.md from fatwood.settings."""
+"""Writes docs/settings.md from fatwood.util.settings."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from fatwood import settings
+from fatwood.util import settings
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 TEXT = """\

@@ -28,7 +28,7 @@ from cache.rig import Checkout, Spy, returning, wait_until, write
 from support import FATWOOD, light_module
 
 from fatwood.cache.store import Store
-from fatwood.errors import FatwoodError
+from fatwood.util.errors import FatwoodError
 
 HANG_SECONDS = 120
 LOAD = "assert load('m', ['m.cpp']).value() == 42"

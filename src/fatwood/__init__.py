@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def enable() -> None:
     """Build every extension of this process, and of the processes it starts, with fatwood."""
-    from fatwood.activate import enable_process
+    from fatwood.commands.activate import enable_process
 
     enable_process()
 
@@ -23,6 +23,6 @@ def enable() -> None:
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'fatwood' has no attribute {name!r}")
-    from fatwood.activate import patched_builder
+    from fatwood.commands.activate import patched_builder
 
     return getattr(patched_builder(), name)

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.binary import fatbin
-from fatwood.binary.host import Host, host_of
-from fatwood.binary.inspection import inspect, inspect_file
 from fatwood.binary.library import read_library
-from fatwood.errors import UsageError
-from fatwood.interpreter import describe
+from fatwood.commands.inspect.host import Host, host_of
+from fatwood.commands.inspect.inspection import inspect, inspect_file
+from fatwood.toolchain.discover.python import probe_python
+from fatwood.util.errors import UsageError
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 KERNEL = "__global__ void fill(float* p) { *p = 1; }"
@@ -25,7 +25,7 @@ USES_TORCH = (
 
 @pytest.fixture(scope="module")
 def target(installed_torch):
-    return replace(describe(sys.executable).require_torch(), gpus=(), driver=None)
+    return replace(probe_python(sys.executable).require_torch(), gpus=(), driver=None)
 
 
 @pytest.fixture(scope="module")

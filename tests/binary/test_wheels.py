@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from fatwood.binary.fatbin import device_code
-from fatwood.faults.symbols import demangle
+from fatwood.binary.symbols import demangle
 
 pytestmark = pytest.mark.network
 WINDOWS, LINUX = "x86_64-pc-windows-msvc", "x86_64-manylinux_2_28"

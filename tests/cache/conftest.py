@@ -6,7 +6,7 @@ import pytest
 from cache.forks import Forks
 from cache.rig import Checkout, Spy, real_target, returning
 
-from fatwood.engine.order import compiler_variables
+from fatwood.build.job import compiler_variables
 
 
 @pytest.fixture(scope="session")

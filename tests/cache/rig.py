@@ -13,16 +13,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fatwood import engine
-from fatwood.interpreter import describe
-from fatwood.request import Request, Source
+from fatwood import build
+from fatwood.model.report import BuildReport
+from fatwood.model.request import Request, Source
+from fatwood.toolchain.discover.python import probe_python
 
 GXX = os.path.realpath(shutil.which("g++") or "g++")
 
 
 @functools.cache
 def real_target():
-    return replace(describe(sys.executable).require_torch(), gpus=(), driver=None)
+    return replace(probe_python(sys.executable).require_torch(), gpus=(), driver=None)
 
 
 def returning(expression, *lines):
@@ -44,8 +45,12 @@ def wait_until(condition, seconds=60):
 
 
 class Built(NamedTuple):
-    result: engine.Result
+    report: BuildReport
     said: str
+
+    @property
+    def result(self):
+        return self.report.artifact
 
     @property
     def value(self):
@@ -53,7 +58,7 @@ class Built(NamedTuple):
 
     @property
     def hit(self):
-        return "comes from the cache" in self.said
+        return self.report.built_because is None
 
 
 class Checkout:
@@ -91,8 +96,8 @@ class Checkout:
             verbose=True,
         )
         with contextlib.redirect_stderr(said or io.StringIO()) as said:
-            (result,) = engine.build(self.target, [request])
-        return Built(result, said.getvalue())
+            (report,) = build.build(self.target, [request])
+        return Built(report, said.getvalue())
 
 
 class Spy:

@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import FATWOOD, Project
 
-from fatwood.engine import build_folder
+from fatwood.build import build_folder
 
 
 @pytest.fixture

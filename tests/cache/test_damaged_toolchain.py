@@ -6,9 +6,9 @@ import shutil
 import pytest
 from cache.rig import GXX, write
 
-from fatwood.errors import FatwoodError
 from fatwood.toolchain import install, store
 from fatwood.toolchain.candidate import Package
+from fatwood.util.errors import FatwoodError
 
 PACKAGE = Package("gcc", (12,))
 WHOLE, CRASHING = "true          ", "kill -SEGV $$ "

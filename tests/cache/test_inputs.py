@@ -14,8 +14,8 @@ from support import REPOSITORY
 from fatwood import toolchain
 from fatwood.binary.fatbin import device_code
 from fatwood.cache import fingerprint
-from fatwood.errors import FatwoodError
-from fatwood.toolchain import Needs
+from fatwood.toolchain import Requirements
+from fatwood.util.errors import FatwoodError
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
 with_and_without_repairs = pytest.mark.parametrize(
@@ -442,13 +442,13 @@ def test_fatwood_itself(checkout, tmp_path, monkeypatch):
     copy = Path(shutil.copytree(REPOSITORY / "src/fatwood", tmp_path / "fatwood", ignore=lambda *_: ["__pycache__"]))
     monkeypatch.setattr(fingerprint, "__file__", str(copy / "cache/fingerprint.py"))
     try:
-        fingerprint.own_digest.cache_clear()
+        fingerprint.fatwood_digest.cache_clear()
         warm(checkout)
-        rewrite_keeping_size_and_date(copy / "plan/gnu.py", b"never", b"auto ")
-        fingerprint.own_digest.cache_clear()
+        rewrite_keeping_size_and_date(copy / "compilers/gnu.py", b"never", b"auto ")
+        fingerprint.fatwood_digest.cache_clear()
         assert not checkout.build().hit
     finally:
-        fingerprint.own_digest.cache_clear()
+        fingerprint.fatwood_digest.cache_clear()
 
 
 @pytest.mark.parametrize("header", ["project/v.h", "torch/include/v.h"])
@@ -537,7 +537,7 @@ def test_going_back_hits_and_an_edit_compiles_only_its_file(checkout, spy):
 
 def copy_of_toolkit(folder):
     """Of links, but for nvcc itself."""
-    toolkit = toolchain.provide(Needs(real_target(), cuda=True)).cuda
+    toolkit = toolchain.provide(Requirements(real_target(), cuda=True)).cuda
     if toolkit.home == "/usr":
         pytest.skip("the toolkit has no folder of its own")
     subprocess.run(["cp", "-as", os.path.realpath(toolkit.home), folder], check=True)

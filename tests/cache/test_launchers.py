@@ -15,7 +15,7 @@ import pytest
 from cache.rig import Checkout, returning, wait_until
 
 from fatwood.binary.fatbin import device_code
-from fatwood.errors import FatwoodError
+from fatwood.util.errors import FatwoodError
 
 pytestmark = [pytest.mark.network, pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")]
 

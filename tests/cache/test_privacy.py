@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from cache import container
 
-from fatwood import settings
 from fatwood.cache.store import Store
+from fatwood.util import settings
 
 
 @pytest.fixture

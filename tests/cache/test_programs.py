@@ -11,9 +11,8 @@ import pytest
 from cache.rig import Built, Checkout, real_target, returning, write
 from support import FATWOOD, light_module
 
-from fatwood import engine
-from fatwood.engine import delivery
-from fatwood.request import Request, Source
+from fatwood.build import delivery
+from fatwood.model.request import Request, Source
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
 LOAD = "print(load('m', ['m.cpp'], verbose=True).value())"
@@ -142,7 +141,7 @@ def test_an_installers_temporary_folder_is_left_out_of_the_path(tmp_path):
         request = Request(
             "m", "library", (source,), str(folder / "m.so"), directories, cxx_flags=("-fPIC",), link_flags=("-shared",)
         )
-        return text_of(Built(engine.build(real_target(), [request])[0], ""))
+        return text_of(Built(build.build(real_target(), [request])[0], ""))
 
     assert build("pip-req-build-abcd_123") == "./m.cpp"
     assert build("checkout") == str(tmp_path / "checkout/m.cpp")

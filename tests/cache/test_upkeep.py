@@ -8,10 +8,10 @@ import pytest
 from cache.rig import write
 
 from fatwood.cache import upkeep
-from fatwood.cache.fingerprint import whole_digest
+from fatwood.cache.fingerprint import file_digest
 from fatwood.cache.store import Store
 from fatwood.cli.main import main
-from fatwood.errors import UsageError
+from fatwood.util.errors import UsageError
 
 DAY = 24 * 3600
 
@@ -145,11 +145,11 @@ def test_clearing_again_and_again_harms_no_build(checkout):
 
 def test_large_file_is_checked_and_outlasts_its_eviction(tmp_path):
     write(tmp_path, {"large": b"precompiled" * 1000})
-    store, digest = Store(), whole_digest(tmp_path / "large")
+    store, digest = Store(), file_digest(tmp_path / "large")
     store.put("ab", "variant", {"digest": digest}, str(tmp_path / "large"))
     assert store.link_out(digest, tmp_path / "in-use")
     upkeep.prune(store.folder, 0)
-    assert whole_digest(tmp_path / "in-use") == digest
+    assert file_digest(tmp_path / "in-use") == digest
     assert not store.link_out(digest, tmp_path / "gone")
     store.put("ab", "variant", {"digest": digest}, str(tmp_path / "large"))
     os.truncate(store.file(digest), 10)

@@ -111,7 +111,7 @@ def test_with_repairs_off_the_fault_is_only_explained(attempts, errors):
 def test_the_traceback_shows_none_of_the_engine(project):
     stderr = project.run("load('m', ['gone.cpp'])", status=1).stderr
     assert "fatwood.BuildError: Error building extension 'm'" in stderr.splitlines()[-1]
-    assert "fatwood/engine" not in stderr
+    assert "fatwood/build" not in stderr
 
 
 def test_no_compiler_is_said_plainly(project, tmp_path):

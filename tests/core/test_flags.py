@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fatwood.errors import UsageError
-from fatwood.flags import archs
-from fatwood.flags.options import include_folders, parse, unparse, values
-from fatwood.flags.shell import NeedsShell, shell_words
-from fatwood.plan.depfile import prerequisites
+from fatwood.compilers.depfile import prerequisites
+from fatwood.model import archs
+from fatwood.model.flags.options import include_folders, parse, unparse, values
+from fatwood.model.flags.shell import NeedsShell, shell_words
+from fatwood.util.errors import UsageError
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)
 

@@ -6,8 +6,8 @@ import re
 import pytest
 from support import light_module
 
-from fatwood.fastpath.pch.opening import read_opening
-from fatwood.source.closure import Reader
+from fatwood.cxx.includes import IncludeScanner
+from fatwood.fastpath.pch.leading_includes import leading_includes
 
 SOURCE = """
     {opening}
@@ -83,7 +83,7 @@ def test_none_is_used_where_the_project_changes_what_the_headers_mean(builds, na
 def test_an_opening_ends_at_anything_that_could_change_a_header(tmp_path, text, includes, macros):
     (tmp_path / "own.h").write_text("// Ours.\n#ifndef OWN_H\n#define OWN_H\n#include <c10/a.h>\n#endif\n")
     (tmp_path / "m.cpp").write_text(text)
-    opening = read_opening(Reader([]).closure(str(tmp_path / "m.cpp"), []), ())
+    opening = leading_includes(IncludeScanner([]).closure(str(tmp_path / "m.cpp"), []), ())
     assert opening == (includes and (includes, macros))
 
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.cxx.edits import Edit, edited
-from fatwood.source.closure import Reader
-from fatwood.source.file import SourceFile
+from fatwood.cxx.includes import IncludeScanner
+from fatwood.cxx.source_file import SourceFile
 
 PIECES = [
     *"\"'(){};<>\\\n ",
@@ -55,6 +55,6 @@ def test_the_closure_follows_quotes_folders_and_every_branch(tmp_path):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content)
-    closure = Reader([]).closure(str(tmp_path / "src/a.cu"), [str(tmp_path / "include")])
+    closure = IncludeScanner([]).closure(str(tmp_path / "src/a.cu"), [str(tmp_path / "include")])
     assert list(closure.files) == [str(tmp_path / name) for name in files]
     assert closure.outside == ("vector",)

@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 from toolchain.support import GXX, fatwood, hide_programs, needs_nvcc, real_target, script, target_with
 
-from fatwood.doctor import checks
-from fatwood.toolchain import memory
+from fatwood.commands.doctor import checks
+from fatwood.toolchain import probe_cache
 
 TORCH = """
 from types import SimpleNamespace as _
@@ -50,7 +50,7 @@ def test_a_sound_machine_is_proved_and_the_proof_is_kept():
     done = fatwood("doctor", "--python", sys.executable)
     assert (done.returncode, done.stderr) == (0, "")
     assert all(words in done.stdout for words in ("used    CUDA", "used    g++", "a kernel", "Nothing is wrong."))
-    (library,) = (memory.root() / "proofs").iterdir()
+    (library,) = (probe_cache.root() / "proofs").iterdir()
     built = library.stat().st_mtime_ns
     assert doctor(sys.executable)[1] == []
     assert library.stat().st_mtime_ns == built
@@ -97,7 +97,7 @@ def test_what_a_build_would_install_is_said_and_not_downloaded(environment, tmp_
     report, ids = doctor(environment)
     assert ids == []
     assert "will download CUDA 12.4 and gcc" in report["install"]
-    assert not (memory.root() / "installed").exists()
+    assert not (probe_cache.root() / "installed").exists()
 
 
 @needs_nvcc

@@ -9,10 +9,10 @@ import pytest
 
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit, pieces_of
+from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.split.device import device_half, uses_of
 from fatwood.fastpath.split.host import HANDLE, HostHalf
 from fatwood.fastpath.split.symbols import kernels_in, variables_in
-from fatwood.fastpath.unsupported import Unsupported
 
 
 def table_of(project, library):

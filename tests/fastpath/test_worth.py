@@ -2,8 +2,8 @@
 
 import pytest
 
-from fatwood.fastpath.worth import has_marker_in_literal
-from fatwood.source.file import SourceFile
+from fatwood.cxx.source_file import SourceFile
+from fatwood.fastpath.eligibility import has_marker_in_literal
 
 
 @pytest.mark.parametrize(

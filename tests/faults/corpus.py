@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fatwood.faults.diagnose import explain
+from fatwood.diagnose.explain import explain
 
 FOLDER = Path(__file__).parent / "samples"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.log"))

@@ -8,8 +8,8 @@ import pytest
 from faults.corpus import NAMES, expected_ids, ids, sample
 from faults.mangling import MANGLINGS
 
-from fatwood.faults.catalogue import FAULTS, TOPICS, finding
-from fatwood.faults.diagnose import explain
+from fatwood.diagnose.catalogue import FAULTS, TOPICS, finding
+from fatwood.diagnose.explain import explain
 
 ROOT = Path(__file__).parents[2]
 
@@ -92,10 +92,8 @@ def test_a_finding_has_the_logs_own_facts(name, facts, how):
 
 
 def test_the_finding_type_is_imported_without_the_catalogue():
-    code = (
-        "import sys, fatwood.faults.finding; print(*sorted(m for m in sys.modules if m.startswith('fatwood.faults.')))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["fatwood.faults.finding"]
+    code = "import sys, fatwood.diagnose.finding; print(*sorted(m for m in sys.modules if m.startswith('fatwood.diagnose.')))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["fatwood.diagnose.finding"]
 
 
 def test_the_docs_page_is_current():

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.cli.main import main
-from fatwood.faults import reading, render
-from fatwood.faults.catalogue import finding
-from fatwood.faults.diagnose import explain, first_error
-from fatwood.faults.finding import Evidence
+from fatwood.diagnose import reading, render
+from fatwood.diagnose.catalogue import finding
+from fatwood.diagnose.explain import explain, first_error
+from fatwood.diagnose.finding import Evidence
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 from faults.corpus import ids, sample
 
-from fatwood.faults.diagnose import explain, first_error
+from fatwood.diagnose.explain import explain, first_error
 
 DLL_NOT_FOUND = "ImportError: DLL load failed while importing scan: The specified module could not be found.\n"
 NINJA_EDITED = "Building extension module scan...\n1.11.1\nLoading extension module scan...\n"

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from fatwood.faults.diagnose import explain, first_error
+from fatwood.diagnose.explain import explain, first_error
 
 needs_gcc = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from support import FATWOOD
 
-from fatwood.engine.failure import StepFailed
-from fatwood.execute.runner import Outcome
-from fatwood.plan.model import Step
-from fatwood.redact import redact
+from fatwood.execute.failure import StepFailed
+from fatwood.execute.runner import StepResult
+from fatwood.model.steps import Step
+from fatwood.util.redact import redact
 
 SECRETS = [
     "https://user:hunter2@index.example/simple",
@@ -66,7 +66,7 @@ def test_explain_prints_none(options):
 
 
 def test_the_stored_log_has_none_and_is_private(tmp_path):
-    outcome = Outcome(Step(("c++", "-DTOKEN=hunter2"), "m.o"), 1, f"m.cpp:1:1: error: {SECRETS[0]}\n", 0)
+    outcome = StepResult(Step(("c++", "-DTOKEN=hunter2"), "m.o"), 1, f"m.cpp:1:1: error: {SECRETS[0]}\n", 0)
     error = str(StepFailed("m.cpp", outcome).as_error("m", "", tmp_path, "key"))
     log = Path(re.search("full log: (.*)", error)[1])
     assert "index.example" in log.read_text()

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fatwood.errors import UsageError
+from fatwood.commands.install import arguments
+from fatwood.commands.install.project import provider_of, read_project, respelled
 from fatwood.hook.installer_facts import names_torch
 from fatwood.hook.installer_imports import _is_forgiven, _statements_around
-from fatwood.install import arguments
-from fatwood.install.project import provider_of, read_project, respelled
+from fatwood.util.errors import UsageError
 
 WORDS = st.lists(
     st.sampled_from(["-r", "-e", "-Ur", "-qq", "-e.", "--", "--no-deps", "--target", "-", "x"]) | st.text()

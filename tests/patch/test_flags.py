@@ -2,8 +2,8 @@
 
 import pytest
 
-from fatwood.flags.archs import from_list
-from fatwood.patch.flags import Scripts, carry_flags
+from fatwood.commands.patch.flags import Scripts, carry_flags
+from fatwood.model.archs import from_list
 
 ADDED = {"flags": [[True, [], ["-new"]]]}
 DROPPED = {"own_codes": from_list("3.5 8.0"), "codes": from_list("8.0")}

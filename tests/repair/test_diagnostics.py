@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.cxx.edits import Edit, edited
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.source_file import SourceFile
 from fatwood.repair import copies, rules
 from fatwood.repair.diagnostics import errors_in, missing_header, undeclared_word
-from fatwood.repair.model import Repair, Site, Unit
+from fatwood.repair.model import CompileUnit, Repair, RuleContext
 from fatwood.repair.program import Program
-from fatwood.source.closure import Closure
-from fatwood.source.file import SourceFile
 
 GCC = """\
 In file included from a.cpp:1:
@@ -106,9 +106,9 @@ def repaired(machine, text, log, language="c++", windows=False):
     target, toolchain = machine
     target = replace(target, python=replace(target.python, platform="win32")) if windows else target
     file = SourceFile("a.cpp", text)
-    closure = Closure({"a.cpp": file}, {}, {"a.cpp": "a.cpp"}, tuple(item.name for item in file.includes))
-    unit, program = Unit("a.cpp", language, ("-std=c++20",)), Program([f'# 1 "a.cpp"\n{text}'], str)
-    site = Site(unit, closure, (closure,), target, toolchain, lambda: program, errors_in(log), log)
+    closure = IncludeClosure({"a.cpp": file}, {}, {"a.cpp": "a.cpp"}, tuple(item.name for item in file.includes))
+    unit, program = CompileUnit("a.cpp", language, ("-std=c++20",)), Program([f'# 1 "a.cpp"\n{text}'], str)
+    site = RuleContext(unit, closure, (closure,), target, toolchain, lambda: program, errors_in(log), log)
     for repair in rules.after_failure(site):
         unit = rules.applied(unit, repair)
     return unit
@@ -148,7 +148,7 @@ def test_a_fetch_has_the_type_of_the_texture_in_its_own_namespace(machine):
 
 
 def test_an_edit_in_moved_text_is_not_lost_unnoticed():
-    closure = Closure({"a.cpp": SourceFile("a.cpp", "f(type, lerp(a))")}, {}, {}, ())
+    closure = IncludeClosure({"a.cpp": SourceFile("a.cpp", "f(type, lerp(a))")}, {}, {}, ())
     moving = Repair("moved", edits=(Edit("a.cpp", 0, 2, "f(lerp(a), "), Edit("a.cpp", 6, 15, "")))
     inside, outside = (Repair("renamed", edits=(Edit("a.cpp", at, at + 4, "own"),)) for at in (8, 2))
     assert copies.lost_edit([moving, inside], closure) == (inside, inside.edits[0])

@@ -47,11 +47,11 @@ FILES = {
 }
 SCRIPT = """
 import contextlib, ctypes, io, json, os, shutil
-from fatwood.engine.compile import Compilation
+from fatwood.build.repairer import Repairer
 
 results, failures = {}, []
-repair = Compilation._repair
-Compilation._repair = lambda self, failure: (failures.append(failure), repair(self, failure))[1]
+repair = Repairer.after_failure
+Repairer.after_failure = lambda self, unit, failure: (failures.append(failure), repair(self, unit, failure))[1]
 
 def attempt(name, *flags, sources=None):
     del failures[:]

@@ -11,9 +11,9 @@ import pytest
 from fatwood.binary.fatbin import device_code
 from fatwood.compilers.pascal_nvcc import with_pascal_warps
 from fatwood.compilers.pascal_ptx import for_pascal
-from fatwood.faults.diagnose import explain
-from fatwood.flags.warps import PASCAL_FLAG
-from fatwood.plan.model import Step
+from fatwood.diagnose.explain import explain
+from fatwood.model.flags.warps import PASCAL_FLAG
+from fatwood.model.steps import Step
 
 NOTE = "its shuffles and votes without _sync get the warp scheduling"
 SYNCED = """

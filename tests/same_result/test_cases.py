@@ -13,7 +13,7 @@ import pytest
 from support import torch_folder
 
 from fatwood.fastpath.verify.programs import dump, find_programs
-from fatwood.interpreter import describe
+from fatwood.toolchain.discover.python import probe_python
 
 CASES = Path(__file__).with_name("cases")
 HOST_VALUES = {
@@ -87,7 +87,7 @@ def test_the_host_computes_its_value_and_exits_cleanly(cases, library, name):
 def cuobjdump(shared_cache):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FATWOOD_CACHE_DIR", str(shared_cache))
-        return find_programs(describe(sys.executable).require_torch(), cuda=True).cuobjdump
+        return find_programs(probe_python(sys.executable).require_torch(), cuda=True).cuobjdump
 
 
 def stored_constant(listing):

@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 from support import FATWOOD
 
-from fatwood.interpreter import describe
-from fatwood.toolchain import memory
+from fatwood.toolchain import probe_cache
+from fatwood.toolchain.discover.python import probe_python
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
 GXX = os.path.realpath(shutil.which("g++") or "g++")
@@ -21,7 +21,7 @@ GXX = os.path.realpath(shutil.which("g++") or "g++")
 @functools.cache
 def real_target():
     """With no GPU, so that the tests choose alike on every machine."""
-    return replace(describe(sys.executable).require_torch(), gpus=(), driver=None)
+    return replace(probe_python(sys.executable).require_torch(), gpus=(), driver=None)
 
 
 def target_with(python=None, **torch):
@@ -33,7 +33,7 @@ def isolate(monkeypatch, tmp_path):
     """An empty store and home folder, no variable that names a compiler, and no download."""
     real_target()
     for name in list(os.environ):
-        if name in memory.CHOICE_VARIABLES or re.match("FATWOOD_|CONDA", name):
+        if name in probe_cache.CHOICE_VARIABLES or re.match("FATWOOD_|CONDA", name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("FATWOOD_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("FATWOOD_OFFLINE", "1")

@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fatwood.faults.catalogue import FAULTS
-from fatwood.target import Python, Target, Torch, parse_version
-from fatwood.toolchain import Compiler, Needs, Toolkit, offers
+from fatwood.diagnose.catalogue import FAULTS
+from fatwood.model.target import Python, Target, Torch, parse_version
+from fatwood.toolchain import Compiler, Requirements, Toolkit
 from fatwood.toolchain.candidate import Candidate, Objection
-from fatwood.toolchain.choose import choose, compiler_objections, passed_over, toolkit_objections
-from fatwood.toolchain.demands import Demands
-from fatwood.toolchain.probe import glibcxx_of_release
+from fatwood.toolchain.discover.probe import glibcxx_of_release
+from fatwood.toolchain.select import offers
+from fatwood.toolchain.select.choose import choose, compiler_objections, passed_over, toolkit_objections
+from fatwood.toolchain.select.demands import Demands
 
 # release: the newest gcc, the range of _MSC_VER, the oldest and newest architecture
 LIMITS = {
@@ -68,7 +69,7 @@ def broken(named, fault):
 def torch(cuda_version, *, windows=False, gpus=(), driver=None, uses_cuda=True, asked=0, **demands):
     python = Python("python", (3, 10), "", "", "", "", "win-amd64" if windows else "linux-x86_64", "libstdc++.so.6")
     built = Torch("2.x", "", "", parse_version(cuda_version), False, True, ())
-    return Demands(Needs(Target(python, built, gpus, driver), uses_cuda, asked), **demands)
+    return Demands(Requirements(Target(python, built, gpus, driver), uses_cuda, asked), **demands)
 
 
 def win(cuda_version, **demands):

@@ -9,16 +9,16 @@ from dataclasses import replace
 import pytest
 from toolchain.support import GXX, hide_programs, needs_nvcc, real_target, run, script, target_with
 
-from fatwood.errors import ToolchainError
-from fatwood.toolchain import Needs, cuda_home, exports, find, memory, provide
-from fatwood.toolchain.completion import complete
-from fatwood.toolchain.memory import Watch
-from fatwood.toolchain.probe_cuda import probe_toolkit
-from fatwood.toolchain.python_headers import supply
+from fatwood.toolchain import Requirements, cuda_home, exports, find, probe_cache, provide
+from fatwood.toolchain.assemble.completion import complete
+from fatwood.toolchain.assemble.python_headers import supply
+from fatwood.toolchain.discover.probe_cuda import probe_toolkit
+from fatwood.toolchain.probe_cache import FileWatch
+from fatwood.util.errors import ToolchainError
 
 
 def cuda(**needs):
-    return find(Needs(real_target(), cuda=True, **needs))
+    return find(Requirements(real_target(), cuda=True, **needs))
 
 
 def lay_out(root, *names):
@@ -41,19 +41,21 @@ def test_a_host_file_compiles_and_links_with_the_toolkits_folders_alone(tmp_path
     read = (tmp_path / "a.d").read_text().split()
     runtime = [path for path in read if os.path.basename(path) in ("driver_types.h", "cuComplex.h", "cuda_fp16.h")]
     assert {os.path.dirname(path) for path in runtime} == {toolkit.include_dirs[0]}
-    assert not any(folder.startswith(str(memory.root())) for folder in toolkit.runtime_dirs)
+    assert not any(folder.startswith(str(probe_cache.root())) for folder in toolkit.runtime_dirs)
 
 
 @needs_nvcc
 def test_private_folders_that_were_damaged_are_made_again():
     before = cuda()
-    private = [one for one in before.cuda.include_dirs + before.cuda.library_dirs if one.startswith(str(memory.root()))]
+    private = [
+        one for one in before.cuda.include_dirs + before.cuda.library_dirs if one.startswith(str(probe_cache.root()))
+    ]
     listings = [sorted(os.listdir(folder)) for folder in private]
     for folder, names in zip(private, listings, strict=True):
         os.remove(os.path.join(folder, next(name for name in names if "." in name)))
     assert cuda() == before
     assert [sorted(os.listdir(folder)) for folder in private] == listings
-    shutil.rmtree(memory.root() / "views")
+    shutil.rmtree(probe_cache.root() / "views")
     assert cuda() == before
     assert all(map(os.path.isdir, private))
 
@@ -83,7 +85,7 @@ def test_an_exported_compiler_keeps_its_flags_and_does_not_call_itself(tmp_path,
     # As ccache's `g++` does, this one takes the first other `g++` on PATH.
     search = 'IFS=:; for d in $PATH; do [ -x "$d/g++" ] && [ "$d/g++" != "$0" ] && exec "$d/g++" "$@"; done'
     monkeypatch.setenv("CXX", f"{script(tmp_path / 'masked/g++', search)} '-DNAME=\"a $b\"'")
-    variables = exports(find(Needs(real_target())))
+    variables = exports(find(Requirements(real_target())))
     assert run(["sh", "-c", "echo NAME | c++ -E -P -"], variables, timeout=60).strip() == '"a $b"'
 
 
@@ -98,12 +100,12 @@ def test_a_stand_in_answers_for_a_toolkit_that_is_not_here_and_downloads_nothing
         assert said.split()[said.split().index("release") + 1] == "12.4,"
         assert re.search(r"V12\.4\.\d+$", said.splitlines()[3])
     assert all(os.path.isdir(f"{home}/{name}") for name in ("include", "lib64"))
-    assert not (memory.root() / "installed").exists()
+    assert not (probe_cache.root() / "installed").exists()
 
     monkeypatch.setenv("FATWOOD_OFFLINE", "1")
     monkeypatch.setenv("CUDA_HOME", home)
     with pytest.raises(ToolchainError, match="No CUDA toolkit was found"):
-        provide(Needs(target, cuda=True, cuda_home=home))
+        provide(Requirements(target, cuda=True, cuda_home=home))
     with pytest.raises(AssertionError, match=r"would install CUDA 12\.4"):
         run([f"{home}/bin/nvcc", "-c", "k.cu"])
 
@@ -132,13 +134,13 @@ def test_each_layout_is_understood(layout, tmp_path):
     nvcc, include, lib, part, cicc = LAYOUTS[layout]
     lay_out(tmp_path, f"{include}/crt/host_config.h", f"{lib}/cudart", "lib/other", *map(part.format, PARTS))
     nvcc = fake_nvcc(tmp_path / nvcc, "12.4")
-    assert "it has no cicc" in probe_toolkit(nvcc, Watch()).reason
+    assert "it has no cicc" in probe_toolkit(nvcc, FileWatch()).reason
     lay_out(tmp_path, cicc)
-    toolkit = probe_toolkit(nvcc, Watch())
+    toolkit = probe_toolkit(nvcc, FileWatch())
     assert (toolkit.version, toolkit.archs) == ((12, 4, 1), (75, 90))
     assert (toolkit.include_dirs, toolkit.library_dirs) == ((str(tmp_path / include),), (str(tmp_path / lib),))
     if layout != "windows":  # wherever its parts lie, the nvcc that a build calls has them beside it
-        called = complete(toolkit, Needs(real_target(), True), Watch()).toolkit.nvcc
+        called = complete(toolkit, Requirements(real_target(), True), FileWatch()).toolkit.nvcc
         assert os.path.samefile(called, nvcc)
         assert os.path.samefile(os.path.join(os.path.dirname(called), "ptxas"), tmp_path / "bin/ptxas")
 
@@ -146,7 +148,7 @@ def test_each_layout_is_understood(layout, tmp_path):
 def partial_toolkit(tmp_path, *names):
     home = tmp_path / "cuda"
     lay_out(home, "include/crt/host_config.h", "nvvm/bin/cicc", *(f"bin/{part}" for part in PARTS), *names)
-    return probe_toolkit(fake_nvcc(home / "bin/nvcc", "12.4"), Watch())
+    return probe_toolkit(fake_nvcc(home / "bin/nvcc", "12.4"), FileWatch())
 
 
 def test_what_a_toolkit_lacks_comes_from_wheels_of_its_own_major_version_or_is_named(tmp_path):
@@ -154,13 +156,13 @@ def test_what_a_toolkit_lacks_comes_from_wheels_of_its_own_major_version_or_is_n
     wheels = tmp_path / "site/nvidia"
     lay_out(wheels, "cublas/include/cublas_v2.h", "cublas/lib/libcublas.so.12", "cu13/include/cusparse.h")
     target = target_with(root=str(tmp_path / "site/torch"))
-    needs = Needs(
+    needs = Requirements(
         target,
         True,
         cuda_headers=("vector", "ATen/cuda/CUDAContext.h", "curand_kernel.h"),
         libraries=("m", "cuda", "cublas", "cufft"),
     )
-    completion = complete(toolkit, needs, Watch())
+    completion = complete(toolkit, needs, FileWatch())
     assert [package.name for package in completion.missing] == ["cccl", "cusparse", "cusolver", "curand", "cufft"]
     assert completion.toolkit.include_dirs == (*toolkit.include_dirs, str(wheels / "cublas/include"))
     assert sorted(os.listdir(completion.toolkit.library_dirs[1])) == ["libcublas.so", "libcuda.so"]
@@ -168,22 +170,26 @@ def test_what_a_toolkit_lacks_comes_from_wheels_of_its_own_major_version_or_is_n
 
 
 def test_a_library_that_only_the_store_has_gets_a_warning(tmp_path):
-    lay_out(memory.root() / "installed/nvjpeg-12.4/targets/x86_64-linux", "include/nvjpeg.h", "lib/stubs/libnvjpeg.so")
-    completion = complete(partial_toolkit(tmp_path), Needs(real_target(), True, libraries=("nvjpeg",)), Watch())
+    lay_out(
+        probe_cache.root() / "installed/nvjpeg-12.4/targets/x86_64-linux", "include/nvjpeg.h", "lib/stubs/libnvjpeg.so"
+    )
+    completion = complete(
+        partial_toolkit(tmp_path), Requirements(real_target(), True, libraries=("nvjpeg",)), FileWatch()
+    )
     assert "nvjpeg" not in [package.name for package in completion.missing]
     assert "`pip install nvidia-nvjpeg-cu12`" in completion.warnings[0]
 
 
 def test_missing_python_headers_are_named_offline_and_taken_from_the_store(tmp_path):
-    needs, version = Needs(target_with({"include_dir": str(tmp_path)})), "{}.{}".format(*sys.version_info)
+    needs, version = Requirements(target_with({"include_dir": str(tmp_path)})), "{}.{}".format(*sys.version_info)
     with pytest.raises(ToolchainError, match=f"would install the headers of Python {version}"):
         provide(needs)
-    lay_out(memory.root() / f"installed/python-{version}", "include/Python.h")
-    assert find(needs).include_dirs == (str(memory.root() / f"installed/python-{version}/include"),)
+    lay_out(probe_cache.root() / f"installed/python-{version}", "include/Python.h")
+    assert find(needs).include_dirs == (str(probe_cache.root() / f"installed/python-{version}/include"),)
 
 
 def test_crypt_h_is_supplied_where_an_old_python_needs_it_and_the_compiler_has_none():
     old = target_with({"version": (3, 8, 0), "include_dir": real_target().python.include_dir}).python
-    with_sysroot = replace(find(Needs(real_target())).host, include_dirs=())
-    folders = supply(old, [with_sysroot], False, Watch()).include_dirs
+    with_sysroot = replace(find(Requirements(real_target())).host, include_dirs=())
+    folders = supply(old, [with_sysroot], False, FileWatch()).include_dirs
     assert any(os.path.isfile(f"{folder}/crypt.h") for folder in folders)

@@ -17,11 +17,11 @@ import pytest
 from support import FATWOOD
 from toolchain.support import fatwood, hide_programs, needs_nvcc, real_target, script, target_with
 
-from fatwood.errors import ToolchainError
-from fatwood.toolchain import Needs, memory, provide, provision
+from fatwood.toolchain import Requirements, probe_cache, provide
 from fatwood.toolchain.candidate import Package
-from fatwood.toolchain.install import install
+from fatwood.toolchain.install import install, provision
 from fatwood.toolchain.install.failure import failure_from
+from fatwood.util.errors import ToolchainError
 
 NAME = "driver-12.4"  # a package with one source, so that no failure here falls back on a real registry
 STUB = "targets/x86_64-linux/lib/stubs/libcuda.so"
@@ -101,14 +101,17 @@ def start_install(**options):
 
 def stored():
     return sorted(
-        path.name for folder in ("installed", "work") for path in (memory.root() / folder).glob("*/") if path.is_dir()
+        path.name
+        for folder in ("installed", "work")
+        for path in (probe_cache.root() / folder).glob("*/")
+        if path.is_dir()
     )
 
 
 def test_install_list_and_remove(channel):
     said = fatwood("toolchain", "install", NAME).stderr
     assert f"installing driver for CUDA 12.4 from conda-forge at 127.0.0.1:{channel.server_port} (0.0 MB)" in said
-    assert (memory.root() / "installed" / NAME / STUB).stat().st_size == 3_000_000
+    assert (probe_cache.root() / "installed" / NAME / STUB).stat().st_size == 3_000_000
     assert "installed already" in fatwood("toolchain", "install", NAME).stderr
     listing = fatwood("toolchain", "list", "--python", sys.executable).stdout
     assert f"{NAME}     3.0 MB" in listing
@@ -145,7 +148,7 @@ def test_concurrent_installs_download_once(channel):
         assert channel.asked.wait(60)
         with start_install() as second:
             assert "waiting for another process" in second.stderr.readline()
-            assert not (memory.root() / "installed" / NAME).exists()
+            assert not (probe_cache.root() / "installed" / NAME).exists()
             channel.release.set()
             assert (first.wait(), second.wait()) == (0, 0)
     assert (channel.downloads, stored()) == (1, [NAME])
@@ -157,9 +160,9 @@ def test_a_killed_install_leaves_nothing_half_there(channel):
         assert channel.asked.wait(60)
         killed.kill()
     channel.release.set()
-    assert not (memory.root() / "installed" / NAME).exists()
+    assert not (probe_cache.root() / "installed" / NAME).exists()
     assert fatwood("toolchain", "install", NAME).returncode == 0
-    assert os.listdir(memory.root() / "installed") == [NAME]
+    assert os.listdir(probe_cache.root() / "installed") == [NAME]
 
 
 @pytest.mark.parametrize(
@@ -207,7 +210,7 @@ def test_a_build_whose_toolkit_no_source_has_gets_every_candidate_and_the_cause(
     hide_programs(monkeypatch, tmp_path, "g++", "as", "ld")
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     with pytest.raises(ToolchainError) as raised:
-        provide(Needs(target_with(cuda=(13, 9)), cuda=True))
+        provide(Requirements(target_with(cuda=(13, 9)), cuda=True))
     *candidates, cause, next_step = str(raised.value).splitlines()
     assert "  No CUDA toolkit was found." in candidates
     assert cause.startswith("Could not install CUDA 13.9: it isn't offered there")
@@ -217,7 +220,7 @@ def test_a_build_whose_toolkit_no_source_has_gets_every_candidate_and_the_cause(
 @needs_nvcc
 def test_a_build_goes_on_without_a_part_that_it_may_not_need(channel, capsys, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    toolchain = provide(Needs(real_target(), cuda=True, cuda_headers=("npp.h",)))
+    toolchain = provide(Requirements(real_target(), cuda=True, cuda_headers=("npp.h",)))
     if not any(os.path.exists(f"{folder}/npp.h") for folder in toolchain.cuda.include_dirs):
         assert "Going on without it" in capsys.readouterr().err
         assert "lacks npp" in toolchain.warnings[0]
@@ -225,13 +228,13 @@ def test_a_build_goes_on_without_a_part_that_it_may_not_need(channel, capsys, mo
 
 def test_a_compiler_that_does_not_run_once_installed_is_the_last_download(tmp_path, monkeypatch):
     def unpack(package, python, damaged):  # as on a disk that is mounted noexec
-        script(memory.root() / "installed" / str(package) / "bin/g++", "").chmod(0o644)
+        script(probe_cache.root() / "installed" / str(package) / "bin/g++", "").chmod(0o644)
 
     hide_programs(monkeypatch, tmp_path)
     monkeypatch.delenv("FATWOOD_OFFLINE")
     monkeypatch.setattr(provision, "install", unpack)
     with pytest.raises(ToolchainError, match=r"Permission denied\n.*where programs may be run"):
-        provide(Needs(real_target()))
+        provide(Requirements(real_target()))
     assert len(stored()) == 1
 
 
@@ -245,12 +248,12 @@ def test_a_channels_secret_is_neither_stored_nor_shown(channel, monkeypatch, add
     monkeypatch.setenv("FATWOOD_CONDA_CHANNEL", address.format(f"127.0.0.1:{channel.server_port}"))
     done = fatwood("toolchain", "install", NAME)
     assert (done.returncode, "hunter2" in done.stderr) == (0, False)
-    assert [path for path in memory.root().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+    assert [path for path in probe_cache.root().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
 
 
 def test_installing_a_damaged_package_by_name_mends_it(channel):
     fatwood("toolchain", "install", NAME)
-    stub = memory.root() / "installed" / NAME / STUB
+    stub = probe_cache.root() / "installed" / NAME / STUB
     os.truncate(stub, 100)
     assert fatwood("toolchain", "install", NAME).returncode == 0
     assert (stub.stat().st_size, channel.downloads) == (3_000_000, 2)

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.toolchain import Toolkit
+from fatwood.toolchain.discover.probe_cuda import glibc_clash, with_limits
+from fatwood.toolchain.discover.values import Command, commands_in, paths_in
 from fatwood.toolchain.install import conda
 from fatwood.toolchain.install.failure import failure_from
-from fatwood.toolchain.probe_cuda import glibc_clash, with_limits
 from fatwood.toolchain.store import parse_package
-from fatwood.toolchain.values import Command, commands_in, paths_in
 
 values = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=40)
 names = st.from_regex(r"/[a-z]{2,6}/[a-z][a-z0-9._-]{0,8}[a-z]", fullmatch=True)

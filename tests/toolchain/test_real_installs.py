@@ -8,8 +8,8 @@ import sys
 import pytest
 from toolchain.support import hide_programs, run, target_with
 
-from fatwood.doctor import proof
-from fatwood.toolchain import Needs, cuda_home, exports, find, memory, provide
+from fatwood.commands.doctor import smoke_test
+from fatwood.toolchain import Requirements, cuda_home, exports, find, probe_cache, provide
 
 pytestmark = pytest.mark.network
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.network
 def _online(monkeypatch):
     monkeypatch.delenv("FATWOOD_OFFLINE")
     yield
-    shutil.rmtree(memory.root(), ignore_errors=True)
+    shutil.rmtree(probe_cache.root(), ignore_errors=True)
 
 
 def test_nvidias_wheels_by_the_first_real_use_of_a_stand_in(tmp_path, monkeypatch):
@@ -28,8 +28,8 @@ def test_nvidias_wheels_by_the_first_real_use_of_a_stand_in(tmp_path, monkeypatc
     (tmp_path / "k.cu").write_text("#include <cuda_fp16.h>\n__global__ void k(__half* x) { *x = 1; }\n")
     run([f"{home}/bin/nvcc", "-arch=sm_90", "-c", "k.cu"], cwd=tmp_path)
     assert (tmp_path / "k.o").is_file()
-    assert find(Needs(target, cuda=True)).cuda.home == str(memory.root() / "installed/cuda-13.0")
-    assert not (memory.root() / "installed/cuda-13.0/conda-meta").exists()
+    assert find(Requirements(target, cuda=True)).cuda.home == str(probe_cache.root() / "installed/cuda-13.0")
+    assert not (probe_cache.root() / "installed/cuda-13.0/conda-meta").exists()
     assert cuda_home(target) == home
     assert all(os.path.isfile(f"{home}/{name}") for name in ("include/cuda.h", "lib64/libcudart.so"))
 
@@ -38,7 +38,7 @@ def test_conda_forge_for_a_machine_that_has_nothing(tmp_path, monkeypatch, capsy
     readelf = shutil.which("readelf")
     hide_programs(monkeypatch, tmp_path)
     target = target_with({"include_dir": str(tmp_path)}, cuda=(12, 4), root=str(tmp_path / "site/torch"))
-    needs = Needs(target, cuda=True, libraries=("cudart", "cuda"))
+    needs = Requirements(target, cuda=True, libraries=("cudart", "cuda"))
     assert find(needs) is None
     toolchain = provide(needs)
     assert find(needs) == toolchain
@@ -46,8 +46,8 @@ def test_conda_forge_for_a_machine_that_has_nothing(tmp_path, monkeypatch, capsy
     python = "the headers of Python {}.{}".format(*sys.version_info)
     assert all(f"installing {what}" in said for what in ("CUDA 12.4", "gcc", "cusparse", python))
 
-    library = proof.build(toolchain, target, tmp_path).library
-    assert str(memory.root()) not in run([readelf, "-d", library])
+    library = smoke_test.build(toolchain, target, tmp_path).library
+    assert str(probe_cache.root()) not in run([readelf, "-d", library])
 
     (tmp_path / "a.cpp").write_text(
         '#include <cusparse.h>\n#include <string>\nextern "C" int f() { return std::stoi("7"); }'
@@ -58,5 +58,5 @@ def test_conda_forge_for_a_machine_that_has_nothing(tmp_path, monkeypatch, capsy
     assert find(needs) is None
     assert all(map(os.path.exists, provide(needs).cuda.programs))  # a damaged package is installed again
 
-    shutil.rmtree(memory.root())
+    shutil.rmtree(probe_cache.root())
     assert ctypes.CDLL(str(tmp_path / "a.so")).f() == 7

@@ -8,16 +8,17 @@ from dataclasses import replace
 import pytest
 from toolchain.support import GXX, hide_programs, needs_nvcc, real_target, run, script, target_with
 
-from fatwood.errors import ToolchainError
-from fatwood.toolchain import Needs, cuda_home, find, memory, probe, provide, search
+from fatwood.toolchain import Requirements, cuda_home, find, probe_cache, provide
+from fatwood.toolchain.discover import probe, search
+from fatwood.util.errors import ToolchainError
 
 
 def cpp():
-    return find(Needs(real_target()))
+    return find(Requirements(real_target()))
 
 
 def cuda(**needs):
-    return find(Needs(real_target(), cuda=True, **needs))
+    return find(Requirements(real_target(), cuda=True, **needs))
 
 
 def test_the_default_is_the_one_that_torch_would_take():
@@ -74,13 +75,13 @@ def test_versioned_names_and_conda_environments_are_searched(tmp_path, monkeypat
 def test_a_warm_answer_starts_no_program_and_imports_little():
     code = f"""
 import sys
-from fatwood.target import Python, Target, Torch
+from fatwood.model.target import Python, Target, Torch
 from fatwood.toolchain import Needs, find
 assert find(Needs({real_target()!r}, cuda=True, ccbin="gcc-0"))
 print(sorted(name for name in sys.modules if name.startswith("fatwood.toolchain.") or name == "subprocess"))
 """
     run([sys.executable, "-c", code])
-    assert run([sys.executable, "-c", code]).strip() == "['fatwood.toolchain.memory', 'fatwood.toolchain.model']"
+    assert run([sys.executable, "-c", code]).strip() == "['fatwood.toolchain.probe_cache', 'fatwood.toolchain.model']"
 
 
 def test_a_compiler_that_changes_is_probed_again(tmp_path, monkeypatch):
@@ -94,7 +95,7 @@ def test_a_compiler_that_changes_is_probed_again(tmp_path, monkeypatch):
 @pytest.mark.parametrize("damage", [b"", b"[1]", b'{"key": 3}', b"\xff\0"])
 def test_damaged_records_are_ignored(damage):
     before = cpp()
-    for record in (memory.root() / "probes").iterdir():
+    for record in (probe_cache.root() / "probes").iterdir():
         record.write_bytes(damage)
     assert cpp() == before
 
@@ -164,15 +165,15 @@ def test_a_missing_compiler_does_not_hide_the_toolkit(tmp_path, monkeypatch):
 def test_a_cpu_only_torch_is_told_so():
     target = target_with(cuda=None)
     assert cuda_home(target) is None
-    assert find(Needs(target, cuda=True)) is None
+    assert find(Requirements(target, cuda=True)) is None
     with pytest.raises(ToolchainError, match=r"CPU-only build\.\nInstall a CUDA build"):
-        provide(Needs(target, cuda=True))
+        provide(Requirements(target, cuda=True))
 
 
 @needs_nvcc
 def test_when_nothing_fits_each_candidate_is_listed_with_the_next_step():
     with pytest.raises(ToolchainError) as raised:
-        provide(Needs(target_with(cuda=(11, 7), root="/nowhere/torch"), cuda=True))
+        provide(Requirements(target_with(cuda=(11, 7), root="/nowhere/torch"), cuda=True))
     text = str(raised.value)
     assert f"({shutil.which('nvcc')}): unfit: torch {real_target().torch.version} was built with CUDA 11.7" in text
     assert f"({shutil.which('c++')}): fits" in text
@@ -182,7 +183,7 @@ def test_when_nothing_fits_each_candidate_is_listed_with_the_next_step():
 def test_offline_the_user_learns_what_would_be_installed(tmp_path, monkeypatch):
     hide_programs(monkeypatch, tmp_path)
     with pytest.raises(ToolchainError) as raised:
-        provide(Needs(target_with(cuda=(12, 4)), cuda=True))
+        provide(Requirements(target_with(cuda=(12, 4)), cuda=True))
     cause, next_step = str(raised.value).splitlines()[-2:]
     assert "would install CUDA 12.4 and gcc" in cause
     assert "FATWOOD_OFFLINE is set" in cause
@@ -196,25 +197,25 @@ def test_the_usual_folders_are_searched_and_an_installer_beside_them_is_not_run(
     monkeypatch.delenv("FATWOOD_TOOLCHAIN_SEARCH")
     monkeypatch.setenv("CUDA_HOME", str(script(tmp_path / "cuda_11.7.0_linux.run", f": > {ran}")))
     script(tmp_path / "cuda-11.7/bin/nvcc", "exit 1")
-    listed = search.list_toolkits(real_target().python, None, None, memory.Watch())
+    listed = search.list_toolkits(real_target().python, None, None, probe_cache.FileWatch())
     assert str(tmp_path / "cuda-11.7/bin/nvcc") in [one.path for one in listed]
     assert real in [one.found.nvcc for one in listed if one.found]
     assert not ran.exists()
 
 
 def test_a_pattern_is_watched_without_the_rest_of_its_folder(tmp_path):
-    before = memory.stamp(f"{tmp_path}/cuda*")
+    before = probe_cache.stamp(f"{tmp_path}/cuda*")
     (tmp_path / ".history").touch()
-    assert memory.stamp(f"{tmp_path}/cuda*") == before
+    assert probe_cache.stamp(f"{tmp_path}/cuda*") == before
     (tmp_path / "cuda-12.4").mkdir()
-    assert memory.stamp(f"{tmp_path}/cuda*") != before
+    assert probe_cache.stamp(f"{tmp_path}/cuda*") != before
 
 
 @needs_nvcc
 def test_an_nvcc_among_the_wheels_beside_torch_is_found(tmp_path, monkeypatch):
     home = cuda().cuda.home
     hide_programs(monkeypatch, tmp_path, "g++", "as", "ld")
-    needs = Needs(target_with(root=str(tmp_path / "site/torch")), cuda=True)
+    needs = Requirements(target_with(root=str(tmp_path / "site/torch")), cuda=True)
     assert find(needs) is None
     (tmp_path / "site/nvidia").mkdir(parents=True)
     (tmp_path / "site/nvidia/cu13").symlink_to(home)

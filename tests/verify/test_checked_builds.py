@@ -9,7 +9,7 @@ import pytest
 SCRIPT = """
 import contextlib, ctypes, io, json, os, pathlib
 import fatwood
-from fatwood.engine import schedule
+from fatwood.build import schedule
 
 prepare, planted_in = schedule.prepare, None
 

@@ -12,7 +12,7 @@ from fatwood import toolchain
 from fatwood.fastpath.verify.compare import differences
 from fatwood.fastpath.verify.kernels import with_targets
 from fatwood.fastpath.verify.programs import find_programs
-from fatwood.interpreter import describe
+from fatwood.toolchain.discover.python import probe_python
 
 PICK = """
 #if WRONG
@@ -104,7 +104,7 @@ DEVICE_FAULTS = [
 def target(shared_cache):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FATWOOD_CACHE_DIR", str(shared_cache))
-        yield describe(sys.executable).require_torch()
+        yield probe_python(sys.executable).require_torch()
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def programs(target):
 
 @pytest.fixture(scope="module")
 def nvcc(target):
-    found = toolchain.provide(toolchain.Needs(target, cuda=True))
+    found = toolchain.provide(toolchain.Requirements(target, cuda=True))
     includes = [f"-I{folder}" for folder in found.cuda.include_dirs]
     return [
         found.cuda.nvcc,

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fatwood.flags.msvc import common_spelling, split_command_line, windows_words
+from fatwood.model.flags.msvc import common_spelling, split_command_line, windows_words
 from fatwood.repair.windows import gcc_flags
 
 

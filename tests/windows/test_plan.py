@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fatwood.compilers import msvc_reading
+from fatwood.compilers.msvc import Msvc
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.source_file import SourceFile
 from fatwood.execute.command_line import fitted
-from fatwood.execute.runner import Outcome
+from fatwood.execute.runner import StepResult
 from fatwood.execute.silence import is_silent, run_again
-from fatwood.flags.msvc import split_command_line
-from fatwood.plan import msvc_reading
-from fatwood.plan.model import Staged, Step
-from fatwood.plan.msvc import Msvc
-from fatwood.request import Request
-from fatwood.source.closure import Closure
-from fatwood.source.file import SourceFile
-from fatwood.target import Python, Target, Torch
+from fatwood.model.flags.msvc import split_command_line
+from fatwood.model.request import Request
+from fatwood.model.steps import StagedSource, Step
+from fatwood.model.target import Python, Target, Torch
 from fatwood.toolchain.model import Compiler, Toolchain, Toolkit
 
 TARGET = Target(
@@ -29,11 +29,11 @@ TARGET = Target(
 def dialect(msvc=(19, 44), cuda=None, text=""):
     host = Compiler("msvc", msvc, "cl.exe", "cl.exe", (), (), (), environment=(("INCLUDE", "vc"), ("LIB", "vc")))
     toolkit = cuda and Toolkit(cuda, "cuda", "nvcc.exe", (90,), ("cuda-include",), ("cuda-lib",), ())
-    return Msvc(Toolchain(host, toolkit), TARGET, [Closure({"a": SourceFile("a", text)}, {}, (), {})])
+    return Msvc(Toolchain(host, toolkit), TARGET, [IncludeClosure({"a": SourceFile("a", text)}, {}, (), {})])
 
 
 def command(flags, source="a.cpp", **toolchain):
-    staged = Staged(source, "cuda" if source.endswith(".cu") else "c++", tuple(flags.split()), "work")
+    staged = StagedSource(source, "cuda" if source.endswith(".cu") else "c++", tuple(flags.split()), "work")
     return " ".join(dialect(**toolchain).compile(staged, None).argv)
 
 
@@ -128,7 +128,7 @@ def test_a_long_command_goes_into_a_utf_16_response_file(tmp_path):
 
 
 def test_a_silent_step_is_run_again_and_its_status_is_put_into_words(tmp_path):
-    failed = Outcome(Step(("nvcc.exe", "k.cu"), str(tmp_path / "k.obj")), 0xC0000135, "k.cu\n", 0)
+    failed = StepResult(Step(("nvcc.exe", "k.cu"), str(tmp_path / "k.obj")), 0xC0000135, "k.cu\n", 0)
     assert is_silent(failed)
     assert not is_silent(failed._replace(printed="k.cu\nk.cu(3): error: no\n"))
 

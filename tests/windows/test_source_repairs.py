@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.cxx.edits import edited
+from fatwood.cxx.source_file import SourceFile
 from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
-from fatwood.source.file import SourceFile
 
 
 def source(text, path="/project/a.cu"):

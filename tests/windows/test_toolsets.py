@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fatwood.errors import ToolchainError
 from fatwood.toolchain import windows
 from fatwood.toolchain.model import Compiler
 from fatwood.toolchain.windows.environment import read_variables
 from fatwood.toolchain.windows.studios import read_instances
 from fatwood.toolchain.windows.toolsets import read_banner
+from fatwood.util.errors import ToolchainError
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from pathlib import Path
 import fatwood
 from fatwood import toolchain
 from fatwood.fastpath.verify.programs import Programs, find_programs
-from fatwood.interpreter import describe
+from fatwood.toolchain.discover.python import probe_python
 
 _DEFAULT_ARCHITECTURE = "9.0"
 
@@ -28,8 +28,8 @@ class Machine:
 
 
 def examine() -> Machine:
-    target = describe(sys.executable).require_torch()
-    toolkit = toolchain.provide(toolchain.Needs(target, cuda=True, libraries=("cudart",))).cuda
+    target = probe_python(sys.executable).require_torch()
+    toolkit = toolchain.provide(toolchain.Requirements(target, cuda=True, libraries=("cudart",))).cuda
     assert toolkit is not None
     gpus = [".".join(map(str, gpu)) for gpu in target.gpus]
     build = {"TORCH_CUDA_ARCH_LIST": gpus[0] if gpus else _DEFAULT_ARCHITECTURE, **os.environ}

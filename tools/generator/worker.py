@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from fatwood.errors import FatwoodError
 from fatwood.fastpath.verify.compare import differences
+from fatwood.util.errors import FatwoodError
 from generator.machine import Machine
 from generator.program import Program, files_of, generate
 from generator.server import Server

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fatwood.binary.library import read_sections
-from fatwood.target import Version, show_version
+from fatwood.model.target import Version, show_version
 
 _SECTIONS = (".nv_fatbin", ".nv_fatb")  # PE cuts a section's name at eight characters
 _MAGIC = struct.pack("<I", 0xBA55ED50)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fatwood.binary.model import Library
-from fatwood.errors import UsageError
+from fatwood.util.errors import UsageError
 
 
 def read_library(path: str | os.PathLike[str]) -> Library:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import struct
 
-from fatwood.cache.fingerprint import settled, stamp, whole_digest
-from fatwood.cache.sealed import digest_of
+from fatwood.cache.checksums import digest_of
+from fatwood.cache.fingerprint import file_digest, settled, stamp
+from fatwood.cache.manifests import Entry
 from fatwood.cache.store import Store
 
 LINKED = "~"  # A digest that starts with this stands only for what a linker reads.
@@ -20,6 +21,10 @@ _SECTION = struct.Struct("<4xI16xQQI20x")  # The type, the offset, the size, and
 _READ_BY_LINKER = (6, 11, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF)
 
 
+class _DigestEntry(Entry):
+    value: str
+
+
 def input_digest(path: str, linked: bool = False) -> str | None:
     """Return None if the file can't be read. `linked` says that only the linker reads it."""
     file_stamp = stamp(path)
@@ -27,17 +32,17 @@ def input_digest(path: str, linked: bool = False) -> str | None:
         return _whole(path)
     store, key = Store(), digest_of(["digest", _FORMAT, path, file_stamp, linked])
     is_settled = bool(settled(file_stamp))
-    for variant, entry in store.entries(key) if is_settled else ():
+    for variant, entry in store.entries(key, _DigestEntry) if is_settled else ():
         store.mark_used(key, variant)
-        return str(entry["value"])
+        return entry["value"]
     digest = (linked and _interface(path)) or _whole(path)
     if digest and is_settled and stamp(path) == file_stamp:
-        store.put(key, "digest", {"value": digest})
+        store.put(key, "digest", _DigestEntry(value=digest))
     return digest
 
 
 def _whole(path: str) -> str | None:
-    digest = whole_digest(path)
+    digest = file_digest(path)
     return digest and digest[:_LENGTH]
 
 

@@ -64,7 +64,7 @@ def _file_system(device: int) -> str:
     return ""
 
 
-def whole_digest(path: str | Path) -> str | None:
+def file_digest(path: str | Path) -> str | None:
     """None if the file can't be read."""
     digest = hashlib.sha256()
     try:
@@ -77,7 +77,7 @@ def whole_digest(path: str | Path) -> str | None:
 
 
 @functools.cache
-def own_digest(*parts: str) -> str:
+def fatwood_digest(*parts: str) -> str:
     """Of fatwood's own files, or of one of its folders."""
     digest = hashlib.sha256()
     folders = [os.path.join(os.path.dirname(os.path.dirname(__file__)), *parts)]

@@ -1,8 +1,6 @@
 """All that a result depends on: the content of each file that was read, and the absence of each that would have been.
 
-A record is plain data. `files` maps a path to its digest and stamp. `absent` maps a folder to its stamp and the names
-that it must not hold. A stamp that still matches saves reading the file, or the folder. `unlisted` names
-the inputs that are no files, such as the clock, each with the day of the build.
+A stamp that still matches saves reading a file, or listing a folder.
 """
 
 from __future__ import annotations
@@ -12,13 +10,12 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from fatwood.cache.digests import LINKED, input_digest
 from fatwood.cache.fingerprint import changed_at, fakes_ctime, settled, stamp
-from fatwood.cache.roots import Root
+from fatwood.cache.manifests import FileState, InputChanged, Manifest
+from fatwood.cache.roots import ProjectRoot
 
-Record = dict[str, dict[str, list[Any]]]
 _Tree = list[tuple[str, "_Tree | None"]]
 
 _PROBE = rb'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*[<"]([^>"\n]+)'
@@ -27,26 +24,7 @@ _SCRIPT_INCLUDE = rb'\bINCLUDE\s+"?([^\s";]+)'  # The linker doesn't list a scri
 _LARGEST_HEADER = 8 << 20
 
 
-class ChangedMeanwhile(Exception):
-    """The file that changed while the step ran, so that nobody knows which content it saw."""
-
-
-def merged(records: Iterable[Record]) -> Record:
-    files: dict[str, list[Any]] = {}
-    absent: dict[str, list[Any]] = {}
-    unlisted: dict[str, list[Any]] = {}
-    for record in records:
-        unlisted |= record.get("unlisted", {})
-        for path, state in record["files"].items():
-            if files.setdefault(path, state)[0] != state[0]:
-                raise ChangedMeanwhile(path)
-        for folder, (folder_stamp, names) in record["absent"].items():
-            earlier_stamp, earlier = absent.get(folder, (folder_stamp, []))
-            absent[folder] = [folder_stamp if folder_stamp == earlier_stamp else "", sorted({*earlier, *names})]
-    return {"files": files, "absent": absent, "unlisted": unlisted}
-
-
-class Inputs:
+class InputTracker:
     """The file system as one build sees it."""
 
     def __init__(self) -> None:
@@ -54,7 +32,7 @@ class Inputs:
         self._digests: dict[tuple[str, str | None, bool], str | None] = {}  # by path, stamp and use
         self._before: dict[str, tuple[str | None, str | None]] = {}
         self._names: dict[str, tuple[list[str], list[str]]] = {}
-        self._states: dict[tuple[str, bool], list[Any]] = {}
+        self._states: dict[tuple[str, bool], FileState] = {}
         self._listings: dict[tuple[str, str], set[str]] = {}  # by folder and stamp
         self.rereads = 0  # of files whose stamp had changed, but not their content
 
@@ -75,9 +53,11 @@ class Inputs:
             file_stamp = stamp(path)
             self._before[path] = file_stamp, self._digest(path, file_stamp)
 
-    def difference(self, record: Record, root: Root, excused: Callable[[str], bool] | None = None) -> str | None:
-        """The first thing that is no longer so, unless `excused`. Brings the record's stamps up to date on the way."""
-        for name, state in record["files"].items():
+    def difference(
+        self, manifest: Manifest, root: ProjectRoot, excused: Callable[[str], bool] | None = None
+    ) -> str | None:
+        """The first thing that is no longer so, unless `excused`. Brings the manifest's stamps up to date on the way."""
+        for name, state in manifest["files"].items():
             path = root.absolute(name)
             file_stamp = stamp(path)
             if file_stamp == state[1] or (excused and excused(path)):
@@ -85,16 +65,16 @@ class Inputs:
             trusted = _trusted(path, file_stamp)  # before the content is read, which may take any time
             if self._digest(path, file_stamp, str(state[0]).startswith(LINKED)) != state[0]:
                 return f"{path} {'changed' if file_stamp else 'is gone'}"
-            state[1] = trusted
+            manifest["files"][name] = state[0], trusted
             self.rereads += bool(trusted)
-        for name, state in record["absent"].items():
+        for name, (known_stamp, names) in manifest["absent"].items():
             folder = root.absolute(name)
             folder_stamp = stamp(folder)
-            if folder_stamp not in (state[0], None):
+            if folder_stamp not in (known_stamp, None):
                 trusted = settled(folder_stamp)
-                if new := _listing(folder).intersection(state[1]):
+                if new := _listing(folder).intersection(names):
                     return f"{os.path.join(folder, min(new))} is new"
-                state[0] = trusted
+                manifest["absent"][name] = trusted, names
         return None
 
     def record(
@@ -102,9 +82,9 @@ class Inputs:
         files: Iterable[str],
         search: Sequence[str],
         looked_for: Iterable[tuple[str, str]],
-        root: Root,
+        root: ProjectRoot,
         linked: bool = False,
-    ) -> Record:
+    ) -> Manifest:
         """`search` is where the files were looked for. `looked_for` adds pairs of a folder and a name.
 
         `linked` says that the step is a link.
@@ -114,7 +94,7 @@ class Inputs:
         for path, (digest, _) in states.items():
             # nvcc and the assembler also list what `#line` and `.file` name, which need never have been there.
             if digest is None and path.startswith(tuple(prefixes)) and self._is_recent(_nearest_stamp(path)):
-                raise ChangedMeanwhile(path)
+                raise InputChanged(path)
         names = {path[len(prefix) :] for path in states for prefix in prefixes if path.startswith(prefix)}
         wanted = list(looked_for)
         # gcc takes a precompiled header in place of the one that was named, and lists neither it nor its sources.
@@ -134,12 +114,12 @@ class Inputs:
         everywhere = _tree(name for name in names if not os.path.isabs(name))
         waiting = [(prefix[:-1] or prefix, everywhere) for prefix in set(prefixes)]
         waiting += [(folder, _tree(found)) for folder, found in beside.items() if found]
-        absent: dict[str, list[Any]] = {}
+        absent: dict[str, tuple[str, set[str]]] = {}
         listings: dict[str, set[str]] = {}
         while waiting:
             folder, tree = waiting.pop()
             if folder not in listings:
-                absent[folder] = [settled(stamp(folder)), set()]
+                absent[folder] = settled(stamp(folder)), set()
                 listings[folder] = self._names_in(folder, absent[folder][0])
             for part, below in tree:
                 if os.path.normcase(part) not in listings[folder]:
@@ -150,12 +130,13 @@ class Inputs:
                     states[path] = self._state(
                         path, linked
                     )  # asked about, found after another, or a link to nowhere yet
-        return {
-            "files": {root.relative(path): state for path, state in states.items()},
-            "absent": {
-                root.relative(folder): [state[0], sorted(state[1])] for folder, state in absent.items() if state[1]
+        return Manifest(
+            files={root.relative(path): state for path, state in states.items()},
+            absent={
+                root.relative(folder): (state[0], sorted(state[1])) for folder, state in absent.items() if state[1]
             },
-        }
+            unlisted={},
+        )
 
     def _names_in(self, folder: str, trusted: str) -> set[str]:
         if not trusted or (folder, trusted) not in self._listings:
@@ -163,10 +144,10 @@ class Inputs:
             return names
         return self._listings[folder, trusted]
 
-    def _state(self, path: str, linked: bool) -> list[Any]:
+    def _state(self, path: str, linked: bool) -> FileState:
         file_stamp = stamp(path)
         if (known := self._states.get((path, linked))) and known[1] == file_stamp and not self._is_relinked(path):
-            return list(known)
+            return known
         trusted = _trusted(path, file_stamp)
         digest = self._digest(path, file_stamp, linked) if os.path.isfile(path) else None
         if path in self._before:
@@ -174,9 +155,9 @@ class Inputs:
         else:
             changed = digest is not None and (self._is_recent(file_stamp) or self._is_relinked(path))
         if changed or (digest is not None and stamp(path) != file_stamp):
-            raise ChangedMeanwhile(path)
-        self._states[path, linked] = [digest, trusted]
-        return [digest, trusted]
+            raise InputChanged(path)
+        self._states[path, linked] = digest, trusted
+        return digest, trusted
 
     def _is_recent(self, file_stamp: str | None) -> bool:
         return file_stamp is not None and self._started <= changed_at(file_stamp) <= time.time_ns()

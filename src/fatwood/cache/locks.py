@@ -11,18 +11,25 @@ import contextlib
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import filelock
 
-from fatwood import console
-from fatwood.cache import privacy
+from fatwood.util import console, privacy
 
 PULSE_SUFFIX = ".pulse"
 _PULSE_SECONDS = 1.0
 _SILENCE_SECONDS = 20.0
 _POLL_SECONDS = 0.1
+
+
+class KeyLocks(defaultdict[str, threading.Lock]):
+    """A lock for each cache key, so that the threads of one process make each result once."""
+
+    def __init__(self) -> None:
+        super().__init__(threading.Lock)
 
 
 @contextlib.contextmanager

@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from fatwood.flags.options import INCLUDE_FOLDERS, PATHS, parse, values
-from fatwood.request import Request
+from fatwood.model.flags.options import INCLUDE_FOLDERS, PATHS, parse, values
+from fatwood.model.request import Request
 
 _MARK = "\0"  # no path has one
 _LEVELS_UP = 2
@@ -16,7 +16,7 @@ _INSTALLERS_FOLDER = (
 )
 
 
-class Root:
+class ProjectRoot:
     def __init__(self, path: str | None) -> None:
         self.path = path
         self._prefix = os.path.join(path, "") if path else _MARK
@@ -48,16 +48,16 @@ def is_temporary(request: Request) -> bool:
     return not request.jit and bool(re.search(_INSTALLERS_FOLDER, request.directories[0]))
 
 
-def root_of(request: Request) -> Root:
+def root_of(request: Request) -> ProjectRoot:
     """Any folder would be correct. One that holds the sources and their include folders gives the most hits."""
     if not request.jit:
-        return Root(
+        return ProjectRoot(
             request.directories[0] if os.path.dirname(request.directories[0]) != request.directories[0] else None
         )
     try:
         root = sources = os.path.commonpath([os.path.dirname(source.path) for source in request.sources])
     except ValueError:  # on different drives
-        return Root(None)
+        return ProjectRoot(None)
     for folder in values(request.cxx_flags + request.cuda_flags, *INCLUDE_FOLDERS):
         if "-packages" + os.sep not in folder[len(root) :] and folder[:1] == root[:1]:
             shared = os.path.commonpath([root, folder])
@@ -66,4 +66,4 @@ def root_of(request: Request) -> Root:
                 and folder.count(os.sep) - shared.count(os.sep) <= 4
             ):
                 root = shared
-    return Root(root if os.path.dirname(root) != root else None)
+    return ProjectRoot(root if os.path.dirname(root) != root else None)

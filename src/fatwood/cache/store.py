@@ -18,22 +18,23 @@ import errno
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
-from fatwood import console, settings
-from fatwood.cache import privacy
-from fatwood.cache.fingerprint import whole_digest
-from fatwood.cache.sealed import read_sealed, sealed
-from fatwood.files import publishing
+from fatwood.cache.checksums import read_checksummed, with_checksum
+from fatwood.cache.fingerprint import file_digest
+from fatwood.cache.manifests import Entry
+from fatwood.util import console, privacy, settings
+from fatwood.util.files import publishing
 
 FORMAT = 1
 _VARIANTS_KEPT = 16
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _SPARE_ROOM = 1 << 20  # for the entry that goes with a file
 
-Entry = dict[str, Any]
+
+_Entry = TypeVar("_Entry", bound=Entry)
 
 
 class Store:
@@ -48,12 +49,12 @@ class Store:
     def file(self, digest: str) -> Path:
         return self.folder / "files" / digest[:2] / digest
 
-    def entries(self, key: str) -> Iterator[tuple[str, Entry]]:
-        """Each variant's name and entry, the last used first."""
+    def entries(self, key: str, kind: type[_Entry]) -> Iterator[tuple[str, _Entry]]:
+        """Yield each variant's name and entry, the last used first. All the entries of one key are of one kind."""
         for path in self._variants(key):
-            entry = read_sealed(path)
+            entry = read_checksummed(path)
             if entry is not None and entry["key"] == key:
-                yield path.name, entry
+                yield path.name, cast(_Entry, entry)
 
     def _variants(self, key: str) -> list[Path]:
         dated = []
@@ -94,12 +95,12 @@ class Store:
                 if not (linked and hard_link(source, draft)):
                     shutil.copyfile(source, draft)
                     draft.chmod(0o755)
-                if whole_digest(draft) != digest:
+                if file_digest(draft) != digest:
                     raise _Damaged
         except _Damaged:
             return False
         except OSError:
-            if whole_digest(source) != digest:  # else the fault is the destination's
+            if file_digest(source) != digest:  # else the fault is the destination's
                 return False
             raise
         _touch(source)
@@ -110,12 +111,12 @@ class Store:
         loan = self.folder / "loans" / digest[:32] / name
         with contextlib.suppress(OSError):
             self._make(loan.parent)
-            if whole_digest(loan) == digest or self.link_out(digest, loan):
+            if file_digest(loan) == digest or self.link_out(digest, loan):
                 _touch(loan)
                 return loan
         return None
 
-    def put(self, key: str, variant: str, entry: Entry, file: str | None = None) -> None:
+    def put(self, key: str, variant: str, entry: Mapping[str, object], file: str | None = None) -> None:
         """`file` is the one whose digest the entry holds, unless it is stored already."""
         try:
             try:
@@ -132,12 +133,12 @@ class Store:
                 self._refused = True
                 console.detail("note", f"{self.folder.parent} can't take this build ({error.strerror})")
 
-    def _put(self, key: str, variant: str, entry: Entry, file: str | None) -> None:
+    def _put(self, key: str, variant: str, entry: Mapping[str, object], file: str | None) -> None:
         from fatwood.cache.upkeep import count
 
-        content = sealed({"made": time.time_ns(), **entry, "key": key})
+        content = with_checksum({"made": time.time_ns(), **entry, "key": key})
         if file:
-            with self._publishing(self.file(entry["digest"]), 0o755) as draft:
+            with self._publishing(self.file(str(entry["digest"])), 0o755) as draft:
                 shutil.copyfile(file, draft)
         with self._publishing(self._entries(key) / variant, 0o644) as draft:
             draft.write_bytes(content)

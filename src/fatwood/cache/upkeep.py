@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fatwood.cache import privacy
-from fatwood.files import publishing
+from fatwood.util import privacy
+from fatwood.util.files import publishing
 
 _LEDGER = "usage"  # a line for when the store was last measured, one for its size then, and one for each addition
 _UNCOUNTED = ("logs", "repairs")  # not in the ledger, and few enough to measure each time

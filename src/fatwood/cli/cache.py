@@ -7,12 +7,12 @@ import os
 import stat
 from collections.abc import Iterable
 
-from fatwood import settings
-from fatwood.cache import privacy, upkeep
+from fatwood.cache import upkeep
 from fatwood.cache.store import Store
-from fatwood.doctor.table import print_columns
-from fatwood.errors import FatwoodError
+from fatwood.cli.table import print_columns
 from fatwood.execute.scratch import sweep
+from fatwood.util import privacy, settings
+from fatwood.util.errors import FatwoodError
 
 _KINDS = {
     "files": "libraries, objects and precompiled headers",

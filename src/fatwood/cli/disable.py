@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from fatwood import console
-from fatwood.activate import disable_environment
 from fatwood.cli.enable import configure
-from fatwood.interpreter import find_python
+from fatwood.commands.activate import disable_environment
+from fatwood.toolchain.discover.python import find_python
+from fatwood.util import console
 
 __all__ = ["configure", "run"]
 

@@ -6,9 +6,9 @@ import argparse
 import contextlib
 
 from fatwood.cli.report import add_format_options, report
-from fatwood.doctor.table import candidate_lines, print_columns
-from fatwood.doctor.visit import Visit
-from fatwood.interpreter import find_python
+from fatwood.cli.table import candidate_lines, print_columns
+from fatwood.commands.doctor.probe_process import ProbeProcess
+from fatwood.toolchain.discover.python import find_python
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with contextlib.closing(Visit(find_python(arguments.python))) as visit:
-        from fatwood.doctor.examination import examine  # only now, while the other Python is busy importing torch
+    with contextlib.closing(ProbeProcess(find_python(arguments.python))) as visit:
+        from fatwood.commands.doctor.examination import (
+            examine,  # only now, while the other Python is busy importing torch
+        )
 
         result = examine(visit)
     before, after = result.setting.items(), result.outcome.items()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from fatwood import console
-from fatwood.activate import enable_environment
-from fatwood.interpreter import find_python
+from fatwood.commands.activate import enable_environment
+from fatwood.toolchain.discover.python import find_python
+from fatwood.util import console
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

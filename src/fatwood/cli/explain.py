@@ -7,9 +7,9 @@ import os
 import sys
 
 from fatwood.cli.report import add_format_options, report
-from fatwood.errors import UsageError
-from fatwood.faults import reading
-from fatwood.faults.diagnose import findings_of, read_scene, setting_of
+from fatwood.diagnose import reading
+from fatwood.diagnose.explain import findings_of, parse_log, setting_of
+from fatwood.util.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +22,12 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             with open(arguments.log, "rb") as stream:
                 reading.check_size(os.fstat(stream.fileno()).st_size, arguments.log)
-                scene = read_scene(reading.pieces(stream, arguments.log))
+                scene = parse_log(reading.pieces(stream, arguments.log))
         except OSError as error:
             raise UsageError(f"can't read {arguments.log}: {error.strerror}.") from None
     elif sys.stdin is None or sys.stdin.isatty():
         raise UsageError("name a log file, or pipe one in: `python setup.py build 2>&1 | fatwood explain`.")
     else:
-        scene = read_scene(reading.pieces(sys.stdin.buffer, "standard input"))
+        scene = parse_log(reading.pieces(sys.stdin.buffer, "standard input"))
     all_clear = "This log shows no failure to build or load an extension."
     return report(arguments, findings_of(scene), all_clear, setting_of(scene) if arguments.markdown else ())

@@ -9,16 +9,16 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from fatwood.binary.host import Host, host_of, read_torch_folder
-from fatwood.binary.inspection import Inspection, built_for_python, inspect
 from fatwood.binary.library import read_library
-from fatwood.binary.locate import locate
+from fatwood.binary.symbols import demangle
 from fatwood.cli.report import add_format_options, report
-from fatwood.errors import UsageError
-from fatwood.faults.catalogue import finding
-from fatwood.faults.symbols import demangle
-from fatwood.interpreter import describe, find_python
-from fatwood.target import Version, show_version
+from fatwood.commands.inspect.host import Host, host_of, read_torch_folder
+from fatwood.commands.inspect.inspection import Inspection, built_for_python, inspect
+from fatwood.commands.inspect.locate import locate
+from fatwood.diagnose.catalogue import finding
+from fatwood.model.target import Version, show_version
+from fatwood.toolchain.discover.python import find_python, probe_python
+from fatwood.util.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,10 +45,10 @@ def run(arguments: argparse.Namespace) -> int:
     path = locate(name, find_python(arguments.python)) if by_name else Path(name)
     if path is None:
         return report(arguments, [finding("extension-not-built", module=name)], "")
-    is_foreign = (read_library(path).format == "PE") != (os.name == "nt")
+    is_system_header = (read_library(path).format == "PE") != (os.name == "nt")
     host, torch_problem = Host(), None
-    if python := _python(arguments.python, needed=by_name, wanted=not (is_foreign or arguments.torch)):
-        described = describe(python)
+    if python := _python(arguments.python, needed=by_name, wanted=not (is_system_header or arguments.torch)):
+        described = probe_python(python)
         host, torch_problem = replace(host_of(described.target), python=described.python), described.torch_problem
     if arguments.torch:
         host = replace(host, torch=read_torch_folder(arguments.torch))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from fatwood import settings
 from fatwood.cli.run import add_build_options
-from fatwood.errors import UsageError
-from fatwood.install.arguments import without
-from fatwood.install.command import install
-from fatwood.interpreter import find_python
+from fatwood.commands.install.arguments import without
+from fatwood.commands.install.command import install
+from fatwood.toolchain.discover.python import find_python
+from fatwood.util import settings
+from fatwood.util.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

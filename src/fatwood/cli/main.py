@@ -12,8 +12,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from fatwood import __version__, console
-from fatwood.errors import FatwoodError, UsageError
+from fatwood import __version__
+from fatwood.util import console
+from fatwood.util.errors import FatwoodError, UsageError
 
 # Each is a module of this package with `configure(parser)` and `run(arguments) -> int`, imported only when chosen.
 COMMANDS = {

@@ -6,9 +6,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from fatwood import console
-from fatwood.errors import UsageError
-from fatwood.patch.diff import patch_for
+from fatwood.commands.patch.diff import patch_for
+from fatwood.util import console
+from fatwood.util.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

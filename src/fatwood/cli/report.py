@@ -7,8 +7,8 @@ import io
 import sys
 from collections.abc import Sequence
 
-from fatwood.faults import render
-from fatwood.faults.finding import Finding
+from fatwood.diagnose import render
+from fatwood.diagnose.finding import Finding
 
 
 def add_format_options(parser: argparse.ArgumentParser) -> None:

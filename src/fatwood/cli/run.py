@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from fatwood import settings
-from fatwood.errors import UsageError
-from fatwood.launch import run_command
+from fatwood.commands.run import run_command
+from fatwood.util import settings
+from fatwood.util.errors import UsageError
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:

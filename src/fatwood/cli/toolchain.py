@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from fatwood import console
-from fatwood.doctor.table import candidate_lines, print_columns
-from fatwood.interpreter import describe, find_python
-from fatwood.toolchain import manage
+from fatwood.cli.table import candidate_lines, print_columns
+from fatwood.commands.toolchain import candidates, install_for, install_named, location, remove_named, stored
+from fatwood.toolchain.discover.python import find_python, probe_python
+from fatwood.util import console
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,22 +32,22 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    print_columns(candidate_lines(manage.candidates(describe(find_python(arguments.python)))))
-    stored = [(f"  {package}", f"{size / 1e6:6.1f} MB") for package, size in manage.stored()]
+    print_columns(candidate_lines(candidates(probe_python(find_python(arguments.python)))))
+    packages = [(f"  {package}", f"{size / 1e6:6.1f} MB") for package, size in stored()]
     print()
-    print_columns([("store", str(manage.location()))])
-    print_columns(stored or [("  empty", "")])
+    print_columns([("store", str(location()))])
+    print_columns(packages or [("  empty", "")])
 
 
 def _install(arguments: argparse.Namespace) -> None:
     if arguments.names:
-        manage.install_named(arguments.names, arguments.python)
+        install_named(arguments.names, arguments.python)
         return
-    toolchain = manage.install_for(describe(find_python(arguments.python)).require_torch())
+    toolchain = install_for(probe_python(find_python(arguments.python)).require_torch())
     for sentence in (*toolchain.passed_over, *toolchain.warnings):
         console.say(sentence)
     console.say(f"ready: {', '.join(str(part) for part in (toolchain.cuda, toolchain.host) if part)}")
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    manage.remove_named(None if arguments.all else arguments.names)
+    remove_named(None if arguments.all else arguments.names)

@@ -6,8 +6,8 @@ import re
 import shlex
 from typing import NamedTuple
 
-from fatwood.flags.options import parse, unparse, values
-from fatwood.request import Flags
+from fatwood.model.flags.options import parse, unparse, values
+from fatwood.model.request import Flags
 
 _COMMAND = re.compile(r"^#\$ (?!\w+=)(.*?)\s*$", re.MULTILINE)
 _WINDOWS_WORD = re.compile(r'(?:\\"|"(?:\\"|[^"])*"|[^\s"])+')

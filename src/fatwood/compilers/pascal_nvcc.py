@@ -18,9 +18,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fatwood.compilers.pascal_cicc import CICC_VARIABLE, exit_status, refusal
-from fatwood.flags.warps import PASCAL_FLAG
-from fatwood.own_python import command_for
-from fatwood.plan.model import Step
+from fatwood.model.flags.warps import PASCAL_FLAG
+from fatwood.model.steps import Step
+from fatwood.util.own_python import command_for
 
 _VARIABLE = re.compile(r"^#\$ (\w+)=(.*?)\r?$", re.MULTILINE)
 _NEWER = re.compile(r"error *: (.+?) requires \.target (sm_\w+) or higher")

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from fatwood.flags.options import parse, unparse
+from fatwood.model.flags.options import parse, unparse
 from fatwood.toolchain.windows import ascii_path
 
 # A command may have 32,767 characters, but 8,191 once it passes through cmd.exe, as a wrapper's does.

@@ -10,12 +10,12 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from fatwood.execute import limits
 from fatwood.execute.silence import is_silent, run_again
-from fatwood.files import write_texts
-from fatwood.plan.model import Step
+from fatwood.model.steps import Step
+from fatwood.util.files import write_texts
 
 if sys.platform == "win32":
     from fatwood.execute.windows import Tree
@@ -29,12 +29,25 @@ class Stopped(Exception):
     """The build was given up while the step waited or ran."""
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     step: Step
     status: int
     printed: str
     seconds: float
     second_try: str = ""  # of a step that failed in silence: its verbose output, and a last line of what is known
+
+
+class CommandRunner(Protocol):
+    """What a build needs of a runner. A test can pass one that runs no compiler."""
+
+    jobs: int  # How many steps may run at once.
+    memory: int  # How many bytes they may need together.
+
+    def run(self, step: Step, directory: str, memory: int) -> StepResult:
+        """Run a step in that folder when there is room for it. `memory` is its expected peak, in bytes."""
+
+    def stop(self) -> None:
+        """Kill the steps that run. They, and all later ones, raise Stopped."""
 
 
 class Runner:
@@ -48,12 +61,11 @@ class Runner:
         self._trees: set[Tree] = set()
         self._stopped = False
 
-    def run(self, step: Step, directory: str, memory: int) -> Outcome:
-        """`memory` is what the step is expected to need at its peak, in bytes."""
+    def run(self, step: Step, directory: str, memory: int) -> StepResult:
         outcome = self._run(step, directory, memory)
         return run_again(outcome, lambda again: self._run(again, directory, memory)) if is_silent(outcome) else outcome
 
-    def _run(self, step: Step, directory: str, memory: int) -> Outcome:
+    def _run(self, step: Step, directory: str, memory: int) -> StepResult:
         folder = os.path.dirname(step.output)
         _write_files(step, folder)
         # The compilers' temporary files then go with the build's, also after a kill.
@@ -68,7 +80,7 @@ class Runner:
             with self._changed:
                 self._trees.remove(tree)
                 self._check()
-            return Outcome(step, status, printed.decode("utf-8", "surrogateescape"), time.monotonic() - started)
+            return StepResult(step, status, printed.decode("utf-8", "surrogateescape"), time.monotonic() - started)
 
     def stop(self) -> None:
         with self._changed:

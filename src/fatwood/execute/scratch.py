@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -19,6 +20,18 @@ _LOCK = "lock"
 _CLAIMED = "claimed"  # made once the lock is held, so that a free lock means a dead owner
 _UNCLAIMED_SECONDS = 3600
 _PLAIN_PATH = re.compile(r"[\w/.+@-]+")
+
+
+class Scratch:
+    """A build's temporary folder, in which each step gets a folder of its own."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._numbers = itertools.count()
+
+    def new_folder(self) -> str:
+        """Return the path of a folder that is made when a step first needs it."""
+        return os.path.join(self.path, f"{next(self._numbers)}_")
 
 
 def temporary_root() -> Path:

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fatwood.plan.model import Step
+from fatwood.model.steps import Step
 
 if TYPE_CHECKING:
-    from fatwood.execute.runner import Outcome
+    from fatwood.execute.runner import StepResult
 
 # cl prints the name of each file that it is given, and `nvcc -v` each command.
 _NO_MESSAGE = re.compile(r"[^:]*\.(?:cu|c|cc|cpp|cxx|ii)|#[$ ].*", re.IGNORECASE)
@@ -35,12 +35,12 @@ _STATUSES = {
 }
 
 
-def is_silent(outcome: Outcome) -> bool:
+def is_silent(outcome: StepResult) -> bool:
     lines = filter(None, map(str.strip, outcome.printed.splitlines()))
     return outcome.status not in (0, _KILLED) and all(map(_NO_MESSAGE.fullmatch, lines))
 
 
-def run_again(outcome: Outcome, run: Callable[[Step], Outcome]) -> Outcome:
+def run_again(outcome: StepResult, run: Callable[[Step], StepResult]) -> StepResult:
     """It may succeed this time, as when a virus scanner held a file."""
     step = outcome.step
     is_nvcc = any(os.path.basename(word).lower() in ("nvcc", "nvcc.exe") for word in step.argv)

@@ -107,7 +107,7 @@ class Builder:
                     os.environ[variable] = value
 
     def request(self, recording: Recording, **fields: Any) -> dict[str, Any]:
-        """A build in the form that `fatwood.request` reads."""
+        """A build in the form that `fatwood.model.request` reads."""
         cuda_flags = fields.get("cuda_flags") or []
         return {
             **fields,

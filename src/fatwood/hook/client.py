@@ -14,7 +14,7 @@ from .stderr import is_terminal, show
 
 REPLY_MARK = b"\0"  # starts the reply's line; the engine's other lines are notices
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from fatwood.serve import serve; serve()"
+_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from fatwood.commands.server import serve; serve()"
 
 
 class BuildError(RuntimeError):
@@ -51,7 +51,7 @@ class Engine:
         return spec is not None and os.path.dirname(spec.origin or "") == _PACKAGE
 
     def _call(self, message: str) -> Any:
-        return json.loads(importlib.import_module("fatwood.serve").answer(message))
+        return json.loads(importlib.import_module("fatwood.commands.server").answer(message))
 
     def _ask_process(self, message: str) -> Any:
         python = self._address["python"]

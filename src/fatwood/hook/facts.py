@@ -1,4 +1,4 @@
-"""The facts of this Python, its torch and its GPUs, in the form that `fatwood.target` reads.
+"""The facts of this Python, its torch and its GPUs, in the form that `fatwood.model.target` reads.
 
 Run as a script, it prints them as JSON, with the reason in place of torch's where torch doesn't import.
 """

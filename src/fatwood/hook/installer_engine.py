@@ -13,5 +13,5 @@ class InstallEngine(Engine):
         return False
 
     def about(self, topic: str, **details: Any) -> Any:
-        """`fatwood.install.topics` has the topics."""
+        """`fatwood.commands.install.topics` has the topics."""
         return self.ask("install", target=None, topic=topic, **details)

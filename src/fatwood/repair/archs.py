@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fatwood.flags import archs
-from fatwood.flags.archs import Code
-from fatwood.flags.options import values, without
-from fatwood.request import Flags
-from fatwood.target import Target
+from fatwood.model import archs
+from fatwood.model.archs import CudaArch
+from fatwood.model.flags.options import values, without
+from fatwood.model.request import Flags
+from fatwood.model.target import Target
 from fatwood.toolchain.model import Toolkit
 
 # With no GPU in sight, older ones are left out: they lack atomics that much code takes for granted.
@@ -18,12 +18,12 @@ _OLDEST_BY_DEFAULT = 70
 
 
 class Choice(NamedTuple):
-    asked: list[Code] | None  # None where the flags leave it to nvcc
-    repaired: list[Code] | None
+    asked: list[CudaArch] | None  # None where the flags leave it to nvcc
+    repaired: list[CudaArch] | None
     notes: list[str]
 
 
-def listed_codes() -> list[Code]:
+def listed_codes() -> list[CudaArch]:
     text = os.environ.get(archs.LIST_VARIABLE, "").strip()
     return [] if text == "native" else archs.from_list(text)
 
@@ -47,7 +47,7 @@ def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit) -> 
         if not codes:
             codes = [code for code in listed if code.number in toolkit.archs] or _default(target, toolkit)
         elif not any(code.kind == "compute" for code in codes):
-            codes.append(Code(max(code.number for code in codes), "compute"))
+            codes.append(CudaArch(max(code.number for code in codes), "compute"))
     elif codes != asked:
         notes.append(f"the virtual architectures that {toolkit} has dropped were raised")
     wanted = target.gpus or [divmod(code.number, 10) for code in listed if code.number in toolkit.archs]
@@ -59,31 +59,33 @@ def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit) -> 
     return Choice(asked, list(dict.fromkeys(codes)), notes)
 
 
-def with_codes(flags: Flags, codes: list[Code] | None) -> Flags:
+def with_codes(flags: Flags, codes: list[CudaArch] | None) -> Flags:
     if codes is None:
         return flags
     return (*without(flags, lambda item: item.name in archs.OPTIONS), *(code.flag for code in codes))
 
 
-def _default(target: Target, toolkit: Toolkit) -> list[Code]:
+def _default(target: Target, toolkit: Toolkit) -> list[CudaArch]:
     if target.gpus:
         codes = [code for gpu in target.gpus for code in _for_gpu(archs.gpu_number(gpu), toolkit)]
     else:
         # Machine code runs on the later GPUs of its family, so the first of each family that torch serves will do.
         numbers = [code.number for code in archs.named(" ".join(target.torch.archs))] or toolkit.archs
         usable = [number for number in numbers if number in toolkit.archs and number >= _OLDEST_BY_DEFAULT]
-        codes = [Code(number) for number in sorted({number // 10: number for number in sorted(usable)[::-1]}.values())]
-    codes = codes or [Code(toolkit.archs[0])]
+        codes = [
+            CudaArch(number) for number in sorted({number // 10: number for number in sorted(usable)[::-1]}.values())
+        ]
+    codes = codes or [CudaArch(toolkit.archs[0])]
     return list(dict.fromkeys([*codes, codes[-1]._replace(kind="compute")]))
 
 
-def _for_gpu(number: int, toolkit: Toolkit) -> list[Code]:
+def _for_gpu(number: int, toolkit: Toolkit) -> list[CudaArch]:
     """Its machine code, or for a GPU that is newer than the toolkit, PTX for the driver to finish."""
     nearest = max((known for known in toolkit.archs if known <= number), default=None)
     if nearest is None:
         return []
-    return [Code(nearest, "sm" if nearest // 10 == number // 10 else "compute")]
+    return [CudaArch(nearest, "sm" if nearest // 10 == number // 10 else "compute")]
 
 
-def _names(codes: Iterable[Code]) -> str:
+def _names(codes: Iterable[CudaArch]) -> str:
     return ", ".join(dict.fromkeys(str(code._replace(kind="sm")) for code in codes))

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.markers import Location
+from fatwood.cxx.source_file import WORD, SourceFile
 from fatwood.repair.diagnostics import Diagnostic
-from fatwood.source.closure import Closure
-from fatwood.source.file import WORD, SourceFile
 
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\s*\(")
 
@@ -29,7 +29,7 @@ class Span(NamedTuple):
 
 
 class Blame:
-    def __init__(self, closure: Closure) -> None:
+    def __init__(self, closure: IncludeClosure) -> None:
         self._closure = closure
         self._spans: dict[Location, list[Span]] = {}
         self._line_starts: dict[str, list[int]] = {}

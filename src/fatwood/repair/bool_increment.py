@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
-from fatwood.errors import FatwoodError
+from fatwood.cxx.source_file import WORD, SourceFile
 from fatwood.repair import syntax
-from fatwood.repair.model import Place, Repair, Rule, Site
+from fatwood.repair.model import Place, Repair, Rule, RuleContext
 from fatwood.repair.scan import Hit
-from fatwood.source.file import WORD, SourceFile
+from fatwood.util.errors import FatwoodError
 
 # An error names only a line, which may be a macro's or a template's that serves several types. These mean `++` for all
 # the types that have it, so they can't change an increment that compiles.
@@ -56,7 +56,7 @@ def _is_one_operand(text: str) -> bool:
     return bool(text) and syntax.receiver_start(SourceFile.of_code("", text), len(text)) == 0
 
 
-def _expands_to_one_operand(site: Site, text: str, depth: int = 0) -> bool:
+def _expands_to_one_operand(site: RuleContext, text: str, depth: int = 0) -> bool:
     """Macros within brackets don't matter. The parameters of the others may stand for anything."""
     for word in filter(site.project_defines, WORD.findall(re.sub(r"\[[^\[\]]*\]|\([^()]*\)", "", text))):
         for definition in site.closure.macro_bodies.get(word, "").replace("\\\n", " ").split("\n")[:-1] or [""]:
@@ -69,7 +69,7 @@ def _expands_to_one_operand(site: Site, text: str, depth: int = 0) -> bool:
     return True
 
 
-def _stays_one_operand(site: Site, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
+def _stays_one_operand(site: RuleContext, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
     """A macro or its parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
     if not _expands_to_one_operand(site, operand):
         return False
@@ -89,7 +89,7 @@ def _stays_one_operand(site: Site, file: SourceFile, offset: int, operand: str, 
     return True
 
 
-def _rewrite(site: Site) -> Iterator[Repair]:
+def _rewrite(site: RuleContext) -> Iterator[Repair]:
     errors = site.saying(r"\bbool\b", r"operator ?\+\+|'\+\+'|[Ii]ncrement") if site.unit.language != "c" else []
     likely: list[_Increment] = []
     others: list[_Increment] = []
@@ -102,7 +102,7 @@ def _rewrite(site: Site) -> Iterator[Repair]:
         yield Repair("++ on a bool sets it, for C++17", (Place(*edits[0][:2]),), prelude=_INCREMENT, edits=edits)
 
 
-def check_expansions(site: Site) -> None:
+def check_expansions(site: RuleContext) -> None:
     """Raise FatwoodError if a macro has given one of the calls another operand than its `++` had."""
     if _INCREMENT not in site.unit.prelude:
         return

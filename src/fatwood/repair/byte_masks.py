@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.source_file import SourceFile
 from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, Site, editing, is_within
+from fatwood.repair.model import Repair, Rule, RuleContext, editing, is_within
 from fatwood.repair.scan import Hit
-from fatwood.source.file import SourceFile
 
 _REFUSED_FROM = (2, 1)  # no header shows it
 _METHODS = "masked_select_out masked_select masked_fill_ masked_fill masked_scatter_ masked_scatter"
@@ -63,7 +63,7 @@ def _is_plain_local(hit: Hit) -> bool:
     return block is not None and bool(_OPENS_STATEMENTS.search(syntax.before(file, block)))
 
 
-def _is_mask_when_expanded(site: Site, hit: Hit) -> bool:
+def _is_mask_when_expanded(site: RuleContext, hit: Hit) -> bool:
     """A macro may use the tensor too, and a function of the project's may have the name of one of torch's."""
     program = site.program
     same = [other for other in program.find(_METHODS, _MADE) if other.match[1] == hit.match[1]]
@@ -76,7 +76,7 @@ def _is_mask_when_expanded(site: Site, hit: Hit) -> bool:
     )
 
 
-def _make_bool(site: Site) -> Iterator[Repair]:
+def _make_bool(site: RuleContext) -> Iterator[Repair]:
     if site.target.torch.release < _REFUSED_FROM:
         return
     hits = [hit for hit in site.scan.find(_METHODS, _MADE) if _only_masks(hit.file, hit.match[1], hit.match.end())]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fatwood.repair.model import Repair, Rule, Site
+from fatwood.repair.model import Repair, Rule, RuleContext
 from fatwood.repair.shims import Shim, listed, supply
 
 _CCCL_3 = 300000
@@ -102,7 +102,7 @@ _SHIMS = (
 )
 
 
-def _restore(site: Site) -> Iterator[Repair]:
+def _restore(site: RuleContext) -> Iterator[Repair]:
     mentioned = site.scan.words.intersection(shim.name.partition("::")[0] for shim in _SHIMS)
     if mentioned and (site.library.number("cub/version.cuh", "CUB_VERSION") or 0) >= _CCCL_3:
         for shim in _SHIMS:

@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
+from fatwood.cxx.source_file import WORD
 from fatwood.repair import syntax
 from fatwood.repair.diagnostics import AMBIGUOUS, REDEFINED, Diagnostic
-from fatwood.repair.model import Repair, Rule, Site, editing, is_within
+from fatwood.repair.model import Repair, Rule, RuleContext, editing, is_within
 from fatwood.repair.program import Function
 from fatwood.repair.renaming import renamed
 from fatwood.repair.scan import Hit
 from fatwood.repair.shims import listed
 from fatwood.repair.standard import asked_standard
-from fatwood.source.file import WORD
 
 # Any sound definition of these does the same, so the library's can serve.
 _INTRINSIC = re.compile(r"atomic[A-Z]\w+|gpuAtomic\w+|__ldg|__shfl\w*|__h(?:max|min|abs|neg|fma)2?")
@@ -30,12 +30,12 @@ _UNRESOLVED = r"unresolved overloaded|<unknown-type>|overloaded function|<overlo
 _BOUND = re.compile(r'\.\s*(?:def|op|impl)\s*\(\s*"[^"]*"\s*,\s*&?\Z')
 
 
-def _renamed(site: Site, name: str) -> list[Edit]:
+def _renamed(site: RuleContext, name: str) -> list[Edit]:
     """Members are renamed too where the project may declare one. Otherwise `x.lerp(y, t)` is a library's."""
     return renamed(site, name, site.scan.unused(f"own_{name}"), members=_has_namesake(site, name))
 
 
-def _has_namesake(site: Site, name: str) -> bool:
+def _has_namesake(site: RuleContext, name: str) -> bool:
     """Return whether the project may have anything else of that name than global functions."""
     program, places = site.program, {function.location for function in _own_functions(site, name)}
     for file, match in program.find(name, rf"\b{name}\b"):
@@ -53,11 +53,11 @@ def _has_namesake(site: Site, name: str) -> bool:
     return not all(function.is_global for function in program.functions(name))
 
 
-def _own_functions(site: Site, name: str) -> list[Function]:
+def _own_functions(site: RuleContext, name: str) -> list[Function]:
     return [function for function in site.program.functions(name) if function.is_global]
 
 
-def _clashes(site: Site, name: str) -> Iterator[tuple[Hit, Diagnostic]]:
+def _clashes(site: RuleContext, name: str) -> Iterator[tuple[Hit, Diagnostic]]:
     """Yield each of the project's declarations that an error sets against one of a library's."""
     for error in site.saying(rf"\b{name}\b", f"{REDEFINED}|{AMBIGUOUS}") if name in site.scan.words else ():
         places = [place for place in (error.location, *error.related) if place]
@@ -70,7 +70,7 @@ def _clashes(site: Site, name: str) -> Iterator[tuple[Hit, Diagnostic]]:
                     yield hit, error
 
 
-def _redefinitions(site: Site) -> Iterator[Repair]:
+def _redefinitions(site: RuleContext) -> Iterator[Repair]:
     names = sorted(word for word in site.scan.words if _INTRINSIC.fullmatch(word) or _HELPER.fullmatch(word))
     torch = os.path.realpath(site.target.torch.include_dir)
     for name in names if site.unit.language == "cuda" else ():
@@ -85,7 +85,7 @@ def _redefinitions(site: Site) -> Iterator[Repair]:
                 yield from editing(f"its {name} gives way to {owner}'s", [edit])
 
 
-def _against_standard(site: Site) -> Iterator[Repair]:
+def _against_standard(site: RuleContext) -> Iterator[Repair]:
     # <math.h> puts std::lerp into the global namespace. The others need a using-directive to get there.
     if any(_clashes(site, "lerp")):
         yield from editing("its lerp is renamed, since C++20 has one", _renamed(site, "lerp"))
@@ -94,11 +94,11 @@ def _against_standard(site: Site) -> Iterator[Repair]:
         yield from editing("its byte is renamed, since C++17 has one", _renamed(site, "byte"))
 
 
-def _has_operator(site: Site, name: str) -> bool:
+def _has_operator(site: RuleContext, name: str) -> bool:
     return site.uses_torch and site.library.mentions(f"{_IN_AT.get(name, '')} ATen/ops/{name}.h ATen/Functions.h", name)
 
 
-def _ambiguous_calls(site: Site) -> Iterator[Repair]:
+def _ambiguous_calls(site: RuleContext) -> Iterator[Repair]:
     """Lookup by argument finds `at::f` from any call with a tensor, and a using-directive from any mention."""
     errors = site.saying(AMBIGUOUS)
     named = {word for error in errors for word in WORD.findall(error.details)} & site.scan.words
@@ -114,7 +114,7 @@ def _ambiguous_calls(site: Site) -> Iterator[Repair]:
             yield from editing(f"its {name} is told from {scope}::{name}", (_qualified(hit) for hit in calls))
 
 
-def _ambiguous_mentions(site: Site, name: str, errors: list[Diagnostic]) -> list[Hit]:
+def _ambiguous_mentions(site: RuleContext, name: str, errors: list[Diagnostic]) -> list[Hit]:
     """A call in a macro or a template may mean a namesake in its other uses."""
     call = rf"\b{name}\s*\("
     if not _has_namesake(site, name):
@@ -133,7 +133,7 @@ def _qualified(hit: Hit) -> Edit:
     return hit.edit(f"::{hit.match[0]}")
 
 
-def _ambiguous_bindings(site: Site) -> Iterator[Repair]:
+def _ambiguous_bindings(site: RuleContext) -> Iterator[Repair]:
     for hit in site.blamed(site.saying(_UNRESOLVED), "def op impl", r"(?<![\w:.>])[A-Za-z_]\w*(?=\s*[,)])"):
         name = hit.match[0]
         is_bound = _BOUND.search(syntax.before(hit.file, hit.match.start()))
@@ -141,7 +141,7 @@ def _ambiguous_bindings(site: Site) -> Iterator[Repair]:
             yield from editing(f"its {name} is told from at::{name}", [_qualified(hit)])
 
 
-def _separate(site: Site) -> Iterator[Repair]:
+def _separate(site: RuleContext) -> Iterator[Repair]:
     if site.unit.language != "c":
         yield from _redefinitions(site)
         yield from _against_standard(site)
@@ -149,7 +149,7 @@ def _separate(site: Site) -> Iterator[Repair]:
         yield from _ambiguous_bindings(site)
 
 
-def _keep_own(site: Site) -> Iterator[Repair]:
+def _keep_own(site: RuleContext) -> Iterator[Repair]:
     year = asked_standard(site.unit.flags)
     for name, since in _ADDED.items():
         if not (0 < site.written_standard < since <= year and name in site.scan.words):
@@ -162,7 +162,7 @@ def _keep_own(site: Site) -> Iterator[Repair]:
             yield from editing(f"its {name} is told from std::{name}", map(_qualified, calls))
 
 
-def _may_lose_to_std(site: Site, function: Function) -> bool:
+def _may_lose_to_std(site: RuleContext, function: Function) -> bool:
     namespace = function.declaration.namespace
     is_in_sight = function.is_global or bool(namespace and site.program.opens(rf"(?:\w+::)*{namespace[-1]}"))
     takes_numbers = not _NO_NUMBER.search(function.declaration.head.parameters)

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from fatwood.source.closure import Closure
-from fatwood.source.file import WORD, Directive, SourceFile
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.source_file import WORD, Directive, SourceFile
 
 _CONFIGURED = re.compile(r"(?:torch|ATen|c10|caffe2|THC?|pybind11|thrust|cub|cuda)/.*|cuda_(?:fp|bf)\d+\.h")
 # The compiler and the flags decide these, and no header does.
@@ -20,7 +20,7 @@ _OPENING = ("if", "ifdef", "ifndef")
 _CONDITIONS = (*_OPENING, "elif", "else", "endif")
 
 
-def configured(prelude: str, closure: Closure, forced: Sequence[str]) -> str:
+def configured(prelude: str, closure: IncludeClosure, forced: Sequence[str]) -> str:
     """Return the prelude, read under the source's configuration. `forced` are the files given to `-include`."""
     if "#include" not in prelude:
         return prelude
@@ -40,7 +40,7 @@ def _pragmas(action: str, names: Iterable[str]) -> Iterator[str]:
     return (f'#pragma {action}_macro("{name}")' for name in sorted(names))
 
 
-def _for_libraries(closure: Closure, names: set[str]) -> set[str]:
+def _for_libraries(closure: IncludeClosure, names: set[str]) -> set[str]:
     """Return those that the project never expands, with the macros in their values. The others could break a header."""
     unused = set(names)
     for file in closure.files.values():
@@ -63,7 +63,7 @@ def _is_subject(file: SourceFile, offset: int) -> bool:
 class _Opening:
     """The directives of a source and its headers, up to the first header of torch's or of CUDA's C++ libraries."""
 
-    def __init__(self, closure: Closure) -> None:
+    def __init__(self, closure: IncludeClosure) -> None:
         self.lines: list[str] = []
         self.depth = 0  # of the conditions that are still open
         self.names: set[str] = set()  # all that the lines define or undefine

@@ -9,14 +9,14 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from fatwood.cxx.edits import Edit
+from fatwood.cxx.includes import IncludeClosure
 from fatwood.repair.model import Repair
 from fatwood.repair.program import Opening
-from fatwood.source.closure import Closure
 
 _ONCE = re.compile(r"#\s*pragma\s+once")
 
 
-def asks_about_files(closure: Closure) -> bool:
+def asks_about_files(closure: IncludeClosure) -> bool:
     """Return whether a condition may test for a file by a name that can't be redirected. It need not include the file."""
     files = closure.files.values()
     tests = sum(len(re.findall(r"\b__has_include(?:_next)?\s*\(", file.code)) for file in files)
@@ -27,7 +27,7 @@ def misreading(
     written: Collection[Opening],
     copied: Collection[Opening],
     edits: Iterable[Edit],
-    closure: Closure,
+    closure: IncludeClosure,
     is_copy: Callable[[str], bool],
 ) -> str | None:
     """Return how the preprocessor reads the copies otherwise than the files as they are written, if it does."""
@@ -47,7 +47,7 @@ def misreading(
     return None
 
 
-def lost_edit(repairs: Sequence[Repair], closure: Closure) -> tuple[Repair, Edit] | None:
+def lost_edit(repairs: Sequence[Repair], closure: IncludeClosure) -> tuple[Repair, Edit] | None:
     """Return an edit, with its repair, that lies in text which another repair moves. The old text would live on."""
     for moving in repairs:
         moved = " ".join(edit.text for edit in moving.edits)
@@ -63,5 +63,5 @@ def lost_edit(repairs: Sequence[Repair], closure: Closure) -> tuple[Repair, Edit
     return None
 
 
-def _text_of(edit: Edit, closure: Closure) -> str:
+def _text_of(edit: Edit, closure: IncludeClosure) -> str:
     return closure.files[edit.path].text[edit.start : edit.end]

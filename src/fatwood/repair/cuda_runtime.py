@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, Site, editing, places_of
+from fatwood.repair.model import Repair, Rule, RuleContext, editing, places_of
 from fatwood.repair.scan import Hit
 from fatwood.repair.shims import Rename, listed, rename
 
@@ -51,7 +51,7 @@ _BY_NUMBER = {
 }
 
 
-def _restore(site: Site) -> Iterator[Repair]:
+def _restore(site: RuleContext) -> Iterator[Repair]:
     if not site.toolchain.cuda:
         return
     yield from rename(site, _RENAMES)
@@ -70,7 +70,7 @@ def _restore(site: Site) -> Iterator[Repair]:
                 yield Repair(f"{name} takes a device's number again", places_of(hits), prelude=piece)
 
 
-def _ask_device(site: Site, hit: Hit, field: str, attribute: str) -> Iterator[Edit]:
+def _ask_device(site: RuleContext, hit: Hit, field: str, attribute: str) -> Iterator[Edit]:
     file, match = hit
     start = syntax.receiver_start(file, match.start())
     if start is None:
@@ -84,7 +84,7 @@ def _ask_device(site: Site, hit: Hit, field: str, attribute: str) -> Iterator[Ed
         yield Edit(file.path, start, match.end(), f"cuda_compat_attribute({pointer}, cudaDevAttr{attribute})")
 
 
-def _has_own_member(site: Site, field: str) -> bool:
+def _has_own_member(site: RuleContext, field: str) -> bool:
     return any(site.program.find(field, rf"[\w,]\s+{field}\s*[;,={{]"))
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fatwood.repair.diagnostics import Diagnostic
-from fatwood.repair.model import Repair, Rule, Site, places_of
+from fatwood.repair.model import Repair, Rule, RuleContext, places_of
 
 _PROPERTIES = "DeprecatedTypeProperties"
 _DISPATCH = r"\bAT_DISPATCH_(?!CASE)\w+\s*\(|\bdetail\s*::\s*scalar_type\s*\("
@@ -21,7 +21,7 @@ template <class T> auto scalar_type(const T& type) -> decltype((void)is_type_pro
 }"""
 
 
-def evident_errors(site: Site) -> Iterator[Diagnostic]:
+def evident_errors(site: RuleContext) -> Iterator[Diagnostic]:
     """Yield an error for each `x.type()` that the preprocessor's output shows in one of torch's dispatch macros.
 
     No program that builds can tell that the overload is there, unless it has or probes a `scalar_type` of its own.
@@ -36,16 +36,16 @@ def evident_errors(site: Site) -> Iterator[Diagnostic]:
                     yield Diagnostic(program.location(file, match.start()), "", f"{_PROPERTIES} is no ScalarType")
 
 
-def _is_written_in_place(site: Site) -> bool:
+def _is_written_in_place(site: RuleContext) -> bool:
     dispatches = any(word.startswith("AT_DISPATCH_") for word in site.scan.words)
     return dispatches and any(site.scan.find("type", r"\b\w*DISPATCH\w*\s*\([^;{\"]*(?:\.|->)\s*type\s*\(\s*\)\s*,"))
 
 
-def _lacks_overload(site: Site) -> bool:
+def _lacks_overload(site: RuleContext) -> bool:
     return _OVERLOAD not in site.unit.prelude and _PROPERTIES not in site.torch_header("ATen/Dispatch.h").words
 
 
-def _restore(site: Site) -> Iterator[Repair]:
+def _restore(site: RuleContext) -> Iterator[Repair]:
     words = " ".join(word for word in site.scan.words if word.startswith("AT_DISPATCH_") or word == "scalar_type")
     hits = site.blamed(site.saying(_PROPERTIES), words, _DISPATCH)
     if hits and _lacks_overload(site):

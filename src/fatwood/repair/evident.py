@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from fatwood.repair import dispatch_type, old_macros, syntax, thc
 from fatwood.repair.diagnostics import Diagnostic
-from fatwood.repair.model import Site
+from fatwood.repair.model import RuleContext
 from fatwood.repair.scan import Hit
 
 # No name is being declared after one of the first and before one of the second.
@@ -20,7 +20,7 @@ _AFTER_USE = ("(", "<", "*")
 _GENERIC = re.compile(r"\]\s*<|[(,]\s*(?:[\w:<>]+\s+)*auto\b[^=:;]*[,)]|\b(?:template|requires)\b")
 
 
-def errors(site: Site, has_failed: bool) -> Iterator[Diagnostic]:
+def errors(site: RuleContext, has_failed: bool) -> Iterator[Diagnostic]:
     """`has_failed` says that the file is already known not to compile as it is written."""
     if site.unit.language == "c":
         return
@@ -41,7 +41,7 @@ def errors(site: Site, has_failed: bool) -> Iterator[Diagnostic]:
     yield from dispatch_type.evident_errors(site)
 
 
-def _is_declared_nowhere(site: Site, name: str, uses: list[Hit]) -> bool:
+def _is_declared_nowhere(site: RuleContext, name: str, uses: list[Hit]) -> bool:
     only_used = all(
         _BEFORE_USE.search(syntax.before(file, match.start()))
         and syntax.after(file, match.end()).startswith(_AFTER_USE)
@@ -50,7 +50,7 @@ def _is_declared_nowhere(site: Site, name: str, uses: list[Hit]) -> bool:
     return only_used and not site.program.declares(name) and not site.program.library_mentions(name)
 
 
-def _must_resolve(site: Site, hit: Hit) -> bool:
+def _must_resolve(site: RuleContext, hit: Hit) -> bool:
     """Return whether the use stands in a function outside all templates, where it is an error with no declaration."""
     function = site.program.function_around(hit)
     if function is None or function.is_template:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.model import Repair, Rule, RuleContext, editing
 from fatwood.repair.renaming import renamed
 from fatwood.repair.scan import Hit
 from fatwood.repair.standard import asked_standard
@@ -22,14 +22,14 @@ _ALLOCATOR_TYPES = {
 }
 
 
-def _register(site: Site) -> Iterator[Edit]:
+def _register(site: RuleContext) -> Iterator[Edit]:
     for hit in site.blamed(site.saying(r"\bregister\b"), "register", r"\bregister\s+(?=[A-Za-z_][^;(]*[;,=)\[])"):
         statement = syntax.after(hit.file, hit.match.end()).partition(";")[0]
         if not re.search(r"\b(?:__)?asm", statement) and not site.project_defines("register"):
             yield Edit(hit.file.path, hit.match.start(), hit.match.start() + len("register "), "")
 
 
-def _exception_lists(site: Site) -> Iterator[Edit]:
+def _exception_lists(site: RuleContext) -> Iterator[Edit]:
     """`if (x) throw (y);` looks the same, up to the word before the parenthesis."""
     for hit in site.blamed(
         site.saying("exception specification"), "throw", r"\)\s*(?:const\s*)?(throw\s*\(\s*[A-Za-z_:.][^()]*\))"
@@ -38,7 +38,7 @@ def _exception_lists(site: Site) -> Iterator[Edit]:
             yield hit.edit("noexcept(false)", 1)
 
 
-def _ends_declarator(site: Site, hit: Hit) -> bool:
+def _ends_declarator(site: RuleContext, hit: Hit) -> bool:
     """As a statement, `noexcept(false);` would compile and throw nothing. A macro may stand for a condition."""
     file, match = hit
     if re.match(r"[{=]|(?:override|final|try)\b", syntax.after(file, match.end())) or "const" in match[0].split():
@@ -52,7 +52,7 @@ def _ends_declarator(site: Site, hit: Hit) -> bool:
     return not may_be_librarys_macro and not site.project_defines(name[0])
 
 
-def _constructor_arguments(site: Site) -> Iterator[Edit]:
+def _constructor_arguments(site: RuleContext) -> Iterator[Edit]:
     """`Box<T>(int size);` within `Box` itself, where `Box` means the same."""
     specifiers = r"(?:(?:explicit|inline|virtual|constexpr|__\w+__|[A-Z][A-Z_]+)\s+)*"
     declarator = r"\b(\w+)\s*(<[\w\s,.]*>)\s*(?=\()"
@@ -75,7 +75,7 @@ def _is_member_of(hit: Hit, name: str) -> bool:
     return inside.count("{") == inside.count("}")
 
 
-def _defaulted_constructors(site: Site) -> Iterator[Edit]:
+def _defaulted_constructors(site: RuleContext) -> Iterator[Edit]:
     """`Point() = default;` now stops `Point{1, 2}`. Where it is the only constructor, nothing else depends on it."""
     defaulted = r"[;{}:]\s*((?:(?:__\w+__|inline|constexpr)\s+)*(\w+)\s*\(\s*\)\s*=\s*default\s*;)"
     for hit in site.scan.find("default", defaulted):
@@ -89,20 +89,20 @@ def _defaulted_constructors(site: Site) -> Iterator[Edit]:
             yield hit.edit("", 1)
 
 
-def _keywords_as_names(site: Site) -> Iterator[Edit]:
+def _keywords_as_names(site: RuleContext) -> Iterator[Edit]:
     for word in _KEYWORDS.split():
         declared = rf"\b(?:int|long|float|double|bool|auto|string|Tensor|\w+_t)[\s*&]+{word}\s*[=;,)]"
         if site.blamed(site.errors, word, declared):
             yield from renamed(site, word, site.scan.unused(f"{word}_"))
 
 
-def _allocator_members(site: Site) -> Iterator[Edit]:
+def _allocator_members(site: RuleContext) -> Iterator[Edit]:
     allocator = r"(?:typename\s+)?(std::allocator\s*<[^<>;]*>)\s*::\s*"
     for hit in site.blamed(site.saying("allocator"), "allocator", rf"{allocator}({'|'.join(_ALLOCATOR_TYPES)})\b"):
         yield hit.edit(_ALLOCATOR_TYPES[hit.match[2]].replace("@", hit.match[1]))
 
 
-def _utf8_literals(site: Site) -> Iterator[Edit]:
+def _utf8_literals(site: RuleContext) -> Iterator[Edit]:
     """Their type has changed from char. Code that knows this names the new one."""
     if site.saying("char8_t") and not any(re.search(r"char8_t|u8string|u8path", word) for word in site.program.words):
         pattern = r'(?:\bchar\s*(?:const\s*)?\*\s*\w+\s*=|\bstring\s+\w+\s*[=({]|<<|\bprintf\s*\()\s*(u8)R?"'
@@ -110,7 +110,7 @@ def _utf8_literals(site: Site) -> Iterator[Edit]:
 
 
 # The standard that rejects it, the note, the words for the manual, and the edits.
-_FAULTS: tuple[tuple[int, str, str, Callable[[Site], Iterator[Edit]]], ...] = (
+_FAULTS: tuple[tuple[int, str, str, Callable[[RuleContext], Iterator[Edit]]], ...] = (
     (17, "`register` is dropped", "`register`", _register),
     (17, "throw(...) on a function is noexcept(false)", "`throw(Error)` on a function", _exception_lists),
     (
@@ -131,7 +131,7 @@ _FAULTS: tuple[tuple[int, str, str, Callable[[Site], Iterator[Edit]]], ...] = (
 )
 
 
-def _modernize(site: Site) -> Iterator[Repair]:
+def _modernize(site: RuleContext) -> Iterator[Repair]:
     year = asked_standard(site.unit.flags) if site.unit.language != "c" else 0
     for since, note, _, find in _FAULTS:
         if year >= since:

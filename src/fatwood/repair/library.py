@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Iterable
 
-from fatwood.source.file import SourceFile
+from fatwood.cxx.source_file import SourceFile
 
 
 @functools.cache

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.faults.headers import header_for
-from fatwood.repair.model import Repair, Rule, Site, places_of
+from fatwood.diagnose.headers import header_for
+from fatwood.repair.model import Repair, Rule, RuleContext, places_of
 from fatwood.repair.scan import Hit
 from fatwood.repair.shims import listed
 
@@ -33,7 +33,7 @@ _NAMELESS = r'name followed by "::"|expected (?:template|class)-name'
 _QUALIFIED = r"(?<![\w.])(?<!->)(?:\w+\s*::\s*)*\b{}\b(?:\s*::\s*\w+)*"
 
 
-def _missed(site: Site) -> Iterator[tuple[str, Hit]]:
+def _missed(site: RuleContext) -> Iterator[tuple[str, Hit]]:
     """Yield each qualified name that has an undeclared part: `at::cuda` and `at::cuda::f` where `cuda` is."""
     for word, errors in site.undeclared.items():
         for hit in site.blamed(errors, word, _QUALIFIED.format(re.escape(word))):
@@ -48,7 +48,7 @@ def _missed(site: Site) -> Iterator[tuple[str, Hit]]:
             yield from (("::".join(parts[:end]), hit) for end in range(2, len(parts) + 1))
 
 
-def _include(site: Site) -> Iterator[Repair]:
+def _include(site: RuleContext) -> Iterator[Repair]:
     added = set()
     for name, hit in _missed(site) if site.unit.language != "c" else ():
         headers = _HEADERS.get(name) or [header_for(name)]
@@ -59,7 +59,7 @@ def _include(site: Site) -> Iterator[Repair]:
             yield Repair(f"<{header}> included, for {name}", places_of([hit]), prelude=f"#include <{header}>")
 
 
-def _is_the_projects(site: Site, name: str) -> bool:
+def _is_the_projects(site: RuleContext, name: str) -> bool:
     """A header could answer a call that was meant for a function which the project declares further down."""
     return "::" not in name and site.program.declares(name)
 

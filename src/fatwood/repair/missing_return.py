@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.markers import Location
-from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.cxx.source_file import WORD, SourceFile
+from fatwood.repair.model import Repair, Rule, RuleContext, editing
 from fatwood.repair.program import Function, Program
-from fatwood.source.file import WORD, SourceFile
 
 _TYPE = r"(?:int|long|bool|int64_t)"
 _NO_RETURN = {"noreturn", "__noreturn__"}
@@ -51,7 +51,7 @@ def _lacks_return(program: Program, function: Function) -> bool:
     return not any(map(_WAY_OUT.fullmatch, words)) and not any(item.attributes & _NO_RETURN for item in called)
 
 
-def _ends(site: Site, file: SourceFile) -> Iterator[Edit]:
+def _ends(site: RuleContext, file: SourceFile) -> Iterator[Edit]:
     for name, end in _suspects(file):
         program, where = site.program, Location(file.path, file.line_of(end))
         defined = [item for item in program.functions(name) if item.declaration.body]
@@ -60,7 +60,7 @@ def _ends(site: Site, file: SourceFile) -> Iterator[Edit]:
             yield Edit(file.path, end, end, "return 0; ")
 
 
-def _return_zero(site: Site) -> Iterator[Repair]:
+def _return_zero(site: RuleContext) -> Iterator[Repair]:
     if site.unit.language != "c":
         # Not every header: a library that it carries along has many files, and none of this.
         files = [file for file in site.files if "Tensor" in file.words or file is site.closure.source]

@@ -9,23 +9,23 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
-from fatwood.flags.options import include_folders, values
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.source_file import WORD, SourceFile
+from fatwood.model.flags.options import include_folders, values
+from fatwood.model.request import Flags, Language
+from fatwood.model.target import Target
 from fatwood.repair.blame import Blame, Span
 from fatwood.repair.diagnostics import Diagnostic, undeclared_word
 from fatwood.repair.library import Library, read_header
 from fatwood.repair.program import Program
 from fatwood.repair.scan import Hit, Scan
-from fatwood.request import Flags, Language
-from fatwood.source.closure import Closure
-from fatwood.source.file import WORD, SourceFile
-from fatwood.target import Target
 from fatwood.toolchain.model import Toolchain
 
 TORCH_FOLDERS = ("torch/", "ATen/", "c10/", "caffe2/", "TH/", "THC/")
 
 
 @dataclass(frozen=True)
-class Unit:
+class CompileUnit:
     """One source as it is to be compiled."""
 
     source: str
@@ -66,12 +66,12 @@ def editing(note: str, edits: Iterable[Edit], prelude: str = "") -> list[Repair]
 
 
 @dataclass(frozen=True)
-class Site:
+class RuleContext:
     """One attempt to compile a source, as the rules see it."""
 
-    unit: Unit  # with the repairs so far
-    closure: Closure  # the source and its headers, as the user has them
-    siblings: tuple[Closure, ...]  # those of all the extension's sources, this one's included
+    unit: CompileUnit  # with the repairs so far
+    closure: IncludeClosure  # the source and its headers, as the user has them
+    siblings: tuple[IncludeClosure, ...]  # those of all the extension's sources, this one's included
     target: Target
     toolchain: Toolchain
     preprocess: Callable[[], Program]  # it may take seconds the first time
@@ -159,7 +159,7 @@ def is_within(hit: Hit, spans: Iterable[Span]) -> bool:
 class Rule(NamedTuple):
     title: str
     description: str  # for the manual: what it finds, and what it does
-    find: Callable[[Site], Iterable[Repair]]
+    find: Callable[[RuleContext], Iterable[Repair]]
 
 
 class SharedRule(NamedTuple):
@@ -167,5 +167,5 @@ class SharedRule(NamedTuple):
 
     title: str
     description: str
-    is_asked_for: Callable[[Site], bool]
-    find: Callable[[Site], Iterable[Repair]]
+    is_asked_for: Callable[[RuleContext], bool]
+    find: Callable[[RuleContext], Iterable[Repair]]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fatwood.repair.diagnostics import missing_header
-from fatwood.repair.model import Place, Repair, Rule, Site
+from fatwood.repair.model import Place, Repair, Rule, RuleContext
 from fatwood.repair.shims import listed
 
 # Much code relies on what TH included in passing.
@@ -76,7 +76,7 @@ def _successors(name: str) -> list[str]:
     return (_SUCCESSORS.get(name) or _FOLDERS.get(name.partition("/")[0], "")).split()
 
 
-def missing_headers(site: Site) -> dict[str, tuple[Place, ...]]:
+def missing_headers(site: RuleContext) -> dict[str, tuple[Place, ...]]:
     """Return the headers that the errors miss, each with its includes.
 
     One that the project asks about with `__has_include` is left out, since supplying it would change the answer.
@@ -86,12 +86,12 @@ def missing_headers(site: Site) -> dict[str, tuple[Place, ...]]:
     return {name: tuple(Place(file.path, item.start) for file, item in includes if item.name == name) for name in names}
 
 
-def may_be_missing(site: Site) -> bool:
+def may_be_missing(site: RuleContext) -> bool:
     names = (name for name in site.closure.outside if name not in site.unit.headers)
     return any(_successors(name) and not site.library.has(name) for name in names)
 
 
-def _supply(site: Site) -> Iterator[Repair]:
+def _supply(site: RuleContext) -> Iterator[Repair]:
     for name, places in missing_headers(site).items() if site.unit.language != "c" else ():
         # The standard library's are taken on trust: not every toolchain says where they are.
         present = [new for new in _successors(name) if site.library.has(new) or ("/" not in new and "cuda" not in new)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.repair.model import Repair, Rule, Site
+from fatwood.repair.model import Repair, Rule, RuleContext
 from fatwood.repair.shims import Shim, supply
 
 _HOMES = (
@@ -34,7 +34,7 @@ _SUCCESSORS = {
 NAMES = frozenset(_SUCCESSORS)
 
 
-def _restore(site: Site) -> Iterator[Repair]:
+def _restore(site: RuleContext) -> Iterator[Repair]:
     logs_with_torch = site.uses_torch and not any(map(_LOGGERS.match, site.closure.outside))
     for macro, (successor, leading) in _SUCCESSORS.items():
         if macro not in site.scan.words and macro not in site.undeclared:

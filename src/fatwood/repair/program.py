@@ -13,9 +13,9 @@ from fatwood.cxx.heads import Kind
 from fatwood.cxx.markers import MARKER, Location, Source, unescaped
 from fatwood.cxx.outline import Declaration, outline, walk
 from fatwood.cxx.parameters import function_parameters
+from fatwood.cxx.source_file import SourceFile
 from fatwood.cxx.tokens import Unreadable
 from fatwood.repair.scan import Hit, Scan
-from fatwood.source.file import SourceFile
 
 
 class Function(NamedTuple):

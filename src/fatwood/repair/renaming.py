@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from fatwood.cxx.edits import Edit
-from fatwood.errors import FatwoodError
-from fatwood.flags.options import values
+from fatwood.cxx.source_file import WORD
+from fatwood.model.flags.options import values
 from fatwood.repair import syntax
-from fatwood.repair.model import Site, is_within
+from fatwood.repair.model import RuleContext, is_within
 from fatwood.repair.scan import Hit
-from fatwood.source.file import WORD
+from fatwood.util.errors import FatwoodError
 
 _NOT_THE_PROJECTS = re.compile(r"\b(?:std|at|torch|c10|glm)\s*::\Z")
 _PASTES = re.compile(r"##(?!\s*__VA_ARGS__)")
@@ -20,7 +20,7 @@ _STRINGIZES = re.compile(r"(?<!#)#(?!#)")
 _CHECKS = re.compile(r"CHECK|ASSERT|ERROR|\b(?:assert|throw)\b")
 
 
-def renamed(site: Site, name: str, new: str, *, members: bool = True) -> list[Edit]:
+def renamed(site: RuleContext, name: str, new: str, *, members: bool = True) -> list[Edit]:
     """Return an edit for every mention. Raise FatwoodError if the preprocessor makes or spells out one of them."""
     hits = [hit for hit in site.scan.find(name, rf"\b{name}\b") if _is_own(hit, members)]
     for place, reason in (*_spelled_out(site, name), *_out_of_reach(site, name, hits, members)):
@@ -39,7 +39,7 @@ def _is_own(hit: Hit, members: bool) -> bool:
     return not _NOT_THE_PROJECTS.search(before) and (members or not before.endswith((".", "->")))
 
 
-def _spelled_out(site: Site, name: str) -> Iterator[tuple[str, str]]:
+def _spelled_out(site: RuleContext, name: str) -> Iterator[tuple[str, str]]:
     """A macro may make a string or another name of its argument, as one does that binds a function for Python."""
     for file in (file for file in site.files if name in file.words):
         for call in file.calls(r"\w+"):
@@ -50,14 +50,14 @@ def _spelled_out(site: Site, name: str) -> Iterator[tuple[str, str]]:
                     yield f"{file.path}:{file.line_of(call.start())}", f"the macro {call[1]} uses its spelling"
 
 
-def _with_macros_behind(site: Site, macro: str) -> str:
+def _with_macros_behind(site: RuleContext, macro: str) -> str:
     bodies, names = site.closure.macro_bodies, [macro]
     for name in names:
         names += sorted((bodies.keys() & WORD.findall(bodies[name])).difference(names))
     return "".join(bodies[name] for name in names)
 
 
-def _out_of_reach(site: Site, name: str, hits: Sequence[Hit], members: bool) -> Iterator[tuple[str, str]]:
+def _out_of_reach(site: RuleContext, name: str, hits: Sequence[Hit], members: bool) -> Iterator[tuple[str, str]]:
     """A mention that keeps the old name would mean the library's. A library's macro may have its own, on any line."""
     program, given = site.program, " ".join(values(site.unit.flags, "-D"))
     may_be_made = name in WORD.findall(given) or any(map(_PASTES.search, (given, *site.closure.macro_bodies.values())))

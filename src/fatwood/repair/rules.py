@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from fatwood.faults.finding import Remedy
+from fatwood.diagnose.finding import Remedy
 from fatwood.repair import (
     bool_increment,
     byte_masks,
@@ -29,7 +29,7 @@ from fatwood.repair import (
     torch_names,
     warp,
 )
-from fatwood.repair.model import Place, Repair, Rule, SharedRule, Site, Unit
+from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule
 from fatwood.repair.windows import rules as windows
 
 # The preprocessor's errors. Until they are cured, the other errors mean little.
@@ -56,12 +56,12 @@ AFTER_ERRORS = (*_FIRST, submodules.RULE, *_SUPPLYING, *_OTHERS)
 WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, collisions.DISPLACED, *_SHARED)
 
 
-def may_fail_early(site: Site) -> bool:
+def may_fail_early(site: RuleContext) -> bool:
     """Return whether the preprocessor is likely to fail, which it shows in less time than a compile."""
     return standard.may_be_too_low(site) or moved_headers.may_be_missing(site)
 
 
-def before_compiling(site: Site, has_failed: bool) -> list[Repair]:
+def before_compiling(site: RuleContext, has_failed: bool) -> list[Repair]:
     """Return the repairs that the preprocessor's output calls for. It is read only if a file's words suggest one."""
     bool_increment.check_expansions(site)
     errors = list(evident.errors(site, has_failed))
@@ -70,31 +70,31 @@ def before_compiling(site: Site, has_failed: bool) -> list[Repair]:
     return [*supplied, *_found(site, [collisions.DISPLACED]), *optional, *shared(site, asked_of_all(site))]
 
 
-def after_failure(site: Site) -> list[Repair]:
+def after_failure(site: RuleContext) -> list[Repair]:
     """Return the repairs that the site's errors call for; none if they would leave the unit as it is."""
     repairs = _found(site, _FIRST) or [*_found(site, (*_SUPPLYING, *_OTHERS)), *shared(site, asked_of_all(site))]
     return repairs or _found(site, [submodules.RULE])
 
 
-def asked_of_all(site: Site) -> set[str]:
+def asked_of_all(site: RuleContext) -> set[str]:
     """Return the titles of the shared rules that this source, or the link whose log the site has, calls for."""
     return {rule.title for rule in _SHARED if rule.is_asked_for(site)}
 
 
-def shared(site: Site, titles: Collection[str]) -> list[Repair]:
+def shared(site: RuleContext, titles: Collection[str]) -> list[Repair]:
     found = ((rule, repair) for rule in _SHARED if rule.title in titles for repair in rule.find(site))
     return [replace(repair, shared=rule.title, reads_siblings=True) for rule, repair in found if _changes(site, repair)]
 
 
-def _found(site: Site, rules: Iterable[Rule]) -> list[Repair]:
+def _found(site: RuleContext, rules: Iterable[Rule]) -> list[Repair]:
     return [repair for rule in rules for repair in rule.find(site) if _changes(site, repair)]
 
 
-def _changes(site: Site, repair: Repair) -> bool:
+def _changes(site: RuleContext, repair: Repair) -> bool:
     return applied(site.unit, repair) != site.unit
 
 
-def of_remedy(unit: Unit, remedy: Remedy) -> list[Repair]:
+def of_remedy(unit: CompileUnit, remedy: Remedy) -> list[Repair]:
     """Return what the fault catalogue offers, as repairs that change the unit."""
     added = [flag for flag in remedy.nvcc_flags if unit.language == "cuda" and flag not in unit.flags]
     headers = warp.supplied(remedy.includes)
@@ -103,7 +103,7 @@ def of_remedy(unit: Unit, remedy: Remedy) -> list[Repair]:
     return [repair for repair in repairs if applied(unit, repair) != unit]
 
 
-def applied(unit: Unit, repair: Repair) -> Unit:
+def applied(unit: CompileUnit, repair: Repair) -> CompileUnit:
     return replace(
         unit,
         flags=unit.flags if repair.flags is None else repair.flags,

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
+from fatwood.cxx.source_file import SourceFile
 from fatwood.repair import syntax
-from fatwood.source.file import SourceFile
 
 
 class Hit(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fatwood.repair import syntax
 from fatwood.repair.diagnostics import undeclared_word
-from fatwood.repair.model import Place, Repair, Site, editing, places_of
+from fatwood.repair.model import Place, Repair, RuleContext, editing, places_of
 from fatwood.repair.scan import Hit
 
 # torch's own using-directives make a name of the first namespace visible in the others.
@@ -22,7 +22,7 @@ class Shim(NamedTuple):
     pieces: tuple[str, ...]  # its declaration, after any that it shares with others
     word: str = ""  # what its home calls it, where a macro makes the name
 
-    def exists(self, site: Site) -> bool:
+    def exists(self, site: RuleContext) -> bool:
         return site.library.mentions(self.homes, self.word or self.name.rpartition("::")[2])
 
 
@@ -42,7 +42,7 @@ def _mentions(name: str) -> str:
     return rf"(?P<scope>\b{path})?\b(?P<word>{word})\b" if scopes else rf"(?P<scope>)\b(?P<word>{word})\b"
 
 
-def _may_mean(site: Site, name: str, hit: Hit) -> bool:
+def _may_mean(site: RuleContext, name: str, hit: Hit) -> bool:
     file, match = hit
     directive = next((item for item in file.directives if item.start <= match.start() < item.end), None)
     if directive and (directive.name != "define" or not file.code[directive.body_start : match.start()].strip()):
@@ -54,7 +54,7 @@ def _may_mean(site: Site, name: str, hit: Hit) -> bool:
     return match["word"][0].isupper() and site.program.opens(rf"(?:\w+::)*{_SEEN_FROM.get(inner, inner)}")
 
 
-def undeclared_uses(site: Site, name: str) -> list[Hit]:
+def undeclared_uses(site: RuleContext, name: str) -> list[Hit]:
     """Return the uses of a name that the errors show to have no declaration. The caller knows that no library has it.
 
     Compilers report an identifier once for each function, so where the project has no declaration of its own, all its
@@ -76,12 +76,12 @@ def undeclared_uses(site: Site, name: str) -> list[Hit]:
     return [hit for hit in qualified or site.singled_out(named, word, pattern) if _may_mean(site, name, hit)]
 
 
-def is_taken(site: Site, word: str) -> bool:
+def is_taken(site: RuleContext, word: str) -> bool:
     """Return whether the word is tested or has a meaning somewhere, which a declaration of ours could change."""
     return site.scan.tests(word) or site.program.declares(word) or site.program.library_mentions(word)
 
 
-def supply(site: Site, shims: Iterable[Shim], note: str) -> Iterator[Repair]:
+def supply(site: RuleContext, shims: Iterable[Shim], note: str) -> Iterator[Repair]:
     """Supply only those that are missed, so that the source gains no header and no name that it doesn't need."""
     for shim in (shim for shim in shims if shim.pieces[-1].strip() not in site.unit.prelude):
         hits = undeclared_uses(site, shim.name)
@@ -90,7 +90,7 @@ def supply(site: Site, shims: Iterable[Shim], note: str) -> Iterator[Repair]:
             yield from supplied(site, shim, hits, note)
 
 
-def supplied(site: Site, shim: Shim, hits: list[Hit], note: str) -> Iterator[Repair]:
+def supplied(site: RuleContext, shim: Shim, hits: list[Hit], note: str) -> Iterator[Repair]:
     """A global name that is taken gets another name, which only these hits are given."""
     repair = Repair(note, places_of(hits) or (Place(site.closure.source.path, 0),))
     pieces = [piece.strip() for piece in shim.pieces]
@@ -101,7 +101,7 @@ def supplied(site: Site, shim: Shim, hits: list[Hit], note: str) -> Iterator[Rep
     return (replace(repair, prelude=piece) for piece in pieces)
 
 
-def rename(site: Site, renames: Iterable[Rename]) -> Iterator[Repair]:
+def rename(site: RuleContext, renames: Iterable[Rename]) -> Iterator[Repair]:
     for name, successor, homes, header in renames:
         hits = undeclared_uses(site, name)
         if hits and not site.library.mentions(homes, name.rpartition("::")[2]):

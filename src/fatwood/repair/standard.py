@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 
-from fatwood.flags.options import Option, parse, unparse
+from fatwood.model.flags.options import Option, parse, unparse
+from fatwood.model.request import Flags
+from fatwood.model.target import show_version
 from fatwood.repair.diagnostics import Diagnostic, missing_header
-from fatwood.repair.model import Repair, Rule, Site
-from fatwood.request import Flags
-from fatwood.target import show_version
+from fatwood.repair.model import Repair, Rule, RuleContext
 
 _YEARS = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
 _DIALECT = r"(?:c|gnu)\+\+(\d\w)"
@@ -34,7 +34,7 @@ def asked_standard(flags: Flags) -> int:
     return _year(found[-1][1]) if found else 0
 
 
-def _highest(site: Site) -> tuple[int, str]:
+def _highest(site: RuleContext) -> tuple[int, str]:
     """Return the most that the libraries at hand may demand, and which of them does."""
     demands = [(0, "")]
     if site.uses_torch:
@@ -50,11 +50,11 @@ def _lowest(flags: Flags) -> int:
     return min(filter(None, (asked_standard(flags), *(_year(match[1]) for match in for_host))), default=0)
 
 
-def may_be_too_low(site: Site) -> bool:
+def may_be_too_low(site: RuleContext) -> bool:
     return site.unit.language != "c" and 0 < _lowest(site.unit.flags) < _highest(site)[0]
 
 
-def _demanded(site: Site, error: Diagnostic, asked: int) -> int:
+def _demanded(site: RuleContext, error: Diagnostic, asked: int) -> int:
     """Return the standard that an error names, or the next one if a library's header fails by itself; or else 0."""
     if error.says(_REFUSED) and asked < 17:
         return 17
@@ -69,7 +69,7 @@ def _demanded(site: Site, error: Diagnostic, asked: int) -> int:
     return 0
 
 
-def _raise_standard(site: Site) -> Iterator[Repair]:
+def _raise_standard(site: RuleContext) -> Iterator[Repair]:
     if not may_be_too_low(site):
         return
     asked, (highest, who) = _lowest(site.unit.flags), _highest(site)

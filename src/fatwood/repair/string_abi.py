@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.flags.options import Option, option, parse, unparse
-from fatwood.repair.model import Repair, SharedRule, Site
+from fatwood.model.flags.options import Option, option, parse, unparse
+from fatwood.repair.model import Repair, RuleContext, SharedRule
 
 _MACRO = "_GLIBCXX_USE_CXX11_ABI"
 _UNDEFINED_IN_TORCH = re.compile(
@@ -18,11 +18,11 @@ def _sets_abi(item: Option) -> bool:
     return item.name == "-D" and item.value.startswith(f"{_MACRO}=")
 
 
-def _misses_torchs_symbols(site: Site) -> bool:
+def _misses_torchs_symbols(site: RuleContext) -> bool:
     return bool(_UNDEFINED_IN_TORCH.search(site.log)) and any(_follow_torch(site))
 
 
-def _follow_torch(site: Site) -> Iterator[Repair]:
+def _follow_torch(site: RuleContext) -> Iterator[Repair]:
     wanted = f"{_MACRO}={int(site.target.torch.cxx11_abi)}"
     options = list(parse(site.unit.flags))
     given = [item.value for item in options if _sets_abi(item)]

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fatwood.errors import FatwoodError
-from fatwood.flags.options import include_folders
+from fatwood.model.flags.options import include_folders
 from fatwood.repair.diagnostics import missing_header
-from fatwood.repair.model import Repair, Rule, Site
+from fatwood.repair.model import Repair, Rule, RuleContext
+from fatwood.util.errors import FatwoodError
 
 _SETTING = re.compile(r'^\s*(path|url)\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
 
@@ -42,7 +42,7 @@ def empty_submodules(source: str) -> Iterator[Submodule]:
                 yield Submodule(checkout, checkout / settings["path"], settings.get("url", ""))
 
 
-def _name_missing(site: Site) -> Iterator[Repair]:
+def _name_missing(site: RuleContext) -> Iterator[Repair]:
     for error in site.errors:
         if not (name := missing_header(error)) or not error.location:
             continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 
-from fatwood.source.file import SourceFile
+from fatwood.cxx.source_file import SourceFile
 
 _REACH = 400
 _MACRO_HEAD = re.compile(r"\s*\w+(?:\([^()]*\))?")

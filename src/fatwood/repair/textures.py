@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fatwood.repair import syntax
-from fatwood.repair.model import Place, Repair, Rule, Site
+from fatwood.repair.model import Place, Repair, Rule, RuleContext
 from fatwood.repair.scan import Hit
 
 _DECLARATION = (
@@ -71,13 +71,13 @@ def _is_on_host(hit: Hit) -> bool:
     return syntax.after(file, match.end()).startswith(".") or bool(_BINDING.search(syntax.before(file, match.start())))
 
 
-def _is_only_bound_and_fetched(site: Site, name: str) -> bool:
+def _is_only_bound_and_fetched(site: RuleContext, name: str) -> bool:
     others = [mention for mention in site.program.find(name, rf"\b{name}\b") if not _is_on_host(mention)]
     declarations = [hit for hit in site.program.find(name, _DECLARATION) if hit.match[2] == name]
     return len(others) == len(declarations) + len(list(site.program.find(name, _FETCH.format(name))))
 
 
-def _make_objects(site: Site) -> Iterator[Repair]:
+def _make_objects(site: RuleContext) -> Iterator[Repair]:
     declarations = site.blamed(site.errors, "texture", _DECLARATION) if site.unit.language == "cuda" else []
     if (
         not declarations

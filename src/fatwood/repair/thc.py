@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fatwood.errors import FatwoodError
+from fatwood.cxx.source_file import SourceFile
 from fatwood.repair import syntax, th_blas, th_names
-from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.model import Repair, Rule, RuleContext, editing
 from fatwood.repair.shims import listed, supply
-from fatwood.source.file import SourceFile
+from fatwood.util.errors import FatwoodError
 
 _SHIMS = (*th_names.SHIMS, *th_blas.SHIMS)
 NAMES = frozenset(shim.name for shim in _SHIMS)
@@ -22,7 +22,7 @@ _EXTERN = r'\bextern\s+(?:"[^"]*"\s*)?(?:struct\s+)?THCState\s*\*\s*(\w+)\s*;'
 _TENSOR_FUNCTION = re.compile(r"TH(?:Cuda)?(?:[A-Z][a-z]+)?(?:Tensor|Storage)_[a-z]\w*")
 
 
-def _supply(site: Site) -> Iterator[Repair]:
+def _supply(site: RuleContext) -> Iterator[Repair]:
     if site.unit.language == "c":
         return
     repairs = list(supply(site, _SHIMS, _NOTE))
@@ -38,7 +38,7 @@ def _supply(site: Site) -> Iterator[Repair]:
             yield repair
 
 
-def _refuse_tensors(site: Site) -> None:
+def _refuse_tensors(site: RuleContext) -> None:
     for name in filter(_TENSOR_FUNCTION.fullmatch, site.undeclared):
         path, line = site.undeclared[name][0].location or (site.unit.source, 1)
         raise FatwoodError(
@@ -58,7 +58,7 @@ def _defines_pointer(file: SourceFile, name: str) -> bool:
     return False
 
 
-def _replace_state(site: Site, is_missed: bool) -> Iterator[Repair]:
+def _replace_state(site: RuleContext, is_missed: bool) -> Iterator[Repair]:
     """The state was opaque, and nothing that is supplied reads it."""
     hits = site.singled_out(site.saying("THCState|void|lazyInitCUDA"), "lazyInitCUDA getTHCState", _GET_STATE)
     values = [hit for hit in hits if re.search(r"(?:[=(,]|\breturn)\Z", syntax.before(hit.file, hit.match.start()))]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fatwood.cxx.edits import Edit
 from fatwood.repair import syntax
 from fatwood.repair.diagnostics import AMBIGUOUS
-from fatwood.repair.model import Place, Repair, Rule, Site, editing
+from fatwood.repair.model import Place, Repair, Rule, RuleContext, editing
 
 _AT = r"\b(?:at|torch)\s*::\s*"
 _CONTEXT = rf"(?:{_AT})?\bglobalContext\s*\(\s*\)\s*\.\s*"
@@ -72,7 +72,7 @@ _REPLACEMENTS = (
 )
 
 
-def _update(site: Site) -> Iterator[Repair]:
+def _update(site: RuleContext) -> Iterator[Repair]:
     if site.unit.language == "c" or not site.uses_torch:
         return
     for words, complaint, pattern, replacement, note, header in _REPLACEMENTS:
@@ -88,7 +88,7 @@ def _update(site: Site) -> Iterator[Repair]:
     yield from editing("argsort's dimension is told from its new option `stable`", edits)
 
 
-def _swapped_arguments(site: Site) -> Iterator[Repair]:
+def _swapped_arguments(site: RuleContext) -> Iterator[Repair]:
     """It is the sizes that move, since another rule may have an edit within the type."""
     call = rf"{_AT}(?:{_FACTORIES.replace(' ', '|')})\s*\("
     for file, match in site.blamed(site.saying(_PROPERTIES), _FACTORIES, call):
@@ -99,7 +99,7 @@ def _swapped_arguments(site: Site) -> Iterator[Repair]:
             yield Repair("a factory's type now comes after its sizes", (Place(file.path, match.start()),), edits=edits)
 
 
-def _factory_methods(site: Site) -> Iterator[Repair]:
+def _factory_methods(site: RuleContext) -> Iterator[Repair]:
     errors = site.saying(_PROPERTIES, rf"\b(?:{'|'.join(_METHODS)})\b")
     call = rf"{_TYPE}\s*(\.)\s*({'|'.join(_METHODS)})\s*\("
     for file, match in site.singled_out(errors, " ".join(_METHODS), call):
@@ -116,7 +116,7 @@ def _factory_methods(site: Site) -> Iterator[Repair]:
         yield Repair("a type's factory methods are now functions", (Place(file.path, start),), edits=edits)
 
 
-def _conversions(site: Site) -> Iterator[Edit]:
+def _conversions(site: RuleContext) -> Iterator[Edit]:
     for hit in site.singled_out(
         site.saying(_PROPERTIES), "toType", rf"(?<=[.>])(toType)\s*\(([\w:\[\]\s]*?)({_TYPE})\s*\)"
     ):
@@ -124,7 +124,7 @@ def _conversions(site: Site) -> Iterator[Edit]:
         yield hit.edit(f"type_as({hit.match[2]})") if of_tensor else hit.edit("to", 1)
 
 
-def _type_references(site: Site) -> Iterator[Edit]:
+def _type_references(site: RuleContext) -> Iterator[Edit]:
     """The name now belongs to TorchScript's types, which have none of these members."""
     errors = site.saying(r"\b(?:c10|at)::Type\b|\bconst Type\b")
     references = list(site.scan.find("Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*(\w+)")) if errors else []
@@ -137,7 +137,7 @@ def _type_references(site: Site) -> Iterator[Edit]:
             yield from [hit.edit("at::DeprecatedTypeProperties", 1) for hit in earlier if hit.match[2] == name][-1:]
 
 
-def _guards(site: Site) -> Iterator[Edit]:
+def _guards(site: RuleContext) -> Iterator[Edit]:
     errors = site.saying(r"\b(?:c10|at|torch)::DeviceGuard", "Tensor")
     for hit in site.singled_out(errors, "DeviceGuard", r"\bDeviceGuard\s+\w+\s*[({]\s*(\w+)\s*[)}]"):
         if syntax.declared_type(hit.file, hit.match[1], hit.match.start()) == "Tensor":

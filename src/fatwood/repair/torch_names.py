@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.tokens import PARENTHESES
-from fatwood.repair.model import Repair, Rule, Site, editing
+from fatwood.repair.model import Repair, Rule, RuleContext, editing
 from fatwood.repair.scan import Hit
 from fatwood.repair.shims import Rename, Shim, listed, rename, supplied, supply, undeclared_uses
 
@@ -116,7 +116,7 @@ def _outside_parentheses(text: str) -> str:
     return re.sub(PARENTHESES, "", text)
 
 
-def _restore(site: Site) -> Iterator[Repair]:
+def _restore(site: RuleContext) -> Iterator[Repair]:
     if site.unit.language == "c" or not site.uses_torch:
         return
     yield from rename(site, _RENAMES)

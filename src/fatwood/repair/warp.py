@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fatwood.flags.warps import PASCAL_FLAG, SHUFFLES_HEADER
-from fatwood.repair.model import Unit
+from fatwood.model.flags.warps import PASCAL_FLAG, SHUFFLES_HEADER
+from fatwood.repair.model import CompileUnit
 
 TITLE = "Warp intrinsics without `_sync`"
 DESCRIPTION = """\
@@ -73,7 +73,7 @@ def supplied(includes: Iterable[str]) -> dict[str, str]:
     return {SHUFFLES_HEADER: _header()} if SHUFFLES_HEADER in includes else {}
 
 
-def withdrawn(unit: Unit) -> Unit:
+def withdrawn(unit: CompileUnit) -> CompileUnit:
     """Return the unit without this remedy, which can't work without fatwood."""
     return replace(
         unit,

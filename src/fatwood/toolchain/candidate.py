@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from fatwood.target import Version, show_version
+from fatwood.model.target import Version, show_version
 from fatwood.toolchain.model import Compiler, Toolkit
 
 T = TypeVar("T", bound=Compiler | Toolkit)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fatwood.target import Version
-from fatwood.toolchain.model import Needs
+from fatwood.model.target import Version
+from fatwood.toolchain.model import Requirements
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ _BEHIND_TORCH = ("cublas", "cusparse", "cusolver")  # ATen/cuda/CUDAContext.h in
 _TORCH_CUDA_HEADER = re.compile(r"THC|(ATen|torch/csrc|caffe2)/.*(cuda|cudnn|nccl)", re.IGNORECASE)
 
 
-def wanted(needs: Needs, release: Version) -> list[Component]:
+def wanted(needs: Requirements, release: Version) -> list[Component]:
     """Where the sources are unknown, the headers behind torch's are taken if small: before CUDA 12 they are 750 MB."""
     unknown = not needs.cuda_headers and release >= (12,)
     behind_torch = unknown or any(_TORCH_CUDA_HEADER.match(name) for name in needs.cuda_headers)
@@ -71,5 +71,5 @@ def wanted(needs: Needs, release: Version) -> list[Component]:
     ]
 
 
-def linked(component: Component, needs: Needs) -> list[str]:
+def linked(component: Component, needs: Requirements) -> list[str]:
     return [name for name in needs.libraries if name and re.fullmatch(component.libraries, name)]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Literal
 
-from fatwood.frozen import frozen
-from fatwood.target import Target, Version, show_version
+from fatwood.model.target import Target, Version, show_version
+from fatwood.util.frozen import frozen
 
 
 @frozen
-class Needs:
+class Requirements:
     target: Target
     cuda: bool = False  # CUDA's headers and libraries are used, and nvcc with them
     standard: int = 0  # a C++ standard that the project asks for, where that is above torch's

@@ -6,15 +6,15 @@ import os
 import re
 from pathlib import Path
 
-from fatwood.target import parse_version
-from fatwood.toolchain import memory
+from fatwood.model.target import parse_version
+from fatwood.toolchain import probe_cache
 from fatwood.toolchain.candidate import Package
 
 ORIGIN = "fatwood's store"
 
 
 def packages_dir() -> Path:
-    return memory.root() / "installed"
+    return probe_cache.root() / "installed"
 
 
 def folder(package: Package) -> Path:
@@ -26,12 +26,12 @@ def parse_package(name: str) -> Package | None:
     return Package(match[1], parse_version(match[2]), match[3]) if match else None
 
 
-def installed(watch: memory.Watch) -> list[Package]:
+def installed(watch: probe_cache.FileWatch) -> list[Package]:
     return [package for name in watch.names(str(packages_dir())) if (package := parse_package(name))]
 
 
 def holds(path: str) -> bool:
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(memory.root()))
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(probe_cache.root()))
 
 
 def package_of(path: str) -> Package | None:
@@ -40,7 +40,7 @@ def package_of(path: str) -> Package | None:
 
 
 def stand_ins_dir() -> Path:
-    return memory.root() / "stand-ins"
+    return probe_cache.root() / "stand-ins"
 
 
 def is_stand_in(path: str) -> bool:

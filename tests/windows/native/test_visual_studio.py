@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from fatwood.errors import ToolchainError
 from fatwood.toolchain import windows
+from fatwood.util.errors import ToolchainError
 
 
 @pytest.mark.bench

@@ -45,11 +45,11 @@ class Reach:
         self,
         table: SymbolTable,
         loses_body: Callable[[Declaration], bool] | None = None,
-        is_generous: bool = False,
+        keeps_bodies: bool = False,
         whole_classes: bool = False,
         is_out_of_reach: Callable[[Declaration], bool] | None = None,
     ) -> None:
-        """`loses_body` tells the functions that are only ever DECLARED. With `is_generous`, all others that stay are USED.
+        """`loses_body` tells the functions that are only ever DECLARED. With `keeps_bodies`, all others that stay are USED.
 
         With `whole_classes`, a class keeps all its members. `is_out_of_reach` tells the operators that no code can
         mean by way of a conversion.
@@ -58,7 +58,7 @@ class Reach:
         self.kept: Needs[Declaration] = Needs()  # With the members of classes.
         self.level = self.kept.level
         self._loses_body = loses_body
-        self._is_generous = is_generous
+        self._keeps_bodies = keeps_bodies
         self._whole_classes = whole_classes
         self._conditions = ConditionFinder(table, self.level, is_out_of_reach)
         self._work: list[tuple[int, int, Declaration, _Place, Level, int]] = []
@@ -136,7 +136,7 @@ class Reach:
             self._keep(declaration, place or _Place(declaration), allowed, horizon)
 
     def _keep(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
-        if self._is_generous:
+        if self._keeps_bodies:
             level = USED
         if level is USED and self._loses_body and declaration.body and self._loses_body(declaration):
             level = DECLARED
@@ -220,7 +220,7 @@ class Reach:
             return
 
         def define(level: Level, horizon: int) -> None:
-            if level is USED or self._is_generous or head.is_specialization or not attached.has_separable_body:
+            if level is USED or self._keeps_bodies or head.is_specialization or not attached.has_separable_body:
                 self._want(attached, level, 0)
 
         if head.kind is _FUNCTION and attached.is_named_method(head.qualifier[-1]):

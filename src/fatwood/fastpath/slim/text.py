@@ -9,11 +9,11 @@ from typing import NamedTuple
 from fatwood.cxx.heads import Kind
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration
+from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.slim.needs import Level
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change, Rewrite, render
 from fatwood.fastpath.slim.roots import has_effect, is_structural
-from fatwood.fastpath.unsupported import Unsupported
 
 # A function whose body was left out calls this, or has it in its symbol. So an object that needs the body shows it.
 MISSING_BODY = "fatwood_missing_body"

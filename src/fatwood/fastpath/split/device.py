@@ -11,13 +11,13 @@ from fatwood.cxx.heads import OPERATOR, Kind
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
 from fatwood.cxx.parameters import function_parameters
+from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.pch.demand import Demand, meet
 from fatwood.fastpath.slim.needs import Level
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change
 from fatwood.fastpath.slim.roots import is_structural
 from fatwood.fastpath.slim.text import Slim
-from fatwood.fastpath.unsupported import Unsupported
 
 _DEVICE_FUNCTION = re.compile(r"\(\(device\)\)[^;{}]*?(\w+)\s*\((?!\()")
 _PROBE = re.compile(
@@ -116,7 +116,7 @@ def host_only_names(reach: Reach) -> set[str]:
 
 
 def device_half(
-    table: SymbolTable, uses: str, is_generous: bool, demand: Demand = frozenset(), may_ask: bool = False
+    table: SymbolTable, uses: str, keeps_bodies: bool, demand: Demand = frozenset(), may_ask: bool = False
 ) -> Slim:
     """`uses` is to go after it. `may_ask` says that the code of the demand may ask whether an operator can be called."""
     unit, host = table.unit, _HostCode(table)
@@ -128,11 +128,11 @@ def device_half(
         if is_structural(item, table) or (unit.is_project(item) and not host.stays_only_if_named(item))
     ]
     # Device code can't call a host operator. It could only ask whether one can be called.
-    reach = Reach(table, host.loses_body, is_generous, is_out_of_reach=None if may_ask else host.is_uncallable)
+    reach = Reach(table, host.loses_body, keeps_bodies, is_out_of_reach=None if may_ask else host.is_uncallable)
     meet(reach, demand)
     reach.add(roots, uses)
     if not may_ask and asks_about_operators(reach):
-        return device_half(table, uses, is_generous, demand, may_ask=True)
+        return device_half(table, uses, keeps_bodies, demand, may_ask=True)
 
     def rewrite(declaration: Declaration) -> Iterator[Change]:
         """If a function is called after all, ptxas finds it undefined."""

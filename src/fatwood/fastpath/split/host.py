@@ -12,6 +12,7 @@ from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
 from fatwood.cxx.parameters import function_parameters, name_offsets
 from fatwood.cxx.tokens import PARENTHESES, group_start
+from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.pch.demand import Demand, meet
 from fatwood.fastpath.slim.needs import USED
 from fatwood.fastpath.slim.reach import Reach
@@ -19,7 +20,6 @@ from fatwood.fastpath.slim.render import Change
 from fatwood.fastpath.slim.text import FOR_GNU, Slim, host_roots, stub_unused
 from fatwood.fastpath.split.aliases import qualified_aliases
 from fatwood.fastpath.split.launches import launches
-from fatwood.fastpath.unsupported import Unsupported
 
 # Each stub has a static variable of this name. Its symbol names the kernel, and it is given the stub's address.
 HANDLE = "fatwood_kernel"
@@ -60,13 +60,13 @@ def _loses_body(declaration: Declaration) -> bool:
 
 class HostHalf:
     def __init__(
-        self, table: SymbolTable, has_static_templates: bool, is_generous: bool, demand: Demand = frozenset()
+        self, table: SymbolTable, has_static_templates: bool, keeps_bodies: bool, demand: Demand = frozenset()
     ) -> None:
         self._table = table
         self._has_static_templates = has_static_templates
         self._launch = f"fatwood_{launch_function(table)}"
         _check_project(table)
-        reach = Reach(table, _loses_body, is_generous)
+        reach = Reach(table, _loses_body, keeps_bodies)
         meet(reach, demand)
         reach.add(host_roots(table), "__cudaPushCallConfiguration()")
         self._reach = reach

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from fatwood.cxx.outline import Declaration
 from fatwood.cxx.tokens import PARENTHESES, group_end, group_start
+from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.slim.render import Change
-from fatwood.fastpath.unsupported import Unsupported
 
 _OPENING = re.compile(r"<\s*<\s*<")
 _CONFIGURATION = re.compile(rf"((?:[^();]|{PARENTHESES})*?)>\s*>\s*>\s*(?=\()")

@@ -13,8 +13,8 @@ from fatwood.binary.object_file import ObjectFile
 from fatwood.cxx.cuda import is_kernel
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.tokens import PARENTHESES
+from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.split.host import HANDLE
-from fatwood.fastpath.unsupported import Unsupported
 
 _HANDLE_SYMBOL = re.compile(rf"_ZZ(\w+)E{len(HANDLE)}{HANDLE}")
 _C_NAME = re.compile(r"(\d+)(\w+)")

@@ -10,17 +10,17 @@ import re
 import tempfile
 from pathlib import Path
 
-from fatwood import console
 from fatwood.binary.fatbin import device_code
 from fatwood.binary.library import read_library, read_sections
 from fatwood.binary.model import Library
-from fatwood.errors import FatwoodError
 from fatwood.fastpath.verify.functions import function_differences, placeholders
 from fatwood.fastpath.verify.host_code import HostCode
 from fatwood.fastpath.verify.initializers import initializer_differences
 from fatwood.fastpath.verify.kernels import DeviceCode, device_differences
 from fatwood.fastpath.verify.names import HASHED, is_generated, readable
 from fatwood.fastpath.verify.programs import Programs
+from fatwood.util import console
+from fatwood.util.errors import FatwoodError
 
 _LIBM = re.compile(
     r"(?:__|_ZGV\w+_)?c?(?:a?(?:sin|cos|tan)(?:h|pi)?|atan2|sincos|exp(?:2|10|m1)?|log(?:2|10|1p|b)?|pow|r?sqrt|cbrt|hypot"

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fatwood import toolchain
-from fatwood.errors import FatwoodError
-from fatwood.target import Target
+from fatwood.model.target import Target
+from fatwood.util.errors import FatwoodError
 
 
 class Programs(NamedTuple):
@@ -20,7 +20,7 @@ class Programs(NamedTuple):
 
 
 def find_programs(target: Target, cuda: bool) -> Programs:
-    found = toolchain.find(toolchain.Needs(target, cuda=cuda))
+    found = toolchain.find(toolchain.Requirements(target, cuda=cuda))
     # conda's binutils have the prefix of its compiler, as in x86_64-conda-linux-gnu-objdump.
     beside_compiler = re.sub(r"[gc]\+\+[-\d.]*$", "objdump", found.host.cxx) if found else ""
     objdump = shutil.which(beside_compiler) if beside_compiler.endswith("objdump") else None

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fatwood.flags.options import parse, values
-from fatwood.request import Flags
+from fatwood.model.flags.options import parse, values
+from fatwood.model.request import Flags
 
 # The first row that matches decides. None keeps an option of cl's own that looks like one of gcc's.
 _COMPILE = (

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from fatwood.cxx.source_file import SourceFile
+from fatwood.model.request import Flags
 from fatwood.repair.standard import asked_standard
-from fatwood.request import Flags
-from fatwood.source.file import SourceFile
 
 # cuda.h and most of glibc's headers include <stdint.h> in passing. Microsoft's don't.
 FIXED_WIDTH = re.compile(r"u?int(?:8|16|32|64|ptr|max)_t|U?INT(?:8|16|32|64)_(?:MAX|MIN|C)")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.source.file import SourceFile, blank
+from fatwood.cxx.source_file import SourceFile, blank
 
 _PLATFORM = re.compile(r"\b(?:_?WIN(?:32|64)|_MSC_VER|_WINDOWS|__linux(?:__)?|__unix__|__GNUC__|__LP64__)\b")
 

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from fatwood.cxx.edits import Edit
-from fatwood.errors import FatwoodError
-from fatwood.repair.model import Place, Repair, Rule, SharedRule, Site, Unit, editing
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.source_file import SourceFile
+from fatwood.model.request import Request
+from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule, editing
 from fatwood.repair.moved_headers import missing_headers
 from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
-from fatwood.request import Request
-from fatwood.source.closure import Closure
-from fatwood.source.file import SourceFile
+from fatwood.util.errors import FatwoodError
 
 # link.exe names the symbol both ways, and lld-link one. In a decorated name, J is `long` and K is `unsigned long`.
 _NO_LONG_ACCESSOR = re.compile(
@@ -27,7 +27,7 @@ _NARROWING = r"narrow|\bC(?:2397|2398)\b"
 _ENTRY_POINT = re.compile(r"PyInit_\w*|PyMODINIT_FUNC|\w+_MODULE")
 
 
-def repair_link(request: Request, closures: Sequence[Closure]) -> tuple[Request, list[Repair]]:
+def repair_link(request: Request, closures: Sequence[IncludeClosure]) -> tuple[Request, list[Repair]]:
     translation = gcc_flags.for_link(request.link_flags)
     flags, repairs = translation.flags, list(map(Repair, _notes(translation)))
     if not any(_ENTRY_POINT.fullmatch(word) for closure in closures for word in closure.words):
@@ -41,7 +41,7 @@ def _notes(translation: gcc_flags.Translation) -> Iterator[str]:
         yield f"{old} is {new} for MSVC" if new else f"{old} dropped for MSVC"
 
 
-def repair_options(unit: Unit) -> tuple[Unit, list[Repair]]:
+def repair_options(unit: CompileUnit) -> tuple[CompileUnit, list[Repair]]:
     translate = gcc_flags.for_nvcc if unit.language == "cuda" else gcc_flags.for_cl
     translation = translate(unit.flags)
     repairs = list(map(Repair, _notes(translation)))
@@ -64,7 +64,7 @@ def _widened(files: tuple[SourceFile, ...]) -> list[Edit]:
     return [edit for file in changing for edit in wide_long.widen(file)]
 
 
-def _needs_wide_long(site: Site) -> bool:
+def _needs_wide_long(site: RuleContext) -> bool:
     if not site.target.python.windows or not any("long" in closure.words for closure in site.siblings):
         return False
     files = list(site.files)
@@ -78,14 +78,14 @@ def _needs_wide_long(site: Site) -> bool:
     return bool(may_cast) and wide_long.casts_wide_elements(site.program.files)
 
 
-def _widen_long(site: Site) -> Iterator[Repair]:
+def _widen_long(site: RuleContext) -> Iterator[Repair]:
     files = {path: file for closure in site.siblings for path, file in closure.files.items()}
     edits = [edit for edit in _widened(tuple(files.values())) if edit.path in site.closure.files]
     for repair in editing("long has 32 bits on Windows, so it is int64_t", edits):
         yield replace(repair, prelude="#include <stdint.h>")
 
 
-def _convert_sizes(site: Site) -> Iterator[Repair]:
+def _convert_sizes(site: RuleContext) -> Iterator[Repair]:
     files = list(site.files)
     spans = [span for error in site.saying(_NARROWING) for span in site.blame.spans(error)]
     for file in (file for file in files if any(span.path == file.path for span in spans)):
@@ -98,14 +98,14 @@ def _convert_sizes(site: Site) -> Iterator[Repair]:
                 yield Repair("an unsigned size in braces is cast to int64_t", (place,), edits=(opening, closing))
 
 
-def _make_constexpr(site: Site) -> Iterator[Repair]:
+def _make_constexpr(site: RuleContext) -> Iterator[Repair]:
     found = (re.search(r'(\w+)" is undefined in device code', error.message) for error in site.errors)
     if wanted := {match[1] for match in found if match}:
         edits = (edit for file in site.files for edit in strictness.host_float_constants(file, wanted))
         yield from editing("a const float that device code reads is constexpr", edits)
 
 
-def _supply_names(site: Site) -> Iterator[Repair]:
+def _supply_names(site: RuleContext) -> Iterator[Repair]:
     for header in sorted(names.HEADERS.keys() & missing_headers(site)):
         yield Repair(f"<{header}> is supplied, which MSVC lacks", headers={header: names.HEADERS[header]})
     for name in sorted(filter(names.is_linuxs, {*site.scan.words, *site.undeclared})):
@@ -122,7 +122,7 @@ def _supply_names(site: Site) -> Iterator[Repair]:
             yield Repair(f"{name} is supplied, which MSVC lacks", prelude=names.SUPPLIED[name])
 
 
-def _is_behind_syntax_error(site: Site, name: str) -> bool:
+def _is_behind_syntax_error(site: RuleContext, name: str) -> bool:
     errors = site.saying(r"expected|\bC(?:2059|2061|2143|2146|4430)\b")
     if not site.blamed(errors, name, rf"\b{name}\b"):
         return False
@@ -131,7 +131,7 @@ def _is_behind_syntax_error(site: Site, name: str) -> bool:
     return name in program.words and (is_keyword or not (program.declares(name) or program.library_mentions(name)))
 
 
-def _undefine_macros(site: Site) -> Iterator[Repair]:
+def _undefine_macros(site: RuleContext) -> Iterator[Repair]:
     if any(names.BRINGS_WINDOWS.fullmatch(name) for name in site.closure.outside):
         taken = [name for name in names.taken_by_windows(list(site.files)) if not site.project_defines(name)]
         if site.project_defines("NOMINMAX") or site.unit.language == "cuda":  # nvcc defines it
@@ -142,7 +142,7 @@ def _undefine_macros(site: Site) -> Iterator[Repair]:
             yield Repair(note, headers={"windows.h": names.windows_header(taken)})
 
 
-def _rule(title: str, description: str, find: Callable[[Site], Iterable[Repair]]) -> Rule:
+def _rule(title: str, description: str, find: Callable[[RuleContext], Iterable[Repair]]) -> Rule:
     return Rule(f"Windows: {title}", description, lambda site: find(site) if site.target.python.windows else ())
 
 

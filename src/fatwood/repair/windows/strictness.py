@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from fatwood.cxx.edits import Edit
-from fatwood.source.file import WORD, SourceFile
+from fatwood.cxx.source_file import WORD, SourceFile
 
 _TAKES_SIZES = (
     r"(?:new_)?(?:empty|zeros|ones|full)|empty_strided|randn?|randint|from_blob"

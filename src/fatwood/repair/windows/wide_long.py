@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from fatwood.cxx.edits import Edit
+from fatwood.cxx.source_file import SourceFile
 from fatwood.repair import syntax
 from fatwood.repair.windows.regions import common_code
-from fatwood.source.file import SourceFile
 
 _ACCESSOR = r"\b(?:(?:const_|mutable_)?data(?:_ptr)?|item|(?:generic_)?(?:packed_)?accessor(?:32|64)?)\s*<\s*"
 _SPECIFIER = r"(?:long|unsigned|signed|int|double|const|volatile)\b"

@@ -11,19 +11,20 @@ from pathlib import Path
 
 import filelock
 
-from fatwood import console, files, settings
-from fatwood.errors import ToolchainError
-from fatwood.target import Python
-from fatwood.toolchain import contents, memory, store
+from fatwood.model.target import Python
+from fatwood.toolchain import probe_cache, store
 from fatwood.toolchain.candidate import Package, describe
+from fatwood.toolchain.install import contents
 from fatwood.toolchain.install.failure import InstallFailure, failure_from
 from fatwood.toolchain.install.job import Job
 from fatwood.toolchain.install.recipes import Recipe, recipes
+from fatwood.util import console, files, settings
+from fatwood.util.errors import ToolchainError
 
 __all__ = ["InstallFailure", "install", "recipes", "remove"]
 
 
-def install(package: Package, python: Python, damaged: memory.Stamp = None) -> None:
+def install(package: Package, python: Python, damaged: probe_cache.Stamp = None) -> None:
     """Does nothing if it is there, unless its folder still has the stamp with which it was found `damaged`."""
     what, destination = describe(package), store.folder(package)
     if settings.OFFLINE.get():
@@ -32,7 +33,7 @@ def install(package: Package, python: Python, damaged: memory.Stamp = None) -> N
         )
     try:
         with _locked(package) as workplace:
-            if memory.stamp(str(destination)) in (None, damaged):
+            if probe_cache.stamp(str(destination)) in (None, damaged):
                 _install(recipes(package, python), Job(what, python, workplace, destination))
     except OSError as error:
         raise failure_from(what, str(error)) from None
@@ -71,7 +72,7 @@ def remove(package: Package) -> None:
 @contextlib.contextmanager
 def _locked(package: Package) -> Iterator[Path]:
     """Yields an empty folder on the store's disk. The lock is the system's, so it ends with its process."""
-    workplace = memory.root() / "work" / str(package)
+    workplace = probe_cache.root() / "work" / str(package)
     workplace.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(f"{workplace}.lock")
     try:

@@ -16,12 +16,12 @@ from typing import Any
 
 import yaml
 
-from fatwood import console, settings
-from fatwood.own_python import command_for
-from fatwood.redact import redact
-from fatwood.toolchain import memory
+from fatwood.toolchain import probe_cache
 from fatwood.toolchain.install.job import Job
-from fatwood.toolchain.offers import conda_platform
+from fatwood.toolchain.select.offers import conda_platform
+from fatwood.util import console, settings
+from fatwood.util.own_python import command_for
+from fatwood.util.redact import redact
 
 _CHANNEL = "conda-forge"
 _MIRROR = "name a mirror of conda-forge with FATWOOD_CONDA_CHANNEL"
@@ -32,7 +32,7 @@ def fetch(job: Job, specs: Sequence[str], only: str = "") -> Path:
     prefix, condarc = job.scratch / "prefix", conda_settings()
     channel = channel_from(condarc)
     # rattler writes the channel's address into its copy of the index, and into its record of each package.
-    index = memory.root() / "index" if redact(channel) == channel else job.scratch / "index"
+    index = probe_cache.root() / "index" if redact(channel) == channel else job.scratch / "index"
     order = {
         "channel": channel,
         "platform": conda_platform(job.python.platform),

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-from fatwood.errors import ToolchainError
-from fatwood.redact import redact
+from fatwood.util.errors import ToolchainError
+from fatwood.util.redact import redact
 
 Kind = Literal["disk", "access", "certificate", "network", "damaged", "absent", "other"]
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fatwood import console
-from fatwood.target import Python
+from fatwood.model.target import Python
 from fatwood.toolchain.install.failure import InstallFailure, failure_from
+from fatwood.util import console
 
 _ROOM_PER_BYTE = 4  # the archive and its contents lie side by side for a moment
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from fatwood.target import Python, show_version
+from fatwood.model.target import Python, show_version
 from fatwood.toolchain.candidate import Package
 from fatwood.toolchain.components import COMPONENTS, ESSENTIAL
 from fatwood.toolchain.install import conda, wheels
 from fatwood.toolchain.install.job import Job
-from fatwood.toolchain.offers import SYSROOT, conda_platform
+from fatwood.toolchain.select.offers import SYSROOT, conda_platform
 
 Recipe = Callable[[Job], Path]  # fills the job's scratch folder, and returns the part of it to keep
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fatwood import console
 from fatwood.toolchain.install.failure import InstallFailure
 from fatwood.toolchain.install.job import Job
+from fatwood.util import console
 
 _SOURCE = "NVIDIA's wheels"
 _MIRROR = "name another package index with PIP_INDEX_URL (for uv, UV_DEFAULT_INDEX)"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from fatwood.target import Version, show_version
+from fatwood.model.target import Version, show_version
 from fatwood.toolchain.windows.studios import Studio, installer_folder, list_studios
 
 # A workload's recommended parts include the compiler and the Windows SDK that suit that Visual Studio.

@@ -11,13 +11,13 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from fatwood import files, settings
-from fatwood.errors import ToolchainError
-from fatwood.flags.msvc import MICROSOFT_FOLDER
+from fatwood.model.flags.msvc import MICROSOFT_FOLDER
 from fatwood.toolchain.model import Compiler
 from fatwood.toolchain.windows.advice import repair_advice
 from fatwood.toolchain.windows.paths import ascii_path, temporary_folders
 from fatwood.toolchain.windows.toolsets import Toolset
+from fatwood.util import files, settings
+from fatwood.util.errors import ToolchainError
 
 _SEARCH_PATHS = ("PATH", "INCLUDE", "LIB", "LIBPATH", "EXTERNAL_INCLUDE")
 # What a developer prompt sets. vcvarsall keeps or trusts these when it finds them, and so mixes two toolsets.

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from fatwood.target import Version, parse_version
+from fatwood.model.target import Version, parse_version
 
 # Build Tools, previews and installations that wait for a restart are each left out unless asked for.
 _VSWHERE_OPTIONS = ("-all", "-prerelease", "-products", "*", "-format", "json", "-utf8")

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from fatwood.target import Version, parse_version
+from fatwood.model.target import Version, parse_version
 from fatwood.toolchain.windows.studios import list_studios
 
 # The folder of each cl.exe that builds for x64, best first, with vcvarsall's name for it.

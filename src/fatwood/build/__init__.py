@@ -1,0 +1,59 @@
+"""Takes requests to build reports: from the cache if it has the results, and otherwise by building them.
+
+A cache hit has a budget of milliseconds, so what only a real build needs is imported when there is one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fatwood.build import reporting
+from fatwood.build.build_folder import cleared_at
+from fatwood.build.errors import blamed_on
+from fatwood.build.job import BuildJob
+from fatwood.build.lookup import look_up
+from fatwood.cache.store import Store
+from fatwood.model.flags.normalize import normalize
+from fatwood.model.flags.shell import NeedsShell
+from fatwood.model.report import BuildReport
+from fatwood.model.request import Request
+from fatwood.model.target import Target
+from fatwood.util import settings
+
+
+def build(target: Target, requests: Sequence[Request], started: int | None = None) -> list[BuildReport]:
+    """`started` is the time in nanoseconds at which the asking process first asked for a build."""
+    jobs, store, report_path = [], Store(), settings.REPORT.get()
+    for request in requests:
+        try:
+            with blamed_on(request.name):
+                normalized = normalize(request, target.python.windows)
+                cleared = cleared_at(request.directories[-1], store)
+                jobs.append(BuildJob(normalized, target, settings.FAST.get(), settings.REPAIR.get(), started, cleared))
+        except NeedsShell as text:  # Only `load` has shell text, and it asks for one build.
+            return [BuildReport(request.name, hand_back=f"its flags need a shell: {text}")]
+    if settings.CHECK.get():
+        from fatwood.build.checking import build_checked
+
+        reports = build_checked(jobs)
+    else:
+        reports = build_jobs(jobs, store)
+    if report_path:
+        reporting.append_to(report_path, reports)
+    return reports
+
+
+def build_jobs(jobs: Sequence[BuildJob], store: Store) -> list[BuildReport]:
+    results = {job: look_up(job, store) for job in jobs}
+    if misses := _misses(results):
+        with store.locked((job.key for job in misses), next(iter(misses)).request.name):
+            results |= {job: look_up(job, store) for job in misses}  # Another process may just have built one.
+            if misses := _misses(results):
+                from fatwood.build.batch import build_all
+
+                results.update(zip(misses, build_all(misses, store), strict=True))
+    return [result for result in results.values() if isinstance(result, BuildReport)]
+
+
+def _misses(results: dict[BuildJob, BuildReport | str]) -> dict[BuildJob, str]:
+    return {job: result for job, result in results.items() if isinstance(result, str)}

@@ -1,0 +1,79 @@
+"""Builds the jobs that the cache doesn't have, all on one schedule."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from fatwood.build.configure import Configuration, configure
+from fatwood.build.context import BuildContext
+from fatwood.build.errors import BuildFailure, blamed_on
+from fatwood.build.extension import Extension
+from fatwood.build.job import BuildJob
+from fatwood.build.schedule import Schedule
+from fatwood.cache.inputs import InputTracker
+from fatwood.cache.store import Store
+from fatwood.execute.runner import CommandRunner, Runner
+from fatwood.execute.scratch import Scratch, scratch_folder
+from fatwood.fastpath.context import SharedState
+from fatwood.model.report import BuildReport
+from fatwood.toolchain.install.mend import mend
+from fatwood.util import console
+
+
+@contextlib.contextmanager
+def _few_collections() -> Iterator[None]:
+    """Planning makes many small objects, and in the user's Python each full collection walks all of torch's too."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], 200_000), *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_few_collections()
+def build_all(
+    misses: Mapping[BuildJob, str], store: Store, new_runner: Callable[[], CommandRunner] = Runner
+) -> list[BuildReport]:
+    """`misses` gives each job with the reason why the cache doesn't serve it.
+
+    If the build fails because a compiler in the store is damaged, this installs it again and builds once more.
+    """
+    configurations, inputs = _configure_all(misses)
+    try:
+        return build_configured(configurations, store, inputs, new_runner())
+    except BuildFailure as failure:
+        with blamed_on(configurations[0].request.name):
+            if not any(mend(item.toolchain, item.job.target.python, str(failure)) for item in configurations):
+                raise
+    configurations, inputs = _configure_all(misses)
+    return build_configured(configurations, store, inputs, new_runner())
+
+
+def _configure_all(misses: Mapping[BuildJob, str]) -> tuple[list[Configuration], InputTracker]:
+    inputs = InputTracker()
+    configurations = []
+    for job, reason in misses.items():
+        with blamed_on(job.request.name):
+            configurations.append(configure(job, reason, inputs))
+    return configurations, inputs
+
+
+def build_configured(
+    configurations: Sequence[Configuration], store: Store, inputs: InputTracker, runner: CommandRunner
+) -> list[BuildReport]:
+    first, schedule = configurations[0].job, Schedule(runner)
+    sources = Counter(closure.source.path for item in configurations for closure in item.closures)
+    inputs.begin()
+    with blamed_on(first.request.name), scratch_folder() as folder:
+        scratch = Scratch(folder)
+        fast_path = SharedState(first.target, store, scratch, runner.jobs, schedule.waiting)
+        context = BuildContext(store, inputs, runner, scratch, fast_path, schedule.unfinished, sources)
+        extensions = [Extension(item, context) for item in configurations]
+        for extension in extensions:
+            extension.start()
+        with fast_path.preprocessors, console.progress(sources.total()) as progress:
+            return schedule.run(extensions, progress)

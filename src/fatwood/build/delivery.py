@@ -1,0 +1,105 @@
+"""Puts a result where the project expects it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from fatwood.cache.fingerprint import file_digest
+from fatwood.cache.store import Store, hard_link
+from fatwood.model.report import Artifact
+from fatwood.model.request import Request
+from fatwood.util import privacy, settings
+from fatwood.util.files import publishing
+
+_GRACE_SECONDS = 600  # for another process to load the version that it was just given, or to finish its draft
+
+_Fetch = Callable[[Path], bool]
+
+
+def deliver(
+    request: Request, digest: str, registers: Iterable[str], store: Store, built: str | None = None
+) -> Artifact | None:
+    """Take the file that was just `built`, or else the store's. Return None if the store has no good copy."""
+
+    def fetch(destination: Path) -> bool:
+        if file_digest(destination) == digest:
+            store.mark_file_used(digest)
+            return True
+        if built is None:
+            return store.copy_out(digest, destination)
+        with publishing(destination) as draft:
+            shutil.copy(built, draft)
+        return True
+
+    output = Path(request.output)
+    load: Path | None
+    if not request.jit:
+        load = output if fetch(output) else None
+    else:
+        try:
+            load = _place_for_loading(output, digest, fetch)
+            if load and not _may_load(load, request):
+                load = _elsewhere(request, digest, store, fetch)
+        except OSError:  # the build folder is read-only or full
+            load = _elsewhere(request, digest, store, fetch)
+        if load and load.parent != output.parent and file_digest(output) != digest:
+            output = load
+    return Artifact(str(output), str(load), digest, tuple(registers)) if load else None
+
+
+def _place_for_loading(output: Path, digest: str, fetch: _Fetch) -> Path | None:
+    """The loader goes by name, and another process may put another build at `output` at any moment.
+
+    So a name that holds the digest is loaded. `output` is a hard link to it, for projects that look there, and the
+    loader knows the two for one library.
+    """
+    load = output.with_name(f".{output.stem}.{digest[:16]}{output.suffix}")
+    if not fetch(load):
+        return None
+    if output.exists() and output.samefile(load):
+        return load
+    try:
+        with publishing(output) as draft:
+            if not hard_link(load, draft):
+                shutil.copy(load, draft)
+    except OSError:
+        if file_digest(output) != digest:  # else it is a read-only copy of the folder, in which the link was lost
+            raise
+    with contextlib.suppress(OSError):
+        _remove_earlier(output, load)
+    return load
+
+
+def _remove_earlier(output: Path, load: Path) -> None:
+    """A file's ctime is when it last gained or lost the link `output`. The folder may be the user's own."""
+    ours = re.compile(rf"\.{re.escape(output.stem)}\.[0-9a-f]{{16}}{re.escape(output.suffix)}|\.[0-9a-f]{{12}}\.draft")
+    for earlier in output.parent.iterdir():
+        if ours.fullmatch(earlier.name) and earlier != load and time.time() - earlier.stat().st_ctime > _GRACE_SECONDS:
+            earlier.unlink()
+
+
+def _may_load(load: Path, request: Request) -> bool:
+    """Whoever can write the build folder could swap the library between its check and its loading.
+
+    That is left to a user who has chosen where the cache is, and to a library that looks for others beside itself.
+    """
+    if os.environ.get(settings.CACHE_DIR.name, "").strip() or any("ORIGIN" in flag for flag in request.link_flags):
+        return True
+    return privacy.is_private(load.parent) and privacy.is_private(load)
+
+
+def _elsewhere(request: Request, digest: str, store: Store, fetch: _Fetch) -> Path | None:
+    name = os.path.basename(request.output)
+    if loan := store.lend(digest, name):
+        return loan
+    # A read-only cache. Only a library on Linux can do without its name.
+    if request.kind == "library" and os.name != "nt" and file_digest(store.file(digest)) == digest:
+        return store.file(digest)
+    copy = privacy.private_temporary("loaded") / digest[:32] / name
+    return copy if fetch(copy) else None

@@ -1,0 +1,28 @@
+"""compile_commands.json, from which editors learn how each file is compiled."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+
+from fatwood.build.configure import Configuration
+from fatwood.model.flags.options import option, unparse
+from fatwood.util.files import publish
+
+
+def write_compile_commands(configuration: Configuration) -> None:
+    """Into the build folder, keeping other extensions' files. The commands name nothing that fatwood generates."""
+    request, toolchain = configuration.request, configuration.toolchain
+    path = Path(request.directories[-1], "compile_commands.json")
+    folders = [*(toolchain.cuda.include_dirs if toolchain.cuda else ()), *toolchain.include_dirs]
+    system = unparse(option("-isystem", folder) for folder in folders)
+    programs = {"c": toolchain.host.cc, "c++": toolchain.host.cxx, "cuda": toolchain.cuda and toolchain.cuda.nvcc}
+    commands = {}
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        commands = {command["file"]: command for command in json.loads(path.read_bytes())}
+    for unit in configuration.units:
+        arguments = [programs[unit.language], *unit.flags, *system, "-c", unit.source]
+        commands[unit.source] = {"directory": request.directories[0], "file": unit.source, "arguments": arguments}
+    with contextlib.suppress(OSError):
+        publish(path, json.dumps(list(commands.values()), indent=1).encode())

@@ -1,0 +1,29 @@
+"""The error that a failed build gives the user's program."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from fatwood.util.errors import FatwoodError
+
+
+class BuildFailure(FatwoodError):
+    """Its text starts as that of torch's error does, since projects look for those words."""
+
+    def __init__(self, name: str, text: str) -> None:
+        super().__init__(f"Error building extension '{name}': {text}")
+
+
+@contextlib.contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    """Turn fatwood's errors and the system's into a BuildFailure of that extension."""
+    try:
+        yield
+    except BuildFailure:
+        raise
+    except FatwoodError as error:
+        raise BuildFailure(name, str(error)) from None
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise BuildFailure(name, f"{error.strerror or error}{where}.") from None

@@ -1,0 +1,146 @@
+"""Takes one extension from its objects to a stored and delivered library, and keeps its report."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from fatwood.build import repair_records, reporting
+from fatwood.build.compile import Compilation
+from fatwood.build.configure import Configuration
+from fatwood.build.context import BuildContext
+from fatwood.build.editors import write_compile_commands
+from fatwood.build.errors import blamed_on
+from fatwood.build.failure_log import build_failure
+from fatwood.build.library import LibraryWriter
+from fatwood.build.strategies import Object
+from fatwood.build.undefined import own_symbols
+from fatwood.execute.failure import StepFailed
+from fatwood.execute.runner import StepResult
+from fatwood.model.report import BuildReport
+from fatwood.repair.rules import summary
+
+_LINK_MEMORY = 1 << 30
+
+CompileAll = Callable[[], list[Object]]
+
+
+class Extension:
+    def __init__(self, configuration: Configuration, context: BuildContext) -> None:
+        self._configuration = configuration
+        self._job = configuration.job
+        self._request = configuration.request
+        self._context = context
+        pairs = zip(configuration.units, configuration.closures, strict=True)
+        self.compilations = [Compilation(configuration, unit, closure, context) for unit, closure in pairs]
+        self._writer = LibraryWriter(configuration, context)
+        self._repairs = summary(configuration.repairs)  # The lines of the repairs that have been shown.
+        self._started = time.monotonic()
+
+    def start(self) -> None:
+        write_compile_commands(self._configuration)
+        reporting.show(reporting.heading(self._report(), self._job.verbose))
+
+    def compile(self, compilation: Compilation) -> Object:
+        with self._explaining_failures():
+            made = compilation.run()
+        if self._job.verbose:
+            reporting.show_file(made.report)
+        return made
+
+    def finish(self, objects: list[Object], compile_again: CompileAll) -> BuildReport:
+        """Link the objects, and store and deliver the library. A source that needs no change is a cache hit."""
+        with self._explaining_failures():
+            if self._share_repairs():
+                objects = compile_again()
+            self._show_new_repairs()
+            while (links := self._link(objects)) is None:
+                objects = compile_again()
+            self._show_new_repairs()
+            report = self._deliver(objects, links)
+        reporting.show_built(report)
+        return report
+
+    def _link(self, objects: list[Object]) -> list[StepResult] | None:
+        """Return the results of the link's steps, or None if it showed that a source must be compiled again."""
+        if self._request.kind == "object":
+            return []
+        paths, folder = [item.path for item in objects], self._context.scratch.new_folder()
+        results = []
+        for step in self._configuration.dialect.link(self._request, paths, folder):
+            results.append(result := self._context.runner.run(step, self._request.directories[0], _LINK_MEMORY))
+            if result.status != 0:
+                failure = StepFailed(os.path.basename(step.output), result)
+                if self._share_repairs(result.printed) or self._remedy(failure) or self._blame(objects, result):
+                    return None
+                raise failure
+        return None if self._share_repairs(results[-1].printed) or self._blame(objects, results[-1]) else results
+
+    def _share_repairs(self, link_log: str = "") -> bool:
+        """Give every source the repairs that all must agree on, and return whether any source changed."""
+        titles = {title for compilation in self.compilations for title in compilation.shared_rules(link_log)}
+        changed = [compilation.follow(titles) for compilation in self.compilations]
+        return any(changed)
+
+    def _remedy(self, failure: StepFailed) -> bool:
+        """Apply what the catalogue of faults offers for a failed link, and return whether any source changed."""
+        changed = [item.apply_remedy(remedy) for remedy in failure.remedies for item in self.compilations]
+        return any(changed)
+
+    def _blame(self, objects: list[Object], link: StepResult) -> bool:
+        """Give a slower strategy to each source whose fast one may have left a symbol undefined. Return whether any has."""
+        undefined = self._configuration.dialect.undefined(link.printed)
+        changed = [item.note_undefined(made, undefined) for item, made in zip(self.compilations, objects, strict=True)]
+        return any(changed)
+
+    def _deliver(self, objects: list[Object], links: Sequence[StepResult]) -> BuildReport:
+        configuration = self._configuration
+        undefined = own_symbols(configuration.dialect.undefined(links[-1].printed)) if links else []
+        report = self._report()._replace(files=tuple(item.report for item in objects), undefined=tuple(undefined))
+        artifact = self._writer.write(report, objects, links, any(item.is_pinned for item in self.compilations))
+        units = tuple(compilation.unit for compilation in self.compilations)
+        if units != configuration.units:
+            write_compile_commands(replace(configuration, units=units))
+        if self._job.repair:
+            repair_records.keep(configuration, units, self._context.store)
+        return report._replace(artifact=artifact, seconds=time.monotonic() - self._started)
+
+    def _report(self) -> BuildReport:
+        """Return the report so far."""
+        toolchain = self._configuration.toolchain
+        return self._with_repairs(
+            BuildReport(
+                self._request.name,
+                built_because=self._configuration.built_because,
+                tools=tuple(str(tool) for tool in (toolchain.cuda, toolchain.host) if tool),
+                architectures=tuple(dict.fromkeys(map(str, self._configuration.codes or ()))),
+                notes=tuple(
+                    text for text in (*toolchain.passed_over, *toolchain.warnings) if text not in self._repairs
+                ),
+            ),
+            self._repairs,
+        )
+
+    def _with_repairs(self, report: BuildReport, lines: Sequence[str]) -> BuildReport:
+        if self._job.repair:
+            return report._replace(repairs=tuple(lines))
+        return report._replace(declined_repairs=tuple(lines))
+
+    def _show_new_repairs(self) -> None:
+        lines = summary(repair for compilation in self.compilations for repair in compilation.repairs)
+        new = [line for line in lines if line not in self._repairs]
+        self._repairs += new
+        reporting.show(reporting.repair_lines(self._with_repairs(BuildReport(self._request.name), new)))
+
+    @contextlib.contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        with blamed_on(self._request.name):
+            try:
+                yield
+            except StepFailed as failure:
+                self._show_new_repairs()
+                heading = reporting.heading(self._report(), self._job.verbose)
+                raise build_failure(failure, self._job, heading, self._context.store.logs) from None

@@ -1,0 +1,31 @@
+"""Turns a failed step into the error that the user gets, and writes its full log."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from fatwood.build.errors import BuildFailure
+from fatwood.build.job import BuildJob
+from fatwood.build.reporting import Line
+from fatwood.execute.failure import StepFailed
+from fatwood.util.files import publishing
+from fatwood.util.redact import redact
+
+
+def build_failure(failure: StepFailed, job: BuildJob, heading: Iterable[Line], logs: Path) -> BuildFailure:
+    """The last ten lines of the error make sense alone, since pip and uv show little else."""
+    name, lines = job.request.name, failure.summary()
+    log = redact("".join(f"{label or 'fatwood'}: {text}\n" for label, text in heading) + failure.full_log)
+    for folder in (logs, Path(tempfile.gettempdir())):
+        with contextlib.suppress(OSError):
+            path = folder / f"fatwood-{os.path.basename(name)}-{job.key[:8]}.log"
+            with publishing(path) as draft:
+                draft.touch(0o600)  # It quotes the source and the flags, and its folder may be shared.
+                draft.write_bytes(log.encode(errors="replace"))
+            lines.append(f"full log: {path}")
+            break
+    return BuildFailure(name, "\n".join(line.rstrip() for line in lines))

@@ -1,0 +1,111 @@
+"""A normalized request for one target, with the key under which the cache knows it."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+
+from fatwood.build.keys import machine_facts
+from fatwood.cache.checksums import digest_of
+from fatwood.cache.fingerprint import fatwood_digest
+from fatwood.cache.manifests import TrackedEntry
+from fatwood.cache.roots import is_temporary, root_of
+from fatwood.model.flags.expansion import Expansion, expand, options_in
+from fatwood.model.flags.options import PATHS, parse, values
+from fatwood.model.flags.side_files import has_side_files
+from fatwood.model.request import Flags, Request
+from fatwood.model.target import Target
+from fatwood.util import settings
+
+# What gcc, clang, nvcc, MSVC and the linkers read from the environment, where it can change their output.
+_COMPILER_VARIABLES = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "SOURCE_DATE_EPOCH"),
+    *("CCC_OVERRIDE_OPTIONS", "LIBRARY_PATH", "LD_RUN_PATH", "LDEMULATION", "GNUTARGET"),
+    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
+    *("CUDAFE_FLAGS", "NVVM_FLAGS", "PTXAS_FLAGS", "OCG_FLAGS", "CL", "_CL_", "LINK", "_LINK_", "INCLUDE", "LIB"),
+)
+
+# These are the inputs that no record of files can stand for.
+DATE, TIME, PROBE, PROFILE = "__DATE__", "__TIME__", "a macro in __has_include", "a profile"
+_BEFORE_OUTPUT = ("-MF", "-MD", "-MMD", "-MT", "-MQ", "-o")
+
+
+def compiler_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _COMPILER_VARIABLES if os.environ.get(name)}
+
+
+class BuildJob:
+    def __init__(
+        self,
+        request: Request,
+        target: Target,
+        fast: bool,
+        repair: bool,
+        started: int | None = None,
+        cleared_at: int = 0,
+    ) -> None:
+        """`started` is when its process first asked for a build, and `cleared_at` when its folder was found deleted."""
+        self.request = request
+        self.target = target
+        self.fast = fast
+        self.repair = repair
+        self.verbose = request.verbose or settings.VERBOSE.get()
+        self.root = root_of(request)
+        self.is_temporary = is_temporary(request)
+        self.variables = compiler_variables()
+        self.asked = time.time_ns()
+        self.started = started or self.asked
+        self.day = time.strftime("%F")
+        self.fresh = settings.FRESH.get()
+        self.cleared_at = cleared_at
+        self.wrapped: dict[str | None, Flags] = {}  # what compilers that are wrappers have said, by source
+        all_flags = (request.cxx_flags, request.cuda_flags, request.dlink_flags, request.link_flags)
+        expansion = self.expand(sum(all_flags, ()))
+        self.hidden = expansion.hidden
+        self.has_side_files = not target.python.windows and has_side_files(expansion.words)
+        self.hidden_paths = [os.path.join(request.directories[0], path) for path in values(self.hidden, *PATHS)]
+        # Only what was asked: neither the toolchain nor the GPU, since a machine that lacks them must find it too.
+        self.key = digest_of(
+            [
+                fatwood_digest(),
+                [request.name, request.kind, request.jit, request.with_cuda, request.ccbin],
+                [fast, self.repair, request.inherits_debug_flag, self.is_temporary],
+                [(self.root.relative(source.path), source.language) for source in request.sources],
+                [self.root.relative_flags(flags) for flags in all_flags],
+                [self.root.relative(path) for flags in all_flags for path in self.named_files(flags)],
+                [target.torch.version, target.torch.git_version, target.python.abi],
+                machine_facts(expansion.words, target),
+                self.root.is_spelled_in(sum(all_flags, ()), self.hidden) and self.root.path,
+                [self.root.relative(path) for path in self.hidden_paths],
+                self.has_side_files and request.directories[-1],
+            ]
+        )
+
+    def expand(self, flags: Flags, with_variables: bool = True) -> Expansion:
+        return expand(flags, self.request.directories[0], options_in(self.variables) if with_variables else ())
+
+    def named_files(self, flags: Flags) -> list[str]:
+        """Files that flags have a tool read without listing them: `@options`, a version script, an extra object."""
+        expansion = self.expand(flags)
+        options = list(parse(expansion.words))
+        words = [
+            item.value or item.name
+            for before, item in zip([None, *options], options, strict=False)
+            if item.name not in ("-I", "-isystem", "-L", "-l", "-D") and not (before and before.name in _BEFORE_OUTPUT)
+        ]
+        parts = dict.fromkeys(part for word in words for part in (word, *re.split(r"[=,@]", word)))
+        paths = (os.path.join(self.request.directories[0], part) for part in parts if part and part[0] != "-")
+        return [*expansion.files, *filter(os.path.isfile, paths)]
+
+    def outdated(self, entry: TrackedEntry) -> str | None:
+        """Return why an entry is too old, whatever the files are. One that was made while this job waited is not."""
+        made, unlisted = entry.get("made", 0), entry["inputs"]["unlisted"]
+        if self.fresh and made < self.started:
+            return "FATWOOD_FRESH is set"
+        if made < self.cleared_at:
+            return "its build folder was deleted"
+        for kind, day in unlisted.items():
+            if day != self.day or made < {DATE: 0, TIME: self.started}.get(kind, self.asked):
+                return f"it uses {kind}"
+        return None

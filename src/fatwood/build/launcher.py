@@ -1,0 +1,139 @@
+"""Runs a compile behind sccache or ccache, so that it hits on another machine, and never on other inputs.
+
+Those tools key on the command's paths, and a build's scratch folder differs each time. They also miss changes that
+fatwood must not: host-only code under nvcc, and a new header that is found first. One step solves both. The compiler
+first lists what it will read, and the compile then runs in a folder that is named after the content of all that.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from fatwood.build.configure import Configuration
+from fatwood.build.keys import machine_facts
+from fatwood.cache.checksums import digest_of
+from fatwood.cache.digests import input_digest
+from fatwood.execute.failure import KILLED
+from fatwood.execute.runner import StepResult
+from fatwood.execute.scratch import named_folder
+from fatwood.model.steps import Step
+from fatwood.util import console, settings
+
+_PLACE = Path("/tmp")  # not TMPDIR, which schedulers set anew for each job
+_PLAIN_PATH = re.compile(r"[\w/.-]+", re.ASCII)
+# What stands before a path that is only searched, read or hidden. One in a macro enters the result, so it stays.
+_BEFORE_PATH = r"(?:^-I|^-idirafter|^-ffile-prefix-map=|^#(?:line)? \d+ \"|^)"
+_KEY_FILES = ("SCCACHE_EXTRAFILES", "CCACHE_EXTRAFILES")
+
+Run = Callable[[Step], StepResult]
+
+
+class Launcher:
+    """One for all the compiles of a call, which give it up together."""
+
+    def __init__(self) -> None:
+        self._broken = False
+
+    def run(self, step: Step, configuration: Configuration, run: Run) -> StepResult:
+        """Whatever goes wrong behind the launcher, the compiler is asked itself, and its answer counts."""
+        launched = None if self._broken else _launched(step, configuration, run)
+        if launched and launched.status in (0, KILLED):
+            return launched
+        outcome = run(step)
+        if launched and outcome.status == 0 and not self._broken:
+            self._broken = True
+            said = next(filter(None, map(str.strip, launched.printed.splitlines())), f"exit status {launched.status}")
+            console.detail("note", f"going on without {os.path.basename(step.launcher[0])}, which failed: {said[:200]}")
+        return outcome
+
+
+def _launched(step: Step, configuration: Configuration, run: Run) -> StepResult | None:
+    """None where the launcher could not be tried."""
+    command = step.argv[: len(step.argv) - step.argv[::-1].index("-c") - 1]
+    listing = run(replace(step, argv=(*command, "-M", "-MF", step.output + ".d")))
+    if listing.status != 0:
+        return None
+    command = tuple(part for word in command for part in _spelled_out(word, step))
+    job, folder = configuration.job, os.path.dirname(step.output)
+    places = {"project": job.root.path, "cache": str(settings.CACHE_DIR.get())}
+    if not any(word.startswith(f"-ffile-prefix-map={job.root.path}=") for word in command):
+        del places["project"]  # its path enters the result
+    links = {name: path for name, path in places.items() if path and _PLAIN_PATH.fullmatch(path)}
+    name = _name(replace(step, argv=command), configuration, listing.printed, links)
+    with named_folder(_PLACE, name) as stable:
+        if stable is None:
+            return None
+        moved = _mover(folder, stable, links)
+        key_file, output = os.path.join(stable, "key"), moved(step.output)
+        files = {key_file: name, **{moved(path): moved(text) for path, text in step.files.items()}}
+        *options, source = map(moved, command)
+        if source.endswith(".cu") and source.startswith(os.path.join(stable, "project", "")):
+            # nvcc hands its parts the real path of its source, whatever link that came by.
+            front = os.path.join(stable, "front", os.path.basename(source))
+            source, files[front] = front, f'#include "{source}"\n'
+        environment = {
+            # The first use starts sccache's server, which outlives this folder and would keep it as its own.
+            "TMPDIR": os.environ.get("TMPDIR", str(_PLACE)),
+            **{name: os.pathsep.join(filter(None, [os.environ.get(name), key_file])) for name in _KEY_FILES},
+        }
+        outcome = run(
+            Step(
+                (*step.launcher, *options, source, "-c", "-o", output),
+                output,
+                files,
+                {moved(link): target for link, target in step.links.items()}
+                | {os.path.join(stable, name): path for name, path in links.items()},
+                {**step.environment, **environment},
+            )
+        )
+        if outcome.status == 0:
+            shutil.move(output, step.output)
+    printed = outcome.printed
+    for name, path in links.items():
+        printed = printed.replace(os.path.join(stable, name), path)
+    return StepResult(step, outcome.status, printed.replace(stable, folder), listing.seconds + outcome.seconds)
+
+
+def _spelled_out(word: str, step: Step) -> list[str]:
+    """For `-Xcompiler @file`: sccache would put its words there, and nvcc take all but one for its own."""
+    if not (word.startswith("@") and word[1:] in step.files):
+        return [word]
+    return [part for flag in step.files[word[1:]].splitlines() for part in ("-Xcompiler", flag)][1:]
+
+
+def _mover(folder: str, stable: str, links: dict[str, str]) -> Callable[[str], str]:
+    """Rewrites a word or a generated file for the stable folder, from which the `links` lead to their paths."""
+    names = {path: name for name, path in links.items()}
+    paths = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "\0"
+    pattern = re.compile(rf"({_BEFORE_PATH})(?!{re.escape(folder)})({paths})(?=[/=]|$)", re.MULTILINE)
+
+    def moved(text: str) -> str:
+        text = pattern.sub(lambda match: match[1] + os.path.join(folder, names[match[2]]), text)
+        return text.replace(folder, stable)
+
+    return moved
+
+
+def _name(step: Step, configuration: Configuration, printed: str, links: dict[str, str]) -> str:
+    """Of all that the result depends on, and of nothing that differs between two machines that are set up alike."""
+    job, toolchain = configuration.job, configuration.toolchain
+    placeless = _mover(os.path.dirname(step.output), "", links)
+    read = configuration.dialect.compile_dependencies(step, printed).files
+    programs = [
+        path for tool in (toolchain.host, toolchain.cuda_host, toolchain.cuda) if tool for path in tool.programs
+    ]
+    named = [path for path in job.named_files(step.argv) if path not in read]
+    files = [os.path.join(job.request.directories[0], path) for path in (*read, *named, *programs)]
+    return digest_of(
+        [
+            [placeless(word) for word in step.argv],
+            sorted((placeless(path), placeless(text)) for path, text in step.files.items()),
+            [(placeless(path), input_digest(path)) for path in files if path not in step.files],
+            [job.variables, machine_facts((*step.argv, *job.hidden), job.target)],
+        ]
+    )[:32]

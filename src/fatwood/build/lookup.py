@@ -1,0 +1,122 @@
+"""Finds a finished library in the cache. That needs no compiler, so it also works where there is none."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, TypedDict
+
+from fatwood import toolchain
+from fatwood.build import reporting
+from fatwood.build.delivery import deliver
+from fatwood.build.errors import blamed_on
+from fatwood.build.job import BuildJob
+from fatwood.build.keys import toolchain_digest
+from fatwood.build.wrappers import wrappers_digest
+from fatwood.cache.inputs import InputTracker
+from fatwood.cache.manifests import FileEntry, TrackedEntry
+from fatwood.cache.store import Store
+from fatwood.model import archs
+from fatwood.model.report import BuildReport
+from fatwood.toolchain.model import Requirements
+
+_REREADS_WORTH_SAVING = 20
+# Installing a compiler often updates these, so an image without one has other releases of them. None is linked in.
+_SYSTEM_RUNTIME = r"(?:lib(?:c|m|mvec|dl|rt|pthread|gcc_s|gomp|stdc\+\+)|ld-linux[\w-]*)\.so[.\d]*"
+
+
+class WantedGpus(TypedDict):
+    """What the choice of architectures went by, apart from the flags and the toolkit."""
+
+    listed: str  # The value of TORCH_CUDA_ARCH_LIST.
+    visible: list[list[int]]
+
+
+class LibraryEntry(FileEntry, TrackedEntry):
+    name: str
+    toolchain: str
+    wrappers: str
+    requirements: dict[str, Any]  # The fields of `Requirements` that don't come from the request or the target.
+    variables: dict[str, str]
+    system_folders: list[str]
+    architectures: list[str] | None
+    wanted_gpus: WantedGpus
+    pinned_to: str | None  # The project's folder, if the library may hold its path.
+    registers: list[str]
+    repairs: list[str]
+    undefined: list[str]
+
+
+def look_up(job: BuildJob, store: Store) -> BuildReport | str:
+    """Deliver the job's library from the cache and return its report, or return why the cache doesn't have it."""
+    inputs = InputTracker()
+    reasons = []
+    with blamed_on(job.request.name):
+        for variant, entry in store.entries(job.key, LibraryEntry):
+            reason = _difference(job, entry, inputs)
+            if reason is None and (artifact := deliver(job.request, entry["digest"], entry["registers"], store)):
+                if inputs.rereads > _REREADS_WORTH_SAVING:
+                    store.put(job.key, variant, entry)
+                store.mark_used(job.key, variant)
+                report = BuildReport(
+                    job.request.name,
+                    artifact,
+                    architectures=tuple(entry["architectures"] or ()),
+                    repairs=tuple(entry["repairs"]),
+                    undefined=tuple(entry["undefined"]),
+                )
+                if job.verbose or not job.request.jit:
+                    reporting.show_cached(report)
+                return report
+            reasons.append(reason or "the stored library is gone or damaged")
+    return reasons[0] if reasons else "it is not in the cache"
+
+
+def wanted_gpus(job: BuildJob) -> WantedGpus:
+    listed = os.environ.get(archs.LIST_VARIABLE, "").strip()
+    return WantedGpus(listed=listed, visible=[list(gpu) for gpu in job.target.gpus])
+
+
+def _difference(job: BuildJob, entry: LibraryEntry, inputs: InputTracker) -> str | None:
+    """Return the first reason why the entry doesn't serve the job, if there is one."""
+    if entry["pinned_to"] not in (None, job.root.path):
+        return "it has moved, and its code may use its own path"
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in entry["requirements"].items()
+    }
+    installed = toolchain.find(Requirements(job.target, cuda_home=job.request.cuda_home, **fields))
+    if not _serves_gpus(job, entry, can_build=installed is not None):
+        return "the architectures changed"
+    if (installed or job.fresh) and (reason := job.outdated(entry)):
+        return reason
+    if installed is None:
+        # An image may be built with a toolchain and ship without it. What is still there must match.
+        if not job.variables.items() <= entry["variables"].items():
+            return "a variable that the compilers read changed"
+        folders = tuple(entry["system_folders"])
+        return inputs.difference(entry["inputs"], job.root, lambda path: _left_with_toolchain(path, folders))
+    if toolchain_digest(installed) != entry["toolchain"]:
+        return "the toolchain changed"
+    if wrappers_digest(job, installed) != entry["wrappers"]:
+        return "the compiler's wrapper now runs another command"
+    if job.variables != entry["variables"]:
+        return "a variable that the compilers read changed"
+    return inputs.difference(entry["inputs"], job.root)
+
+
+def _left_with_toolchain(path: str, system_folders: tuple[str, ...]) -> bool:
+    is_runtime = ".so" in path and re.fullmatch(_SYSTEM_RUNTIME, os.path.basename(path))
+    return path.startswith(system_folders) and bool(is_runtime or not os.access(path, os.R_OK))
+
+
+def _serves_gpus(job: BuildJob, entry: LibraryEntry, can_build: bool) -> bool:
+    """A library that was built with no GPU in sight serves any GPU that it runs on.
+
+    So does any other library, where no new one can be built.
+    """
+    now, then = wanted_gpus(job), entry["wanted_gpus"]
+    if entry["architectures"] is None or now == then:
+        return True
+    if now["listed"] not in ("", then["listed"]) or (can_build and (then["visible"] or not now["visible"])):
+        return False
+    return not archs.uncovered(archs.named(" ".join(entry["architectures"])), job.target.gpus)

@@ -1,0 +1,138 @@
+"""What was repaired in each build, kept for `fatwood patch`.
+
+A record names its files by relative path and content. So it is found again for a project that has moved, or that pip
+built in a temporary copy, and never for one that has been edited since.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fatwood.cache.checksums import digest_of, read_checksummed, write_checksummed
+from fatwood.cache.store import Store
+from fatwood.cxx.edits import Edit
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.source_file import SourceFile
+from fatwood.model import archs
+from fatwood.model.flags.options import parse
+from fatwood.model.request import Flags
+from fatwood.repair import warp
+from fatwood.repair.model import CompileUnit
+
+if TYPE_CHECKING:
+    from fatwood.build.configure import Configuration
+
+_RECORDS_KEPT = 2000
+_NOT_THE_PROJECT = re.compile(r"\..*|build|site-packages|node_modules|__pycache__")
+
+Record = dict[str, Any]
+
+
+def _folder(store: Store) -> Path:
+    return store.folder / "repairs"
+
+
+def _digest(file: SourceFile) -> str:
+    return hashlib.sha256(file.text.encode("utf-8", "surrogateescape")).hexdigest()
+
+
+def _in_place_of_includes(unit: CompileUnit, closure: IncludeClosure) -> Iterator[Edit]:
+    """A supplied header's text goes where it was included."""
+    for file in closure.files.values():
+        for include in file.includes:
+            if include.name in unit.headers and not include.probe and not closure.target_of(file, include):
+                start = file.code.rindex("#", 0, include.start)
+                yield Edit(file.path, start, include.end, unit.headers[include.name].strip())
+
+
+def _options(flags: Flags) -> list[str]:
+    return [" ".join(item.words) for item in parse(flags) if item.name not in archs.OPTIONS]
+
+
+def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Store) -> None:
+    """`units` are as they were compiled in the end, remedies included."""
+    request, toolchain = configuration.request, configuration.toolchain
+    to_port = [os.path.basename(unit.source) for unit in units if warp.withdrawn(unit) != unit]
+    units = [warp.withdrawn(unit) for unit in units]
+    files = {path: file for closure in configuration.closures for path, file in closure.files.items()}
+    pairs = list(zip(units, configuration.closures, strict=True))
+    edits = {edit for unit, closure in pairs for edit in (*unit.edits, *_in_place_of_includes(unit, closure))}
+    sources = [closure.source.path for closure in configuration.closures]
+    paths = sorted({*sources, *(edit.path for edit in edits)})
+    changed_flags = set()
+    for unit in units:
+        asked = _options(request.cuda_flags if unit.language == "cuda" else request.cxx_flags)
+        used = _options(unit.flags)
+        lost, gained = (
+            tuple(item for item in ours if item not in theirs) for ours, theirs in ((asked, used), (used, asked))
+        )
+        changed_flags.add((unit.language == "cuda", lost, gained))
+    with contextlib.suppress(OSError, ValueError):  # the second: files on two drives
+        root = os.path.commonpath([os.path.dirname(path) for path in paths])
+        relative = {path: Path(path).relative_to(root).as_posix() for path in paths}
+        record = {
+            "name": request.name,
+            "time": time.time(),
+            "root": root,
+            "files": {relative[path]: _digest(files[path]) for path in paths},
+            "preludes": {relative[path]: unit.prelude for path, unit in zip(sources, units, strict=True)},
+            "edits": [edit._replace(path=relative[edit.path]) for edit in sorted(edits)],
+            "by_hand": [f"{name}: {warp.NOT_IN_A_PATCH}" for name in to_port],
+            "flags": sorted(changed_flags),
+            "own_codes": archs.from_flags(request.cuda_flags) or [],
+            "listed": os.environ.get(archs.LIST_VARIABLE, ""),
+            "codes": configuration.codes or [],
+            "ccbin": request.ccbin
+            if any(request.ccbin and request.ccbin in text for text in toolchain.passed_over)
+            else None,
+            "torch": configuration.job.target.torch.version,
+            "variables": {"CXX": toolchain.host.cxx, **({"CUDA_HOME": toolchain.cuda.home} if toolchain.cuda else {})},
+        }
+        write_checksummed(_folder(store) / digest_of([request.name, record["files"]]), record)
+        for old in sorted(_folder(store).iterdir(), key=os.path.getmtime)[:-_RECORDS_KEPT]:
+            old.unlink()
+
+
+def project_files(folder: Path) -> list[Path]:
+    found = []
+    for place, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _NOT_THE_PROJECT.fullmatch(name)]
+        found += [Path(place, name) for name in names]
+    return sorted(found)
+
+
+def _is_as_built(root: Path, record: Record) -> bool:
+    try:
+        return all(_digest(SourceFile.read(str(root / name))) == digest for name, digest in record["files"].items())
+    except OSError:
+        return False
+
+
+def records_for(folder: Path, files: Sequence[Path]) -> tuple[list[Record], list[str]]:
+    """The latest of each extension here, with `root` set to where it is now; and the names of those edited since."""
+    by_name: dict[str, list[Path]] = {}
+    for path in files:
+        by_name.setdefault(path.name, []).append(path)
+    current: dict[tuple[str, Path], Record] = {}
+    stale = set()
+    for record in sorted(
+        filter(None, map(read_checksummed, _folder(Store()).glob("*"))), key=lambda item: item["time"]
+    ):
+        first = Path(next(iter(record["preludes"])))
+        roots = [
+            path.parents[len(first.parts) - 1]
+            for path in by_name.get(first.name, ())
+            if len(path.parts) > len(first.parts)
+        ]
+        found = [root for root in roots if _is_as_built(root, record)]
+        current |= {(record["name"], root): {**record, "root": root} for root in found}
+        if not found and Path(record["root"], first).is_relative_to(folder):
+            stale.add(record["name"])
+    return list(current.values()), sorted(stale - {name for name, _ in current})

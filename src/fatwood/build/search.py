@@ -1,0 +1,69 @@
+"""Finds the folders that a step searches although none of its own words names them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+
+from fatwood.build.job import BuildJob
+from fatwood.model.flags.options import include_folders, values
+from fatwood.model.request import Flags
+from fatwood.toolchain.model import Compiler
+
+# Only the compiler knows where these options make it look.
+_RELOCATING = re.compile(r"--sysroot|-isysroot|-iprefix|-iwithprefix(?:before)?|-B|--?specs|--gcc-toolchain|-stdlib")
+_HEADER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
+
+
+def header_folders(job: BuildJob, words: Flags, host: Compiler) -> list[str]:
+    """`words` are a compile's options, spelled out."""
+    folders = [part for folder in include_folders(words) for part in {folder, *folder.split(",")}]
+    if output := _ask(job, host, words, "-E", "-v", "-x", "c++", os.devnull):
+        folders += re.findall(r'(?m)^ignoring nonexistent directory "(.*)"$', output)
+        for listed in re.findall(r"(?ms)search starts here:\n(.*?)^End of search", output):
+            folders += re.findall(r"(?m)^ (.+)$", listed)
+    # The assembler looks in its working folder first, and an empty entry of a variable names that too.
+    return [*_absolute(job, [*folders, *_entries(job, *_HEADER_VARIABLES)]), _working_folder(job)]
+
+
+def library_folders(job: BuildJob, words: Flags, host: Compiler) -> list[str]:
+    listed = re.search(r"(?m)^libraries: =?(.*)$", _ask(job, host, words, "-print-search-dirs"))
+    folders = [*values(words, "-L"), *(listed[1].split(":") if listed else ()), *_entries(job, "LIBRARY_PATH")]
+    return [*_absolute(job, folders), _working_folder(job)]  # The linker looks there for a script's inputs.
+
+
+def _entries(job: BuildJob, *variables: str) -> list[str]:
+    """A relative one starts in the step's folder, which need not be this process's."""
+    return [entry for name in variables for entry in job.variables.get(name, "").split(os.pathsep)]
+
+
+def _working_folder(job: BuildJob) -> str:
+    """With the dot, it is no prefix of the files that lie in it, so that their names aren't looked for elsewhere."""
+    return os.path.join(job.request.directories[0], os.curdir)
+
+
+def _absolute(job: BuildJob, folders: Iterable[str]) -> list[str]:
+    """The compiler may list a file with its folder's own spelling, or with a tidier one."""
+    paths = [os.path.join(job.request.directories[0], folder) for folder in folders if folder]
+    return list(dict.fromkeys(path for spelled in paths for path in (spelled, os.path.normpath(spelled))))
+
+
+def _ask(job: BuildJob, host: Compiler, words: Flags, *action: str) -> str:
+    options: list[str] = []
+    for index, word in enumerate(words):
+        if _RELOCATING.match(word):
+            options += words[index : index + (2 if _RELOCATING.fullmatch(word) else 1)]
+    if options and host.family != "msvc":
+        with contextlib.suppress(OSError):
+            done = subprocess.run(
+                [host.cxx, *host.flags, *options, *action],
+                cwd=job.request.directories[0],
+                env={**os.environ, "LANGUAGE": "C"},
+                capture_output=True,
+                check=False,
+            )
+            return os.fsdecode(done.stdout + done.stderr)
+    return ""

@@ -1,0 +1,85 @@
+"""Runs the commands for one source, and adds up their time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fatwood.build.configure import Configuration
+from fatwood.build.context import BuildContext
+from fatwood.build.wrappers import commands_for
+from fatwood.execute.failure import StepFailed
+from fatwood.execute.runner import ALL_MEMORY, StepResult
+from fatwood.fastpath.context import GIB
+from fatwood.fastpath.errors import Unsupported
+from fatwood.model.flags.options import values
+from fatwood.model.steps import StagedSource, Step
+
+_MEMORY_PER_NVCC_THREAD = 4 * GIB
+
+
+class SourceSteps:
+    """This implements `fastpath.context.Steps`, which documents its methods."""
+
+    def __init__(self, configuration: Configuration, context: BuildContext, source: str, is_pinned: bool) -> None:
+        """A pinned source's object may hold the path of the project's folder. Any other leaves it out."""
+        job = configuration.job
+        self.seconds = 0.0
+        self._configuration = configuration
+        self._toolchain = configuration.toolchain
+        self._directory = job.request.directories[0]
+        self._context = context
+        self._source = source
+        self._hidden_root = None if is_pinned else job.root.path
+        # A launcher's key lacks what a wrapper adds to the command.
+        self._may_launch = not (job.fresh or commands_for(job, self._toolchain, source))
+        self._is_alone = False
+
+    def run_alone(self) -> None:
+        """From now on, let no other step run beside one of this source's compilers."""
+        self._is_alone = True
+
+    def compile_step(self, staged: StagedSource) -> Step:
+        return self._configuration.dialect.compile(staged, self._hidden_root)
+
+    def preprocess_step(self, staged: StagedSource) -> Step:
+        return self._configuration.dialect.preprocess(staged, self._hidden_root)
+
+    def run(self, step: Step, memory: int = GIB) -> StepResult:
+        def run(step: Step) -> StepResult:
+            return self._context.runner.run(step, self._directory, memory)
+
+        is_launched = step.launcher and self._may_launch
+        result = self._context.launcher.run(step, self._configuration, run) if is_launched else run(step)
+        self.seconds += result.seconds
+        return result
+
+    def compile(self, step: Step, memory: int) -> StepResult:
+        threads = self._threads(step)
+        if threads > 1:
+            at = step.argv.index("-ccbin")
+            step = replace(step, argv=(*step.argv[:at], "--threads", str(threads), *step.argv[at:]))
+        result = self.run(step, ALL_MEMORY if self._is_alone else memory * threads)
+        if result.status != 0:
+            raise StepFailed(self._source, result)
+        return result
+
+    def join(self, objects: list[str], output: str, *options: str, files: Mapping[str, str] | None = None) -> None:
+        compiler, draft = self._toolchain.host, output + ".joined"
+        argv = (compiler.cxx, *compiler.flags, "-r", "-nostdlib", *options, *objects, "-o", draft)
+        result = self.run(Step(argv, draft, files or {}))
+        if result.status != 0:
+            raise Unsupported(f"joining its objects: {StepFailed(self._source, result).first_line}")
+        os.replace(draft, output)
+
+    def _threads(self, step: Step) -> int:
+        """Return the threads for nvcc's architectures, out of the cores that the build's other files leave idle."""
+        toolkit, runner = self._toolchain.cuda, self._context.runner
+        if toolkit is None or toolkit.nvcc not in step.argv or toolkit.version < (11, 2) or toolkit.launcher:
+            return 1
+        if self._is_alone or values(step.argv, "-t"):
+            return 1
+        architectures = {arch.oldest for arch in self._configuration.codes or ()}
+        slots = min(runner.jobs, runner.memory // _MEMORY_PER_NVCC_THREAD)
+        return max(1, min(len(architectures), slots // max(1, self._context.unfinished())))

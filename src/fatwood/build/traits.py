@@ -1,0 +1,62 @@
+"""What a project's text says about how its result may be reused."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+
+from fatwood.build.job import BuildJob
+from fatwood.cache.roots import ProjectRoot
+from fatwood.compilers.gnu import folders_in
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.model.flags.options import INCLUDE_FOLDERS, include_folders, values
+from fatwood.model.request import Flags
+
+_OWN_PATH = re.compile(r"__(?:BASE_)?FILE__|__builtin_(?:FILE|source_location)|source_location|SourceLocation")
+_LIBRARY = re.compile(r"\b(?:STABLE_)?TORCH_LIBRARY(_FRAGMENT|_EXPAND)?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)\s*\{")
+
+
+def uses_own_path(closure: IncludeClosure, flags: Flags, job: BuildJob, root: str) -> bool:
+    """Whether the result may depend on where the project lies, beyond the paths in the messages of libraries' macros.
+
+    A profiler finds the source by the path in the device code, and some programs find their data by `__FILE__`.
+    """
+    words = job.expand(flags).words
+    if job.has_side_files or any(
+        flag in ("-lineinfo", "--generate-line-info", "-G", "--device-debug") for flag in words
+    ):
+        return True
+    if ProjectRoot(root).is_spelled_in(flags, (*job.variables.values(), *job.hidden)):
+        return True
+    if any(opening + os.path.join(root, "") in file.text for file in closure.files.values() for opening in '"<'):
+        return True
+    if job.is_temporary:
+        return False
+    has_unread_files = closure.has_computed_include or values(job.hidden, *INCLUDE_FOLDERS, "-include", "-imacros")
+    return bool(has_unread_files or any(map(_OWN_PATH.search, (*closure.words, *words))))
+
+
+def places_looked_in(closure: IncludeClosure, flags: Flags) -> list[tuple[str, str]]:
+    """Each folder in which one of the project's includes is looked for, with the name."""
+    folders = [*include_folders(flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+    return [
+        (folder, include.name)
+        for spelling, real in closure.spellings.items()
+        for include in closure.files[real].includes
+        for folder in [os.path.dirname(spelling)] * include.quoted + folders
+    ]
+
+
+def registered_operators(closures: Iterable[IncludeClosure]) -> list[str]:
+    """The namespace of each TORCH_LIBRARY, and each operator that a TORCH_LIBRARY_FRAGMENT defines."""
+    found = set()
+    for file in (file for closure in closures for file in closure.files.values()):
+        for block in _LIBRARY.finditer(file.code):
+            if block[1] != "_FRAGMENT":
+                found.add(block[2])
+                continue
+            body = file.text[block.end() : file.closing(block.end() - 1)]
+            names = re.findall(rf'\b{block[3]}\s*\.\s*def\s*\([^"]*"\s*(?:\w+::)?([\w.]+)', body)
+            found.update(f"{block[2]}::{name}" for name in names)
+    return sorted(found)

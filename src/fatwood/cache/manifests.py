@@ -1,0 +1,57 @@
+"""The cache's records: an entry for each result, and a manifest of the inputs that the result was made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from fatwood.cache.checksums import digest_of
+
+FileState = tuple[str | None, str]  # A file's digest, or None if it is missing, and its stamp.
+FolderState = tuple[str, list[str]]  # A folder's stamp, and the names that it must not hold.
+
+
+class InputChanged(Exception):
+    """The file that changed while the step ran, so that nobody knows which content it saw."""
+
+
+class Manifest(TypedDict):
+    """Its paths are relative to the project's root where they lie within it."""
+
+    files: dict[str, FileState]
+    absent: dict[str, FolderState]
+    unlisted: dict[str, str]  # The inputs that are no files, such as the clock, each with the day of the build.
+
+
+def content_digest(manifest: Manifest) -> str:
+    """Digest the content of the manifest's files, whatever their stamps are."""
+    return digest_of([digest for digest, _ in manifest["files"].values()])
+
+
+def merge_manifests(manifests: Iterable[Manifest]) -> Manifest:
+    """Raise InputChanged if two of them saw one file with different content."""
+    merged = Manifest(files={}, absent={}, unlisted={})
+    for manifest in manifests:
+        merged["unlisted"] |= manifest["unlisted"]
+        for path, state in manifest["files"].items():
+            if merged["files"].setdefault(path, state)[0] != state[0]:
+                raise InputChanged(path)
+        for folder, (folder_stamp, names) in manifest["absent"].items():
+            earlier_stamp, earlier = merged["absent"].get(folder, (folder_stamp, []))
+            merged["absent"][folder] = folder_stamp if folder_stamp == earlier_stamp else "", sorted({*earlier, *names})
+    return merged
+
+
+class Entry(TypedDict, total=False):
+    """One result for a key. The store adds these fields, and each kind of result has a subclass with its own."""
+
+    key: str
+    made: int  # The time in nanoseconds.
+
+
+class FileEntry(Entry):
+    digest: str  # This names its file in the store.
+
+
+class TrackedEntry(Entry):
+    inputs: Manifest  # The entry holds only while these are unchanged.

@@ -1,0 +1,1 @@
+"""What each command does, and the server that answers the hook. `cli/` parses their arguments and prints."""

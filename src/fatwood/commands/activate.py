@@ -1,0 +1,96 @@
+"""The three ways to get the hook into a Python: this process, a command's environment, and a lasting `.pth` file."""
+
+from __future__ import annotations
+
+import glob
+import importlib
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+
+from fatwood.hook import watch
+from fatwood.util.errors import FatwoodError
+
+_HOOK = Path(__file__).absolute().parents[1] / "hook"
+_PTH_NAME = "fatwood-enable.pth"
+
+
+def _engine_address() -> str:
+    # Only installed code, and not the user's project. What `pip install --target` made may be for another Python,
+    # so it comes last.
+    homes = (sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix)
+    installed = [entry for entry in sys.path if entry.startswith(homes) or entry.endswith("-packages")]
+    targets = [
+        entry for entry in sys.path if entry not in installed and glob.glob("*.dist-info", root_dir=entry or ".")
+    ]
+    path = dict.fromkeys([*installed, str(_HOOK.parent.parent), *map(os.path.abspath, targets)])
+    return json.dumps({"python": sys.executable, "prefix": sys.prefix, "path": list(path)})
+
+
+def hooked_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that make every Python started under them build with fatwood."""
+    boot = str(_HOOK / "boot")
+    inherited = environment.get("PYTHONPATH", "")
+    others = [entry for entry in inherited.split(os.pathsep) if entry != boot] if inherited else []
+    return {"PYTHONPATH": os.pathsep.join([boot, *others]), watch.ENGINE_VARIABLE: _engine_address()}
+
+
+def enable_process() -> None:
+    os.environ.update(hooked_environment(os.environ))
+    watch.start()
+
+
+def patched_builder() -> ModuleType:
+    watch.start(_engine_address())
+    try:
+        return importlib.import_module(watch.BUILDER)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ModuleNotFoundError(
+            f"fatwood builds for the torch in {sys.executable}, which has none: install torch first.", name="torch"
+        ) from None
+
+
+def _pth_file(python: str) -> Path:
+    import subprocess
+
+    ask = "import json, sysconfig; print(json.dumps(sysconfig.get_path('purelib')))"
+    done = subprocess.run([python, "-c", ask], capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0 or not done.stdout.strip():
+        raise FatwoodError(f"{python} did not say where its packages are. Is it a Python?")
+    return Path(json.loads(done.stdout.splitlines()[-1])) / _PTH_NAME
+
+
+def enable_environment(python: str) -> Path:
+    """Returns the one file that was written. It does nothing once fatwood has been uninstalled."""
+    from fatwood.util.files import publish
+
+    start = (
+        f"sys.modules.setdefault('_fatwood_hook', type(sys)('_fatwood_hook')).__path__ = [{str(_HOOK)!r}]\n"
+        f"__import__('_fatwood_hook.watch').watch.start({_engine_address()!r})"
+    )
+    line = f"import os, sys; os.path.exists({str(_HOOK / 'watch.py')!a}) and exec({start!a})\n"
+    file = _pth_file(python)
+    try:
+        publish(file, line.encode("ascii"))
+    except OSError as error:
+        raise FatwoodError(
+            f"{file} can't be written ({error.strerror}): use `fatwood run`, or a venv of your own."
+        ) from None
+    return file
+
+
+def disable_environment(python: str) -> Path | None:
+    """Returns the file that was removed, if there was one."""
+    file = _pth_file(python)
+    try:
+        file.unlink()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise FatwoodError(f"{file} can't be removed ({error.strerror}).") from None
+    return file

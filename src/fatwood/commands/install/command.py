@@ -1,0 +1,57 @@
+"""`fatwood install`: chooses the installer for an environment, and runs it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fatwood.commands.install.arguments import check_paths
+from fatwood.commands.install.environment import Environment, survey
+from fatwood.commands.install.programs import find_uv, pip_command
+from fatwood.commands.run import run_command
+from fatwood.hook import installer_notices as notices
+from fatwood.util import settings
+from fatwood.util.errors import FatwoodError
+
+
+def install(python: str, words: Sequence[str], variables: Mapping[str, str]) -> int:
+    check_paths(words)
+    offline = settings.OFFLINE.get()
+    environment = survey(python)
+    if environment.torch is None:
+        raise FatwoodError(f"{python} has no torch: install torch there, or name another Python with --python.")
+    uv = None if environment.has_pip else find_uv(environment)
+    pip = pip_command(environment)
+    if uv and (pip is None or (_made_by_uv(environment) and _takes(uv, words))):
+        command = [uv, "pip", "install", "--python", python, *["--offline"] * offline, *words]
+    elif pip:
+        command = [*pip, "install", *["--no-index", "--disable-pip-version-check"] * offline, *words]
+        variables = {
+            **variables,
+            notices.VARIABLE: json.dumps({**notices.state(), "own": "offline" if offline else True}),
+        }
+    else:
+        raise FatwoodError(f"{python} has no pip, and there is no uv: install one of them.")
+    # A build's `python` and its scripts are then the environment's, as if it had been activated.
+    scripts, folders = os.path.dirname(python), os.get_exec_path()
+    search = os.pathsep.join(folders if scripts in folders else [scripts, *folders])
+    return run_command(command, {**variables, "PATH": search}, with_toolchain=False, python=python)
+
+
+def _made_by_uv(environment: Environment) -> bool:
+    """Then the user's indexes are likely to be in uv's settings."""
+    record = Path(environment.prefix, "pyvenv.cfg")
+    return record.is_file() and bool(re.search(rb"^uv *=", record.read_bytes(), re.MULTILINE))
+
+
+def _takes(uv: str, words: Sequence[str]) -> bool:
+    """uv knows most of pip's options. It stops at the first that it doesn't, before it comes to --help."""
+    options = words[: words.index("--")] if "--" in words else words
+    return (
+        "--user" not in options
+        and not subprocess.run([uv, "pip", "install", *options, "--help"], capture_output=True, check=False).returncode
+    )

@@ -1,0 +1,39 @@
+"""Finding pip and uv for an environment."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fatwood.commands.install.environment import Environment
+
+SHIM_FOLDER = "uv-shim"
+
+# For a uv that is started by its path, past the shim. Its cache can't tell one torch from another.
+UV_VARIABLES = {"UV_NO_CACHE": "1"}
+
+
+def pip_command(environment: Environment) -> list[str] | None:
+    """Its own, else the one that its Python carries for `ensurepip`, else fatwood's."""
+    if environment.has_pip:
+        return [environment.python, "-m", "pip"]
+    if environment.bundled_pip:
+        return [environment.python, os.path.join(environment.bundled_pip, "pip")]
+    return [sys.executable, "-m", "pip", "--python", environment.python] if importlib.util.find_spec("pip") else None
+
+
+def on_path(name: str) -> str | None:
+    """The real program, never fatwood's shim for it."""
+    folders = [folder for folder in os.get_exec_path() if Path(folder).parent.name != SHIM_FOLDER]
+    found = shutil.which(name, path=os.pathsep.join(folders))
+    return found and os.path.abspath(found)
+
+
+def find_uv(environment: Environment) -> str | None:
+    beside = (shutil.which("uv", path=os.path.dirname(python)) for python in (environment.python, sys.executable))
+    return on_path("uv") or next(filter(None, beside), None)

@@ -1,0 +1,82 @@
+"""Starts a command so that every extension built under it is built by fatwood."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fatwood.commands.activate import hooked_environment
+from fatwood.commands.install import shim
+from fatwood.commands.install.programs import on_path
+from fatwood.util import console
+
+_NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as a shell has them
+
+
+def run_command(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    with_toolchain: bool,
+    python: str | None,
+    ignores_sigchld: bool = False,
+) -> int:
+    os.environ.update(variables)
+    if os.name == "nt":  # some projects run `where cl` themselves
+        from fatwood.toolchain.windows import path_with_cl
+
+        os.environ["PATH"] = path_with_cl(os.environ.get("PATH", ""))
+    if with_toolchain:
+        is_python = re.fullmatch(r"python[\d.]*(?:\.exe)?", os.path.basename(command[0]))
+        os.environ.update(_toolchain_variables(python or (command[0] if is_python else None)))
+    uv = _uv_in(command)
+    os.environ.update(shim.uv_variables() | hooked_environment(os.environ))
+    if ignores_sigchld and not uv and sys.platform != "win32":
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The command inherits what it would have without fatwood.
+    try:
+        return shim.run_uv(*uv) if uv else become(command, os.environ)
+    except FileNotFoundError:
+        console.say(f"there is no command {command[0]}{_hint(command[0])}")
+        return _NOT_FOUND
+    except OSError as error:
+        console.say(f"{command[0]} can't be run ({error.strerror}){_hint(command[0])}")
+        return _NOT_EXECUTABLE
+
+
+def _uv_in(command: Sequence[str]) -> tuple[str, Sequence[str]] | None:
+    """The program and its arguments, if the command is uv by name or by path."""
+    if Path(command[0]).stem not in shim.PROGRAMS or not shutil.which(command[0]):
+        return None
+    return (command[0] if os.path.dirname(command[0]) else on_path(command[0]) or command[0]), command[1:]
+
+
+def _hint(program: str) -> str:
+    return f": try `fatwood run python {program}`." if program.endswith(".py") else "."
+
+
+def _toolchain_variables(python: str | None) -> dict[str, str]:
+    from fatwood import toolchain
+    from fatwood.toolchain.discover.python import find_python, probe_python
+
+    target = probe_python(find_python(python)).require_torch()
+    chosen = toolchain.provide(toolchain.Requirements(target, cuda=target.torch.cuda is not None))
+    for text in (*chosen.passed_over, *chosen.warnings):
+        console.say(text)
+    return toolchain.exports(chosen)
+
+
+def become(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Replaces this process, so that signals, the terminal and the exit status are the command's own."""
+    sys.stdout.flush()
+    if os.name != "nt":
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execvpe(command[0], list(command), environment)
+    signal.signal(signal.SIGINT, lambda *_: None)  # the console sends it to the command as well
+    program = shutil.which(command[0], path=environment.get("PATH")) or command[0]
+    return subprocess.call([program, *command[1:]], env=environment)

@@ -1,0 +1,114 @@
+"""Answers the hook's questions, in its process or as a process of our own."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from fatwood import toolchain
+from fatwood.model.target import Target, target_from_json
+from fatwood.toolchain.model import Requirements, Toolkit
+from fatwood.util.errors import FatwoodError
+
+
+def _build(target: Target, requests: list[dict[str, Any]], started: int | None = None) -> list[dict[str, Any]]:
+    from fatwood.build import build
+    from fatwood.model.request import request_from_json
+
+    reports = build(target, list(map(request_from_json, requests)), started)
+    return [{**report.artifact._asdict(), "hand_back": report.hand_back} for report in reports]
+
+
+def _exports(target: Target, with_cuda: bool, cuda_home: str | None) -> dict[str, str]:
+    return toolchain.exports(toolchain.provide(Requirements(target, cuda=with_cuda, cuda_home=cuda_home)))
+
+
+def _arch_flags(target: Target) -> list[str]:
+    from fatwood.model import archs
+    from fatwood.repair.archs import choose
+
+    found = toolchain.find(Requirements(target, cuda=True))
+    # Asking for flags downloads nothing. The toolkit to come is of torch's version, and builds what torch has.
+    torchs = tuple(sorted({code.number for code in archs.named(" ".join(target.torch.archs))}))
+    toolkit = (found and found.cuda) or Toolkit(target.torch.cuda or (), "", "", torchs or (80,), (), (), ())
+    return [code.flag for code in choose((), False, target, toolkit).repaired or ()]
+
+
+def _explain_import(target: Target | None, text: str, path: str | None) -> str:
+    from fatwood.commands.inspect.inspection import inspect_file
+    from fatwood.diagnose import render
+    from fatwood.diagnose.explain import explain
+
+    try:
+        findings = inspect_file(path, target) if path and os.path.isfile(path) else []
+    except FatwoodError:  # no library at all, but a module of Python's
+        findings = []
+    findings = findings or [finding for finding in explain(text) if finding.id not in ("unknown", "user-code-error")]
+    return render.short(findings) if findings else ""
+
+
+def _dll_folders(target: Target, path: str, link_flags: list[str]) -> list[str]:
+    from fatwood.commands.dlls import dll_folders
+
+    return dll_folders(target, path, link_flags)
+
+
+def _install(target: None, **details: Any) -> Any:
+    from fatwood.commands.install import topics
+
+    return topics.answer(**details)
+
+
+_QUESTIONS: dict[str, Callable[..., Any]] = {
+    "build": _build,
+    "cuda_home": toolchain.cuda_home,
+    "dll_folders": _dll_folders,
+    "exports": _exports,
+    "arch_flags": _arch_flags,
+    "explain_import": _explain_import,
+    "install": _install,
+}
+
+
+def answer(message: str) -> str:
+    details = json.loads(message)
+    question, target = details.pop("question"), details.pop("target")
+    try:
+        return json.dumps({"answer": _QUESTIONS[question](target and target_from_json(target), **details)})
+    except FatwoodError as error:
+        return json.dumps({"error": str(error)})
+
+
+def serve() -> None:
+    """One question on standard input, and its answer on standard output after a zero byte."""
+    message = sys.stdin.buffer.readline().decode()
+    sys.stderr.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    if sys.platform != "win32":
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The asker may ignore it, which loses every exit status.
+    # On Windows, loading a DLL or starting a program hangs while a thread waits on the standard input itself.
+    asker = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_interrupt_when_abandoned, args=(asker,), daemon=True).start()
+    try:
+        reply = answer(message)
+    except KeyboardInterrupt:
+        os._exit(130)
+    sys.stderr.flush()
+    sys.stdout.buffer.write(b"\0" + reply.encode() + b"\n")
+    sys.stdout.flush()
+    os._exit(0)  # the asker is waiting, and an orderly end takes as long as a cache hit
+
+
+def _interrupt_when_abandoned(asker: int) -> None:
+    """The input ends when the asker dies or gives up. An interrupt then stops the steps and removes their files."""
+    import time
+
+    os.read(asker, 1)
+    signal.raise_signal(signal.SIGINT) if os.name == "nt" else os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(5)
+    os._exit(130)

@@ -1,0 +1,87 @@
+"""What `fatwood toolchain` does."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from fatwood.hook.facts import python_facts
+from fatwood.model.target import Target, python_from_json
+from fatwood.toolchain import install, probe_cache, provide, store
+from fatwood.toolchain.candidate import Package
+from fatwood.toolchain.components import COMPONENTS
+from fatwood.toolchain.discover.python import PythonProbe, find_python
+from fatwood.toolchain.install import contents
+from fatwood.toolchain.model import Requirements, Toolchain
+from fatwood.toolchain.select import report, survey
+from fatwood.toolchain.select.decision import decide
+from fatwood.util import console
+from fatwood.util.errors import UsageError
+
+
+def location() -> Path:
+    return store.packages_dir()
+
+
+def candidates(description: PythonProbe) -> list[report.Row]:
+    target = description.target
+    if target is None:
+        return survey.unjudged(description.python)
+    return survey.judged(decide(Requirements(target, cuda=bool(target.torch.cuda)), probe_cache.FileWatch(fresh=True)))
+
+
+def stored() -> list[tuple[Package, int]]:
+    """Each package, and its size in bytes."""
+
+    def size(folder: Path) -> int:
+        files = (os.lstat(os.path.join(parent, name)) for parent, _, names in os.walk(folder) for name in names)
+        return sum({status.st_ino: status.st_size for status in files}.values())  # hard links count once
+
+    return [(package, size(store.folder(package))) for package in store.installed(probe_cache.FileWatch())]
+
+
+def install_for(target: Target) -> Toolchain:
+    return provide(Requirements(target, cuda=bool(target.torch.cuda)))
+
+
+def install_named(names: list[str], python_named: str | None) -> None:
+    """Needs no torch, so that a store can be filled for a machine that is offline."""
+    facts = python_facts()
+    python = python_from_json({**facts, "executable": find_python(python_named)} if python_named else facts)
+    packages = [_parse(name) for name in names]
+    for package in packages:
+        if not install.recipes(package, python):
+            raise UsageError(
+                f"fatwood has no source for {package} on {python.platform}. It installs cuda-X.Y from 12.0, gcc-N on "
+                f"Linux, python-X.Y (the headers), and these as NAME-X.Y for CUDA X.Y: {', '.join(COMPONENTS)}."
+            )
+    for package in packages:
+        folder = store.folder(package)
+        stamp = probe_cache.stamp(str(folder))
+        if stamp and not contents.damage(folder, thorough=contents.is_listed(folder)):
+            console.say(f"{package} is installed already")
+        else:
+            install.install(package, python, damaged=stamp)
+
+
+def remove_named(names: list[str] | None) -> None:
+    """None means all."""
+    present = store.installed(probe_cache.FileWatch())
+    packages = present if names is None else [_parse(name) for name in names]
+    for package in packages:
+        if package not in present:
+            raise UsageError(f"{package} is not in the store, which holds {', '.join(map(str, present)) or 'nothing'}.")
+    for package in packages:
+        install.remove(package)
+        console.say(f"removed {package}")
+    if names is None:
+        for made in ("views", "stand-ins", "probes", "index", "proofs"):
+            shutil.rmtree(probe_cache.root() / made, ignore_errors=True)
+
+
+def _parse(name: str) -> Package:
+    package = store.parse_package(name.strip().lower().replace("==", "-").replace("=", "-"))
+    if package is None:
+        raise UsageError(f"{name!r} is no package name. They look like cuda-12.4, gcc-12, curand-12.4 or python-3.11.")
+    return package

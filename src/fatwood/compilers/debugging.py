@@ -1,0 +1,17 @@
+"""Debug information that nobody asked for, which takes a quarter of a C++ compile. The code is the same without it."""
+
+from __future__ import annotations
+
+import re
+
+from fatwood.model.request import Flags, Request
+
+_STRIPS = re.compile(r"-s|-Wl,(?:.*,)?(?:-s|-S|--strip-all|--strip-debug)(?:,.*)?")
+
+
+def with_less_debugging(flags: Flags, request: Request) -> Flags:
+    """Line tables stay, for backtraces and profilers, unless the link removes them."""
+    if not request.inherits_debug_flag:
+        return flags
+    level = "-g0" if any(map(_STRIPS.fullmatch, request.link_flags)) else "-g1"
+    return tuple(level if flag == "-g" else flag for flag in flags)

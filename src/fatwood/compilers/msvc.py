@@ -1,0 +1,183 @@
+"""The commands for cl.exe and link.exe, and for nvcc in front of them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from fatwood.compilers import msvc_reading
+from fatwood.compilers.msvc_needs import needed_flags
+from fatwood.compilers.pascal_nvcc import with_pascal_warps
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.model.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values, without
+from fatwood.model.request import Flags, Request
+from fatwood.model.steps import Dependencies, StagedSource, Step
+from fatwood.model.target import Target, Version
+from fatwood.toolchain import windows
+from fatwood.toolchain.model import Compiler, Toolchain
+
+_SOURCE_DEPENDENCIES_SINCE = (19, 27)
+_CXX20_SINCE = (19, 29)
+_CXX_SUFFIXES = (".cpp", ".cxx", ".cc")
+# These write or share a file beside the object, which the cache would lose. /Z7 keeps the same facts inside it.
+_DEBUG_DATABASE = re.compile(r"[-/]Z[iI]")
+_OURS_TO_CHOOSE = re.compile(r"[-/](?:c|nologo|showIncludes|MP\d*|F[od].*)")
+_OURS_TO_LINK = re.compile(r"/(?:nologo|IMPLIB:.*|INCREMENTAL.*)", re.IGNORECASE)
+
+
+class Msvc:
+    # cl has no documented way to keep a folder out of __FILE__.
+    can_hide_root = False
+
+    def __init__(
+        self, toolchain: Toolchain, target: Target, closures: Sequence[IncludeClosure], ccbin: str | None = None
+    ) -> None:
+        """`ccbin` is used in place of the toolchain's host compiler for nvcc, whether or not it exists."""
+        self._toolchain = toolchain
+        self._target = target
+        self._closures = closures
+        self._cuda_host = toolchain.cuda_host or toolchain.host
+        self._ccbin = ccbin or self._cuda_host.cxx
+
+    def compile(self, staged: StagedSource, root: str | None) -> Step:
+        output = os.path.join(staged.folder, "unit.obj")
+        if staged.language == "cuda":
+            return with_pascal_warps(self._nvcc_step(staged, ("-c", "-MD", "-MF", output + ".d", "-o", output), output))
+        # /showIncludes speaks the display language and the console's code page, so it is only for old toolsets.
+        modern = self._toolchain.host.version >= _SOURCE_DEPENDENCIES_SINCE
+        listing = ("/sourceDependencies", output + ".json") if modern else ("/showIncludes",)
+        return self._cl_step(staged, ("/c", *listing, f"/Fo{output}"), output)
+
+    def preprocess(self, staged: StagedSource, root: str | None) -> Step:
+        output = os.path.join(staged.folder, "unit.ii")
+        if staged.language == "cuda":
+            return self._nvcc_step(staged, ("-c", "--dryrun", "-o", output), output)
+        return self._cl_step(staged, ("/P", f"/Fi{output}"), output)
+
+    def pass_command(self, command: Flags, source: str, output: str) -> Flags:
+        """nvcc has cl print the text, which would mix it with the messages."""
+        return (self._ccbin, *("-P" if word == "-E" else word for word in command[1:]), f"-Fi{output}", source)
+
+    def fat_binary(self, staged: StagedSource, kept: str) -> Step:
+        output = os.path.join(staged.folder, "unit.fatbin")
+        return with_pascal_warps(
+            self._nvcc_step(staged, ("-fatbin", "--keep", "--keep-dir", kept, "-o", output), output)
+        )
+
+    def search_path(self, step: Step) -> list[str]:
+        return [*include_folders(step.argv), *windows.folders_on(step.environment["INCLUDE"])]
+
+    def _flags(self, staged: StagedSource, host: Compiler) -> Flags:
+        """Both tools have one kind of include folder, so gcc's kinds are put in the order that it searches them."""
+        toolkit = self._toolchain.cuda
+        folders = [
+            *include_folders(staged.flags),
+            *(toolkit.include_dirs if toolkit else ()),
+            *self._toolchain.include_dirs,
+        ]
+        rest = without(staged.flags, lambda item: item.name in INCLUDE_FOLDERS)
+        needed = needed_flags(staged, host, toolkit, self._target, self._closures)
+        return (*needed, *rest, *(f"-I{folder}" for folder in dict.fromkeys(folders)))
+
+    def _cl_step(self, staged: StagedSource, action: Flags, output: str) -> Step:
+        host = self._toolchain.host
+        suffix = os.path.splitext(staged.source)[1].lower()
+        flags = _for_cl(self._flags(staged, host), host.version, is_c=suffix == ".c")
+        source = (staged.source,) if suffix in (".c", *_CXX_SUFFIXES) else ("/Tp", staged.source)
+        argv = (*host.launcher, host.cxx, "/nologo", *host.flags, *flags, *action, *source)
+        return Step(argv, output, staged.files, environment=_environment(host, output))
+
+    def _nvcc_step(self, staged: StagedSource, action: Flags, output: str) -> Step:
+        flags = self._flags(staged, self._cuda_host)
+        standards = values(flags, "-std")
+        kept = without(flags, lambda item: item.name == "-std" or item.name.endswith("-use-local-env"))
+        kept = tuple(_DEBUG_DATABASE.sub("/Z7", word) if _DEBUG_DATABASE.fullmatch(word) else word for word in kept)
+        standard = unparse(option("-std", name.replace("gnu", "c")) for name in standards[-1:])
+        # A short name ends in .CU, which nvcc doesn't know.
+        language = ("-x", "cu") * (not values(flags, "-x"))
+        argv = (*self._nvcc(), *standard, *kept, *language, *action, staged.source)
+        return Step(argv, output, staged.files, environment=_environment(self._cuda_host, output))
+
+    def _nvcc(self) -> Flags:
+        toolkit = self._toolchain.cuda
+        assert toolkit is not None
+        # Left to itself, nvcc runs vcvars again, and gets the default toolset's headers.
+        return (*toolkit.launcher, toolkit.nvcc, "--use-local-env", "-ccbin", self._ccbin, *self._toolchain.nvcc_flags)
+
+    def compile_dependencies(self, step: Step, printed: str) -> Dependencies:
+        search = self.search_path(step)
+        source = step.argv[-1]
+        folders = [*search, os.path.dirname(source), os.path.dirname(step.output)]
+        files = msvc_reading.respelled(msvc_reading.headers(step, printed), folders)
+        return Dependencies(list(dict.fromkeys([source, *files])), search)
+
+    def link(self, request: Request, objects: Sequence[str], folder: str) -> list[Step]:
+        host, toolkit = self._toolchain.host, self._toolchain.cuda
+        # A venv has no import library of its own, and older torch looks for one there.
+        python = os.path.join(self._target.python.base_prefix, "libs")
+        folders = [
+            f"-L{path}" for path in (*(toolkit.library_dirs if toolkit else ()), *self._toolchain.library_dirs, python)
+        ]
+        steps = []
+        if request.dlink_flags:
+            linked = os.path.join(folder, "device.obj")
+            flags = without(request.dlink_flags, lambda item: item.name.endswith("-use-local-env"))
+            argv = (*self._nvcc(), *objects, *flags, *folders, "-o", linked)
+            steps.append(Step(argv, linked, environment=_environment(self._cuda_host, linked)))
+            objects = [*objects, linked]
+        output = os.path.join(folder, os.path.basename(request.output))
+        own = ("/nologo", "/INCREMENTAL:NO", f"/OUT:{output}")
+        argv = (
+            os.path.join(os.path.dirname(host.cxx), "link.exe"),
+            *own,
+            *objects,
+            *_for_link((*request.link_flags, *folders)),
+        )
+        return [*steps, Step(argv, output, environment=_environment(host, output))]
+
+    def link_dependencies(self, step: Step, printed: str) -> Dependencies:
+        version = self._target.python.version
+        implied = ("msvcrt.lib", "msvcprt.lib", "vcruntime.lib", "ucrt.lib", f"python{version[0]}{version[1]}.lib")
+        return msvc_reading.libraries(step, [*implied, *msvc_reading.pragma_libraries(self._closures)])
+
+    def undefined(self, printed: str) -> list[str]:
+        return msvc_reading.unresolved(printed)
+
+
+def _environment(host: Compiler, output: str) -> dict[str, str]:
+    # English messages where that language is installed. Temporary files go with the build's, whatever TMP was.
+    own = {"VSLANG": "1033", "TMP": os.path.dirname(output), "TEMP": os.path.dirname(output)}
+    return {**windows.variables(host, os.environ), **own}
+
+
+def _for_cl(flags: Flags, version: Version, is_c: bool) -> Iterator[str]:
+    standards = [name for name in values(flags, "-std") if ("++" in name) != is_c]
+    yield from _standard(standards[-1], version) if standards else ()
+    for item in parse(flags):
+        if item.name in ("-include", "-imacros"):
+            yield from ("/FI", item.value)
+        elif _DEBUG_DATABASE.fullmatch(item.name):
+            yield "/Z7"
+        elif item.name != "-std" and not _OURS_TO_CHOOSE.fullmatch(item.name):
+            yield from item.words
+
+
+def _standard(name: str, version: Version) -> Flags:
+    """cl has nothing before C++14 and C11, and no number for what follows C++20."""
+    year = {"1y": "14", "1z": "17", "2a": "20"}.get(name[-2:], name[-2:])
+    if "++" not in name:
+        return (f"/std:c{year}",) * (year in ("11", "17") and version >= (19, 28))
+    if year in ("98", "03", "0x", "11", "14"):
+        return ("/std:c++14",)
+    return (f"/std:c++{year if year == '17' or (year == '20' and version >= _CXX20_SINCE) else 'latest'}",)
+
+
+def _for_link(flags: Flags) -> Iterator[str]:
+    for item in parse(flags):
+        if item.name == "-L":
+            yield f"/LIBPATH:{item.value}"
+        elif item.name == "-l":
+            yield item.value if item.value.lower().endswith(".lib") else f"{item.value}.lib"
+        elif not _OURS_TO_LINK.fullmatch(item.name):
+            yield from item.words

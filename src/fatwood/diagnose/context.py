@@ -1,0 +1,70 @@
+"""Versions and the platform, as the log gives them away in paths, banners and warnings."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from itertools import islice
+
+from fatwood.diagnose.cleaning import WRAP
+from fatwood.diagnose.log import Log
+
+_VERSION = r"(\d{1,2}\.\d{1,2})"
+_RELEASE = r"([12]\.\d{1,2}\.\d(?:\+\w{1,12})?)"
+# For each fact, the surest source first. The groups of a match are joined with a dot.
+_SOURCES = {
+    "cuda": (
+        rf"(?i)cuda(?:-|[\\/]{{1,2}}v?){_VERSION}(?:\.\d)?[\\/]{{1,2}}(?:bin|include|targets)",
+        rf"(?:detected CUDA version \(|defined for CUDA version |Installed CUDA version |tools, release ){_VERSION}",
+        rf"(?:\(CUDA |required version by CUDA |CUDA_HOME\W{{1,12}}/usr/local/cuda-){_VERSION}",
+    ),
+    "cuda_in_prose": (rf"(?i)\bcuda:? ?{_VERSION}\b",),
+    "torch": (
+        rf"(?i)\b(?:py)?torch(?: version|\.__version__)?[:= ]{{1,20}}{_RELEASE}",
+        rf"satisfied: torch[<>=\d.]{{0,12}} in [^\n]{{1,300}}? \({_RELEASE}\)",
+        r"(?m)^([12]\.\d{1,2}\.\d\+cu\d{2,3})$",
+    ),
+    "torch_cuda": (r"(?:py3\d{1,2}_?cu|\d\+cu)(\d{1,2})(\d)\b",),
+    "python": (r"(?i)(?:python-?|cpython-|[\\/]py|\.cp|-amd64-|x86_64-)(3)\.?(\d{1,2})(?!\d)",),
+    "gcc": (r"(?:include/c\+\+|lib/gcc/[\w-]{1,40})/(\d{1,2})\b",),
+    "msvc": (r"MSVC[\\/]{1,2}(14)\.(\d\d)",),
+    "nvcc": (r"(?<![^\s'\"])(/[\w./+-]{1,200}/nvcc)\b",),
+    "module": (r"(?:building '|[Bb]uilding extension (?:module |')|EXTENSION_NAME=)([\w.]{0,100}\w)",),
+    "source": (r" -c\s{1,9}['\"]?([^\s'\"]{1,300}\.(?:cu|cpp|cc|cxx))\b",),
+    "standard": (r"-std=(?:c|gnu)\+\+(\d\d)",),
+    "binary": (r"(?:Error: |required by )(?:\S{0,400}/)?([\w.-]{1,200}\.so)[:)]",),
+    "arch": (r"\(arch=(\d{1,2}\.\d)\)", r"CUDA capability sm_(\d{1,2})(\d)\b"),
+    "archs": (r"(?<!vision) arch flags {1,30}(\d[\d., ]{0,60}\d)",),
+}
+_PLATFORM = re.compile(
+    r"(?P<windows>\b[A-Za-z]:(?:\\|/(?!/))|error (?:C|LNK|D)\d{4}|\.(?:obj|pyd|exe|dll)\b|win.amd64"
+    r"|WinError|\w\\\w+\.(?:cu|h))"
+    r"|/(?:usr|home|opt|root|tmp|content|app)/|linux.x86|\.so\b"
+)
+
+
+class Context:
+    """A bug report may hold several people's logs, so each answer is the one nearest before the place asked about."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._text = log.text.replace(WRAP, "")
+        self._found: dict[str, list[tuple[int, str]]] = {}
+
+    def fact(self, name: str, position: int) -> str:
+        if name not in self._found:
+            self._found[name] = self._gather(name)
+        found = self._found[name]
+        offset = self._log.offset(position)
+        if len(self._text) < len(self._log.text):
+            offset -= self._log.text.count(WRAP, 0, offset)
+        return found[max(0, bisect_right(found, (offset, "~")) - 1)][1] if found else ""
+
+    def _gather(self, name: str) -> list[tuple[int, str]]:
+        if name == "platform":
+            return [(found.start(), found.lastgroup or "linux") for found in _PLATFORM.finditer(self._text)]
+        for source in _SOURCES.get(name, ()):
+            matches = islice(re.finditer(source, self._text), 5000)
+            if found := [(match.start(), ".".join(match.groups())) for match in matches]:
+                return found
+        return []

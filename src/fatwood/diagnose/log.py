@@ -1,0 +1,85 @@
+"""A log in two forms: `text` to quote from, and `folded` to search in.
+
+Folding keeps letters, digits and a little punctuation, in lower case. Spaces, line breaks, quotes, slashes, underscores
+and angle brackets all go, so a log that was wrapped, joined or passed through Markdown folds as the clean one does.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from array import array
+from bisect import bisect_right
+from itertools import accumulate, compress
+
+from fatwood.diagnose.cleaning import WRAP, clean
+from fatwood.diagnose.finding import Evidence
+from fatwood.diagnose.sift import Stretch
+
+_KEPT = (string.ascii_letters + string.digits + ":.()[]+-=#@$,").encode()
+_DROPPED = bytes(byte for byte in range(256) if byte not in _KEPT)
+_MASK = bytes(byte in _KEPT for byte in range(256))
+_BREAK = re.compile(r"[\n\r]")
+_QUOTE_LIMIT = 300
+
+
+def fold(text: str) -> str:
+    return text.encode("ascii", "ignore").translate(None, _DROPPED).lower().decode()
+
+
+class Log:
+    """Positions are indexes of `folded`; offsets are indexes of `text`."""
+
+    def __init__(self, stretches: list[Stretch]) -> None:
+        texts = [clean(stretch.text) + "\n" for stretch in stretches]
+        self._starts = [0, *accumulate(map(len, texts))]
+        self._first_lines = [stretch.line for stretch in stretches]
+        self.text = "".join(texts)
+        self.folded = fold(self.text)
+        mask = self.text.encode("ascii", "replace").translate(_MASK)
+        self._offsets = array("I", compress(range(len(mask)), mask))
+        self._offsets.append(len(self.text))
+
+    def offset(self, position: int) -> int:
+        return self._offsets[position]
+
+    def offset_after(self, position: int) -> int:
+        """Where the text that folds to `folded[:position]` ends."""
+        return self._offsets[position - 1] + 1 if position else 0
+
+    def between(self, start: int, end: int) -> str:
+        """The text of `folded[start:end]`, with what was dropped at both its ends."""
+        return self.text[self.offset_after(start) : self.offset(end)].replace(WRAP, "")
+
+    def after(self, position: int, length: int) -> str:
+        offset = self.offset_after(position)
+        return self.text[offset : offset + length].replace(WRAP, "")
+
+    def before(self, position: int, length: int) -> str:
+        offset = self.offset(position)
+        return self.text[max(0, offset - length) : offset].replace(WRAP, "")
+
+    def on_one_line(self, start: int, end: int) -> bool:
+        return not _BREAK.search(self.text, self.offset(start), self.offset(end))
+
+    def line_start(self, offset: int, reach: int) -> int | None:
+        """None where the line starts further back than `reach`."""
+        floor = max(0, offset - reach)
+        start = max(self.text.rfind("\n", floor, offset), self.text.rfind("\r", floor, offset)) + 1
+        return start if start or not floor else None
+
+    def line_end(self, offset: int, reach: int) -> int:
+        found = _BREAK.search(self.text, offset, offset + reach)
+        return found.start() if found else min(offset + reach, len(self.text))
+
+    def quote(self, start: int, end: int) -> Evidence:
+        """The text between two offsets, as one line."""
+        text = self.text[start:end]
+        start += len(text) - len(text.lstrip())
+        text = re.sub(r"\s*[\n\r]\s*", " ", text.replace(WRAP, "").strip())
+        return Evidence(self.line_number(start), text[:_QUOTE_LIMIT])
+
+    def line_number(self, offset: int) -> int:
+        stretch = min(bisect_right(self._starts, offset), len(self._first_lines)) - 1
+        start = self._starts[stretch]
+        return self._first_lines[stretch] + self.text.count("\n", start, offset) + self.text.count(WRAP, start, offset)

@@ -1,0 +1,48 @@
+"""Decides, before any tool has run, whether a source is for the fast path at all."""
+
+from __future__ import annotations
+
+import re
+
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.markers import MARKER
+from fatwood.cxx.source_file import SourceFile
+from fatwood.model.flags.options import parse
+from fatwood.model.request import Flags
+from fatwood.model.steps import StagedSource
+
+NO_LARGE_HEADERS = "it includes none of torch's headers"
+
+_LARGE_LIBRARIES = ("torch/", "ATen/", "c10/", "caffe2/", "TH/", "THC/", "thrust/", "cub/")
+# Each of these changes the preprocessor's output, reads the source a second time, or names a file after it.
+_NEEDS_SOURCE = re.compile(
+    r"(?:^|[ ,])(?:-P|-CC?|-d[DMINU]|-g\w*3|-gsplit-dwarf|-f(?:directives-only|preprocessed|input-charset=\S+|modules\S*"
+    r"|profile-\S+|test-coverage)|--?(?:coverage|save-temps\S*|keep|traditional\S*)|[-/](?:source-charset:\S+|Y[cu]\S*)"
+    r"|-Wp,-M\S*|-MM?D|-include-pch)(?=$|[ ,])"
+)
+# The compilers add these by themselves. No program may use a reserved name otherwise.
+_BUILT_IN = re.compile(r"_[A-Z_]|CUDA_DOUBLE_MATH_FUNCTIONS$|cuda_runtime\.h$")
+
+
+def has_marker_in_literal(file: SourceFile) -> bool:
+    """The text of a program for NVRTC may have `#line` in it, where the preprocessor's output would be cut."""
+    markers = MARKER.finditer(file.text) if 'R"' in file.text else ()
+    return any(file.code[marker.start(1)] != "#" for marker in markers)
+
+
+def why_plain(staged: StagedSource, closure: IncludeClosure, hidden: Flags = ()) -> str | None:
+    """Return why the source is compiled as it is, if there is a reason. `hidden` are options that its flags don't show."""
+    if staged.embeds:
+        return "its assembly may read other files"
+    if flag := _NEEDS_SOURCE.search(" ".join((*staged.flags, *hidden))):
+        return f"it is compiled with {flag[0].strip(' ,')}"
+    for item in parse(hidden):  # The compile of the preprocessed text would get these too.
+        if item.name in ("-D", "-include", "-imacros") and not _BUILT_IN.match(item.value):
+            return f"it is given {item.name} {item.value.partition('=')[0]} indirectly"
+    if staged.language == "c" or not (
+        closure.has_computed_include or any(name.startswith(_LARGE_LIBRARIES) for name in closure.outside)
+    ):
+        return NO_LARGE_HEADERS
+    if any(map(has_marker_in_literal, closure.files.values())):
+        return "a raw string in it reads like a line marker"
+    return None

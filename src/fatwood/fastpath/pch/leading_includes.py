@@ -1,0 +1,74 @@
+"""The libraries' headers that a source includes before anything else. Only these can be read ahead of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fatwood.cxx.includes import IncludeClosure
+from fatwood.cxx.source_file import Directive, SourceFile
+from fatwood.cxx.tokens import WORD
+
+_LARGE = re.compile(r"(?:torch|ATen|c10|pybind11|thrust|cub)/.*")
+# The headers of C, C++, CUDA and Python. Those of other libraries may register something in each file that has them.
+_OTHER = re.compile(r"[a-z_]+|(?:cuda/|sys/)?[\w/]*(?:cu\w*|std\w+|math|float|assert|limits|string|time|omp|Python)\.h")
+
+
+class LeadingIncludes(NamedTuple):
+    includes: tuple[str, ...]
+    macros: frozenset[str]  # Those that the project defines or tests ahead of one of them.
+
+
+def leading_includes(closure: IncludeClosure, forced: Sequence[str]) -> LeadingIncludes | None:
+    """`forced` are the files given to `-include`. Return None if no large header is among its first."""
+    reader = _Reader(closure)
+    for path in (*(closure.spellings.get(name) for name in forced), closure.source.path):
+        if path is None or not reader.read(closure.files[path]):
+            break
+    return reader.opening
+
+
+class _Reader:
+    def __init__(self, closure: IncludeClosure) -> None:
+        self.opening: LeadingIncludes | None = None
+        self._closure = closure
+        self._includes: list[str] = []
+        self._macros: set[str] = set()
+        self._seen: set[str] = set()
+
+    def read(self, file: SourceFile) -> bool:
+        """Return whether the opening goes on after this file."""
+        directives = file.directives
+        words = [WORD.findall(file.code, item.body_start, item.end) for item in directives]
+        has_guard = [item.name for item in directives[:2]] == ["ifndef", "define"] and words[0] == words[1]
+        if file.path in self._seen:
+            return has_guard or ["once"] in words
+        if has_guard and words[0][0] in self._macros:
+            return False
+        self._seen.add(file.path)
+        position = 0
+        for index, directive in enumerate(directives):
+            if file.code[position : directive.start].strip():
+                return False
+            position = directive.end
+            is_of_guard = has_guard and (index == 0 or (index == len(directives) - 1 and directive.name == "endif"))
+            if directive.name == "define" and words[index]:
+                self._macros.add(words[index][0])
+            elif directive.name == "include":
+                if not self._include(file, directive):
+                    return False
+            elif not is_of_guard and (directive.name, words[index]) != ("pragma", ["once"]):
+                return False
+        return not file.code[position:].strip()
+
+    def _include(self, file: SourceFile, directive: Directive) -> bool:
+        include = next((item for item in file.includes if directive.body_start <= item.start < directive.end), None)
+        if include is None:
+            return False
+        if target := self._closure.target_of(file, include):
+            return self.read(self._closure.files[target])
+        self._includes.append(include.name)
+        if _LARGE.fullmatch(include.name):
+            self.opening = LeadingIncludes(tuple(self._includes), frozenset(self._macros))
+        return bool(_LARGE.fullmatch(include.name) or _OTHER.fullmatch(include.name))

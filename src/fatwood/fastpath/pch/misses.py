@@ -1,0 +1,50 @@
+"""Decides when something shared is worth making: once an earlier build has missed it, or many files of this one will."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from fatwood.cache.checksums import digest_of
+from fatwood.cache.fingerprint import file_digest
+from fatwood.cache.manifests import FileEntry
+from fatwood.cache.store import Store
+from fatwood.util.files import publish
+
+_FEWEST_USERS = 3
+_FEWEST_WAITING = 8  # Making a precompiled header costs what it saves four files, and not all will use it.
+
+
+class _MissEntry(FileEntry):
+    wishes: list[str] | None  # What the files that missed it asked for. It is None once the thing has been made.
+
+
+class MissLog:
+    def __init__(self, store: Store, mark: str, waiting: Callable[[], int]) -> None:
+        """`mark` is a path for an empty file. `waiting` counts the files of this build that have not started."""
+        self._waiting = waiting
+        self._store = store
+        self._mark = mark
+        self._lock = threading.Lock()
+        self._users: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
+        self._earlier: dict[str, list[str] | None] = {}
+
+    def record(self, key: str, user: str, wishes: Iterable[str] = ()) -> frozenset[str] | None:
+        """Record a miss. If it is time to make the thing, return the wishes of all that missed it, and start anew."""
+        mark = digest_of(["missed", key])
+        with self._lock:
+            if key not in self._earlier:
+                self._earlier[key] = next((entry["wishes"] for _, entry in self._store.entries(mark, _MissEntry)), None)
+            users, earlier = self._users[key], self._earlier[key]
+            users[user] = frozenset(wishes)
+            wanted = frozenset(earlier or ()).union(*users.values())
+            is_time = earlier is not None or (len(users) >= _FEWEST_USERS and self._waiting() >= _FEWEST_WAITING)
+            if is_time:
+                users.clear()
+                self._earlier[key] = None
+            publish(Path(self._mark), b"")
+            entry = _MissEntry(digest=file_digest(self._mark) or "", wishes=None if is_time else sorted(wanted))
+            self._store.put(mark, "missed", entry, self._mark)
+            return wanted if is_time else None

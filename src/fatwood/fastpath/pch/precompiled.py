@@ -1,0 +1,138 @@
+"""Compiles the text that the host compiler gets, after a precompiled slice of its preamble if it has one."""
+
+from __future__ import annotations
+
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from fatwood.binary.object_file import ObjectFile, UnknownObject
+from fatwood.cache.fingerprint import file_digest
+from fatwood.compilers.gnu import FEW_COLLECTIONS
+from fatwood.execute.failure import StepFailed
+from fatwood.execute.runner import StepResult
+from fatwood.fastpath.context import GIB, Compiled, FastPathContext, ObjectEntry, ObjectFacts
+from fatwood.fastpath.errors import MissingBody
+from fatwood.fastpath.pch.slices import Slice
+from fatwood.fastpath.texts import compile_text, staged_text
+from fatwood.model.flags.options import without
+from fatwood.model.request import Flags
+from fatwood.model.steps import StagedSource, Step
+from fatwood.util.files import publish
+
+_HEADER = "precompiled.h"
+# gcc would warn that an inline function is used but never defined, unless it stands in a system header.
+_OF_LIBRARY = re.compile(r'(\n# \d+ "[^\n]*")(?=\n)')
+_IN_SECTIONS = ("-ffunction-sections", "-fdata-sections")
+
+
+class Precompiled(NamedTuple):
+    header: str  # gcc finds the compiled form beside it.
+    definitions: str | None  # The object with the functions that it only declares.
+
+
+def can_precompile(context: FastPathContext, flags: Flags) -> bool:
+    host = context.toolchain.host
+    return host.family == "gcc" and not host.launcher and not any(flag.startswith("-flto") for flag in flags)
+
+
+def _tuned(context: FastPathContext, flags: Flags) -> Flags:
+    return (*FEW_COLLECTIONS, *flags) if context.toolchain.host.family == "gcc" else flags
+
+
+def compile_host_text(context: FastPathContext, staged: StagedSource, flags: Flags, text: str) -> Compiled:
+    return compile_text(context, context.steps.compile_step(staged_text(staged, _tuned(context, flags), text)), GIB)
+
+
+def compile_after_slice(
+    context: FastPathContext, staged: StagedSource, flags: Flags, text: str, first: Slice
+) -> Compiled | None:
+    """Return None if the slice can't be precompiled, or lacks a body. Raise StepFailed."""
+    own = staged_text(staged, _tuned(context, flags), text)
+    precompiled = _precompiled(context, own, first)
+    if precompiled is None:
+        return None
+
+    def add_definitions(result: StepResult) -> ObjectFacts:
+        if precompiled.definitions:
+            _add_definitions(context, precompiled.definitions, result.step.output)
+        return {"precompiled": True}
+
+    step = context.steps.compile_step(replace(own, flags=("-include", precompiled.header, *own.flags)))
+    try:
+        return compile_text(
+            context, step, GIB, context.objects.key(context.steps.compile_step(own), first.digest), add_definitions
+        )
+    except (MissingBody, UnknownObject):
+        return None
+
+
+def _precompiled(context: FastPathContext, user: StagedSource, first: Slice) -> Precompiled | None:
+    flags = (*without(user.flags, lambda item: item.name.startswith(("-W", "-w")) and "," not in item.name), "-w")
+    folder = context.scratch.new_folder()
+    header = os.path.join(folder, _HEADER)
+    # The project's folder is no part of the header, so the key must not have it.
+    step = context.dialect.compile(StagedSource(header, "c++", (*flags, "-x", "c++-header"), folder), None)
+    key = context.objects.shared_key(step.argv, first.digest)
+    with context.locks[key]:
+        if key not in context.shared.precompiled:
+            found = _stored(context, key, header) or _make(context, key, replace(user, flags=flags), step, first)
+            context.shared.precompiled[key] = found
+            # If gcc sets the compiled form aside, it must not go on without it.
+            publish(Path(header), b"#error The precompiled header doesn't fit.\n")
+        return context.shared.precompiled[key]
+
+
+def _stored(context: FastPathContext, key: str, header: str) -> Precompiled | None:
+    store, definitions = context.store, header + ".o"
+    for variant, entry in store.entries(key, ObjectEntry):
+        of_definitions = entry["facts"]["definitions"]
+        files = {header + ".gch": entry["digest"], definitions: of_definitions}
+        is_current = context.inputs.difference(entry["inputs"], context.root) is None
+        if is_current and all(store.link_out(digest, Path(path)) for path, digest in files.items() if digest):
+            store.mark_used(key, variant)
+            return Precompiled(header, of_definitions and definitions)
+    return None
+
+
+def _make(context: FastPathContext, key: str, user: StagedSource, step: Step, first: Slice) -> Precompiled | None:
+    declaring, defining = first.texts()
+    folder = os.path.dirname(step.output)
+    header, digest = os.path.join(folder, _HEADER), None
+    step = replace(step, files={header: _OF_LIBRARY.sub(r"\1 3", declaring)})
+    steps = {header + ".gch": step}
+    if defining:
+        own = replace(user, source="definitions.cpp", folder=os.path.join(folder, "definitions"))
+        steps[header + ".o"] = context.dialect.compile(staged_text(own, (*user.flags, *_IN_SECTIONS), defining), None)
+    try:
+        with ThreadPoolExecutor(len(steps)) as pool:
+            for path, result in zip(
+                steps, pool.map(lambda item: context.steps.compile(item, 2 * GIB), steps.values()), strict=True
+            ):
+                os.replace(result.step.output, path)
+    except StepFailed:
+        return None
+    if defining:
+        digest = file_digest(header + ".o")
+        context.store.put(
+            context.objects.shared_key(step.argv, first.digest, "definitions"),
+            "object",
+            {"digest": digest},
+            header + ".o",
+        )
+    context.objects.store(key, header + ".gch", context.objects.tools_manifest(step), ObjectFacts(definitions=digest))
+    return Precompiled(header, digest and header + ".o")
+
+
+def _add_definitions(context: FastPathContext, definitions: str, output: str) -> None:
+    """Join the functions that the object uses, ahead of it. The others may call for symbols that torch doesn't export."""
+    offered = ObjectFile(Path(definitions).read_bytes())
+    if roots := [name for name in ObjectFile(Path(output).read_bytes()).undefined if offered.defined(name)]:
+        # As options, the names would pass the limit on the environment in which gcc runs the linker.
+        script, part = output + ".roots", output + ".definitions"
+        files = {script: "".join(f'EXTERN("{name}")\n' for name in roots)}
+        context.steps.join([script, definitions], part, "-Wl,--gc-sections", files=files)
+        context.steps.join([part, output], output)

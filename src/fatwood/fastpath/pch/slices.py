@@ -1,0 +1,128 @@
+"""Finds, cuts and stores the slices of a preamble: its slim text for some demand, ready for any file that asks no more."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fatwood.cache.checksums import digest_of
+from fatwood.cache.fingerprint import fatwood_digest, file_digest
+from fatwood.cache.manifests import FileEntry
+from fatwood.compilers.nvcc_passes import Pass
+from fatwood.cxx.lookup import SymbolTable
+from fatwood.cxx.tokens import words_in
+from fatwood.fastpath.context import FastPathContext
+from fatwood.fastpath.pch.demand import Demand, Vocabulary, demand_of, demand_of_code
+from fatwood.fastpath.pch.divide import divided
+from fatwood.fastpath.pch.preambles import Preamble
+from fatwood.fastpath.preprocess import Preprocessed
+from fatwood.fastpath.slim.reach import Reach
+from fatwood.fastpath.slim.text import Slim
+from fatwood.util.files import publish
+
+# Given the table of a preamble and a demand, it returns the slice and what else its users must know of it.
+Cut = Callable[[SymbolTable, Demand], tuple[Slim, dict[str, Any]]]
+
+
+class _SliceEntry(FileEntry):
+    demand: list[str]
+    facts: dict[str, Any]
+
+
+class Slice(NamedTuple):
+    digest: str
+    facts: dict[str, Any]
+    path: str
+
+    def texts(self) -> list[Any]:
+        """Return its text, and the text that defines what the first only declares, or None."""
+        found: list[Any] = json.loads(Path(self.path).read_bytes())
+        return found
+
+
+class Slices:
+    """For one pass of a source that has a preamble, and only the project's and the system's code after it."""
+
+    def __init__(
+        self,
+        context: FastPathContext,
+        preprocessed: Preprocessed,
+        which: Pass | None,
+        preamble: Preamble,
+        is_device: bool,
+    ) -> None:
+        self._context = context
+        self._preprocessed = preprocessed
+        self._which = which
+        self._preamble = preamble
+        self._is_device = is_device
+        self._table: SymbolTable | None = None
+        names = self._shared(
+            digest_of(["vocabulary", fatwood_digest(), preamble.digest, is_device]), self._read_vocabulary
+        )
+        self._vocabulary = Vocabulary(*map(frozenset, names[:3]))
+        self.rest = preprocessed.table_after_preamble(which)  # The table of the code after the preamble.
+        self.rest.opaque_words |= frozenset(names[3])
+
+    @classmethod
+    def of(
+        cls, context: FastPathContext, preprocessed: Preprocessed, which: Pass | None, is_device: bool = False
+    ) -> Slices | None:
+        preamble = preprocessed.sole_preamble(which, allows_system=not is_device)
+        return cls(context, preprocessed, which, preamble, is_device) if preamble else None
+
+    def _whole_table(self) -> SymbolTable:
+        if self._table is None:
+            self._table = self._preprocessed.table_of(self._preamble.files, self._which, self._is_device)
+        return self._table
+
+    def _read_vocabulary(self) -> list[list[str]]:
+        table, operators = self._whole_table(), self._context.shared.operators
+        deferred = words_in("".join(text for path, text in self._preamble.files if operators.key_of(path)))
+        return [*map(sorted, Vocabulary.of(table, deferred)), sorted(table.opaque_words)]
+
+    def _shared(self, key: str, make: Callable[[], list[list[str]]]) -> list[list[str]]:
+        context = self._context
+        with context.locks[key]:
+            path = Path(context.scratch.new_folder(), "vocabulary")
+            if not any(
+                context.store.link_out(entry["digest"], path) for _, entry in context.store.entries(key, FileEntry)
+            ):
+                publish(path, json.dumps(make()).encode())
+                context.store.put(key, "vocabulary", FileEntry(digest=file_digest(path) or ""), str(path))
+            found: list[list[str]] = json.loads(path.read_bytes())
+            return found
+
+    def get(self, reach: Reach, code: str, kind: object, common: str, cut: Cut) -> Slice | None:
+        """Return a slice for the rest of the source, whose reach is given. `kind` tells this way of cutting from others."""
+        demand = demand_of(reach, self._vocabulary, code)
+        if demand is None:
+            return None
+        context, key = self._context, digest_of(["slice", fatwood_digest(), self._preamble.digest, kind])
+        with context.locks[key]:
+            path = Path(context.scratch.new_folder(), "slice")
+            for variant, entry in sorted(
+                context.store.entries(key, _SliceEntry), key=lambda item: len(item[1]["demand"])
+            ):
+                if demand.issubset(entry["demand"]) and context.store.link_out(entry["digest"], path):
+                    context.store.mark_used(key, variant)
+                    return Slice(entry["digest"], entry["facts"], str(path))
+            # A host's slice is precompiled, which pays only if it is used again. A preamble shows that one will be.
+            is_first = not any(context.store.entries(key, _SliceEntry))
+            wanted = (
+                demand
+                if is_first or self._is_device
+                else context.shared.misses.record(key, self._context.source, demand)
+            )
+            if wanted is None:
+                return None
+            wanted |= demand_of_code(common, self._vocabulary, demand)
+            slim, facts = cut(self._whole_table(), wanted)
+            publish(path, json.dumps((slim.text(), None) if self._is_device else divided(slim)).encode())
+            digest = file_digest(path) or ""
+            entry = _SliceEntry(digest=digest, demand=sorted(wanted), facts=facts)
+            context.store.put(key, digest_of(entry)[:16], entry, os.fspath(path))
+            return Slice(digest, facts, str(path))

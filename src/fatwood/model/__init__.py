@@ -1,0 +1,1 @@
+"""Frozen data: the request, the target, parsed options, CUDA architectures, steps and the build report."""

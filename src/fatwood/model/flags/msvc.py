@@ -1,0 +1,105 @@
+"""Reads flags on Windows: their quoting, and MSVC's spellings of the options that the engine looks at.
+
+The engine knows an option by gcc's name for it. `compilers/msvc.py` spells it back.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from fatwood.model.flags.options import option, parse, without
+from fatwood.model.request import Flags
+
+Tool = Literal["cl", "nvcc", "link"]
+
+_NINJA_ESCAPE = re.compile(r"\$(?:([$ :])|\{[\w.-]+\}|[\w-]+)", re.ASCII)
+_WHICH = re.compile(r"\$\(\s*(?:which|command\s+-v)\s+([\w.+/-]+)\s*\)|`\s*which\s+([\w.+/-]+)\s*`")
+_PIECE = re.compile(r'(?P<slashes>\\*)"|(?P<space>[ \t]+)|\\+|[^\\" \t]+')
+_FOR_SH = re.compile(r"(^|[= ])'([^']*)'(?= |$)")
+_OPTION_AFTER_SPACE = re.compile(r" +(?=[-/][A-Za-z-])")
+
+MICROSOFT_FOLDER = re.compile(r"[\\/](VC[\\/]+(Tools|Auxiliary)|Windows Kits)[\\/]", re.IGNORECASE)
+
+_CL_VALUED = {"I": "-I", "D": "-D", "U": "-U", "FI": "-include", "external:I": "-isystem"}
+_CL_OPTION = re.compile(r"/(I|D|U)(.*)|[-/](FI|external:I)(.*)", re.DOTALL)
+_CL_STANDARD = re.compile(r"[-/]std[:=]((?:c|gnu)(?:\+\+)?\d\d)")
+_LIBRARY_PATH = re.compile(r"[-/]libpath:(.+)", re.IGNORECASE | re.DOTALL)
+_LIBRARY = re.compile(r"(\w[\w.+-]*)\.lib", re.IGNORECASE)
+
+
+def split_command_line(text: str) -> list[str]:
+    """As a Windows program splits its own: a backslash is special only before a double quote."""
+    words: list[str] = []
+    word: str | None = None
+    quoted = False
+    for piece in _PIECE.finditer(text):
+        if piece["space"] and not quoted:
+            words += [] if word is None else [word]
+            word = None
+        elif piece["slashes"] is None:
+            word = (word or "") + piece[0]
+        else:
+            pairs, escaped = divmod(len(piece["slashes"]), 2)
+            word = (word or "") + "\\" * pairs + '"' * escaped
+            quoted ^= not escaped
+    return words if word is None else [*words, word]
+
+
+def windows_words(flags: Iterable[str]) -> list[str]:
+    """The words meant by a JIT build's flags. No shell reads them here, though many were written for one."""
+    return [word for flag in flags for word in _words_of(flag)]
+
+
+def _words_of(flag: str) -> list[str]:
+    text = _NINJA_ESCAPE.sub(lambda escape: escape[1] or "", flag)
+    text = _WHICH.sub(lambda found: found[1] or found[2], text)
+    # torch puts quotes round any flag with a space, whatever quotes it has already.
+    wrapped = " " in flag and len(text) > 1 and text[0] == text[-1] == '"'
+    inner = _FOR_SH.sub(r'\1"\2"', text[1:-1] if wrapped else text)
+    if '"' in inner or not wrapped:
+        return split_command_line(inner)
+    parts = _OPTION_AFTER_SPACE.split(inner.strip())
+    return [part.removesuffix("\\") if part.endswith("\\\\") else part for part in parts]
+
+
+def common_spelling(words: Iterable[str], tool: Tool) -> Flags:
+    """Without any toolset's or SDK's folders: setuptools adds the prompt's, and the plan may use another."""
+    read = {"cl": _from_cl, "nvcc": _from_nvcc, "link": _from_link}[tool]
+    return without(
+        read(iter(words)), lambda item: item.name in ("-I", "-L") and bool(MICROSOFT_FOLDER.search(item.value))
+    )
+
+
+def _from_cl(words: Iterator[str]) -> Iterator[str]:
+    for word in words:
+        if valued := _CL_OPTION.fullmatch(word):
+            value = (valued[2] or valued[4] or "").strip() or next(words, "")
+            yield from option(_CL_VALUED[valued[1] or valued[3]], value).words
+        elif standard := _CL_STANDARD.fullmatch(word):
+            yield f"-std={standard[1]}"
+        else:
+            yield word
+
+
+def _from_nvcc(words: Iterator[str]) -> Iterator[str]:
+    """nvcc takes an option with a slash for a file, and it gives cl the standard itself."""
+    for item in parse(words):
+        if item.name == "-Xcompiler" and _CL_STANDARD.fullmatch(item.value):
+            yield from _from_cl(iter([item.value]))
+        elif item.name.startswith("/") and not (_CL_OPTION.fullmatch(item.name) or _CL_STANDARD.fullmatch(item.name)):
+            yield from ("-Xcompiler", item.name)
+        else:
+            yield from _from_cl(iter(item.words)) if len(item.words) == 1 else item.words
+
+
+def _from_link(words: Iterator[str]) -> Iterator[str]:
+    for word in words:
+        if folder := _LIBRARY_PATH.fullmatch(word):
+            yield "-L" + folder[1].strip('"')
+        elif library := _LIBRARY.fullmatch(word):
+            yield f"-l{library[1]}"
+        else:
+            # link takes `-` for `/`, and the engine would read -INCLUDE:x as an include folder.
+            yield "/" + word[1:] if re.match(r"-[A-Z]{3,}(:|$)", word) else word

@@ -1,0 +1,62 @@
+"""The build report: what was built and how. The console, `FATWOOD_REPORT`, the tests and the benchmarks all read it."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+FORMAT = 1
+
+
+class Strategy(str, enum.Enum):
+    """The ways to compile a file, fastest first. docs/speed.md describes them."""
+
+    SPLIT = "split"
+    SLIM = "slim"
+    PLAIN = "plain"
+
+
+class FileReport(NamedTuple):
+    source: str
+    strategy: Strategy
+    reason: str = ""  # This says why no faster strategy was used, or which part came from the cache.
+    compiled_because: str | None = None  # It is None if the object came from the cache.
+    seconds: float = 0
+    precompiled: bool = False  # Whether it used a precompiled header.
+    output: str = ""  # What the compilers printed.
+
+
+class Artifact(NamedTuple):
+    """A library, a program or an object, in the place where the project expects it."""
+
+    output: str = ""
+    load: str = ""  # This path has the same content, under a name that never holds other content.
+    digest: str = ""
+    registers: tuple[str, ...] = ()  # The operators and their namespaces, which a process can register only once.
+
+
+class BuildReport(NamedTuple):
+    name: str
+    artifact: Artifact = Artifact()
+    built_because: str | None = None  # It is None if the library came from the cache.
+    tools: tuple[str, ...] = ()  # The toolkit and the host compiler. A library from the cache lists none.
+    architectures: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    repairs: tuple[str, ...] = ()
+    declined_repairs: tuple[str, ...] = ()  # Those that FATWOOD_REPAIR=0 left unmade.
+    files: tuple[FileReport, ...] = ()  # A library from the cache lists none.
+    undefined: tuple[str, ...] = ()  # The project's own symbols that the link left undefined.
+    seconds: float = 0
+    hand_back: str | None = None  # This says why torch's builder must do the build instead.
+
+    def as_json(self) -> dict[str, Any]:
+        files = [file._asdict() for file in self.files]
+        return {"format": FORMAT, **self._asdict(), "artifact": self.artifact._asdict(), "files": files}
+
+
+def report_from_json(data: dict[str, Any]) -> BuildReport:
+    fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
+    del fields["format"]
+    fields["artifact"] = Artifact(**{**data["artifact"], "registers": tuple(data["artifact"]["registers"])})
+    fields["files"] = tuple(FileReport(**{**file, "strategy": Strategy(file["strategy"])}) for file in data["files"])
+    return BuildReport(**fields)

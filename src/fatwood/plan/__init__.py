@@ -1,1 +1,0 @@
-"""Turns a repaired source and a toolchain into steps, as data. Nothing here runs a compiler."""

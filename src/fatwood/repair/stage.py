@@ -1,0 +1,159 @@
+"""Gives a repaired unit its generated files: a prelude, supplied headers and edited copies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fatwood.compilers.gnu import folders_in
+from fatwood.cxx.edits import Edit, edited, line_marker
+from fatwood.cxx.includes import IncludeClosure, IncludeScanner
+from fatwood.cxx.source_file import SourceFile
+from fatwood.model.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values
+from fatwood.model.request import Flags
+from fatwood.model.steps import StagedSource
+from fatwood.repair.configuration import configured
+from fatwood.repair.model import CompileUnit
+
+_EMBEDDING = re.compile(r'incbin|INCBIN|\.include\s*\\"')
+_FILE_NAME = re.compile(r"[\w./+-]+\.[A-Za-z]\w*")
+_SOURCE_NAME = re.compile(r"\.(?:h\w*|c|cc|cpp|cxx|cuh?|in[cl]|[it]pp|def)\Z")
+_SYSTEM_HEADER = "#ifdef __GNUC__\n#pragma GCC system_header\n#endif\n"  # it gives no warnings, as in its own folder
+PRELUDE = "prelude.h"
+SUPPLIED = "supplied"
+
+
+def closure_of(
+    reader: IncludeScanner, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None
+) -> IncludeClosure:
+    """It also has the files that a computed include is likely to name, so that they can be repaired with the rest."""
+    folders, forced = _folders(flags), values(flags, "-include", "-imacros")
+    while True:
+        closure = reader.closure(source, folders, forced, replaced or {})
+        likely = [
+            path for _, path in _likely_includes(closure, flags) if not reader.is_system_header(os.path.realpath(path))
+        ]
+        if set(likely) <= set(forced):
+            return closure
+        forced = list(dict.fromkeys([*forced, *likely]))
+
+
+def _folders(flags: Flags) -> list[str]:
+    return [*include_folders(flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+
+
+def _likely_includes(closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
+    """Yield each name of a file that a macro holds, with the path at which a computed include would find it."""
+    includers = [path for path, real in closure.spellings.items() if closure.files[real].has_computed_include]
+    if not includers:
+        return
+    texts = values(flags, "-D")
+    for file in closure.files.values():
+        written = {include.start for include in file.includes}
+        for item in file.directives:
+            if item.name == "define" or (
+                item.name == "include" and written.isdisjoint(range(item.body_start, item.end))
+            ):
+                texts.append(file.text[item.body_start : item.end])
+    names = dict.fromkeys(_FILE_NAME.findall("\n".join(texts)))
+    for beside in dict.fromkeys(map(os.path.dirname, includers)):
+        folders = (beside, *_folders(flags))
+        for name in filter(_SOURCE_NAME.search, names):
+            paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
+            if path := next(filter(os.path.isfile, paths), None):
+                yield name, path
+
+
+def stage(
+    unit: CompileUnit, original: IncludeClosure, reader: IncludeScanner, torch_include: str, folder: str
+) -> tuple[StagedSource, IncludeClosure]:
+    """Also returns the text that the compiler is to see. If the unit has edits, only `copied` makes it see that."""
+    supplied = os.path.join(folder, SUPPLIED)
+    files = {os.path.join(supplied, *name.split("/")): text for name, text in unit.headers.items()}
+    flags = ahead_of(torch_include, [supplied], unit.flags) if files else unit.flags
+    if unit.prelude:
+        prelude = os.path.join(folder, PRELUDE)
+        files[prelude] = configured("\n".join(unit.prelude), original, values(flags, "-include", "-imacros")) + "\n"
+        flags = ("-include", prelude, *flags)
+    replaced = {path: SourceFile(path, text) for path, text in files.items()}
+    for path in {edit.path for edit in unit.edits}:
+        edits = (edit for edit in unit.edits if edit.path == path)
+        replaced[path] = SourceFile(path, edited(original.files[path].text, edits))
+    closure = closure_of(reader, unit.source, flags, replaced) if replaced else original
+    embeds = any(_EMBEDDING.search(file.text) for file in closure.files.values())
+    staged = StagedSource(unit.source, unit.language, flags, folder, files, embeds)
+    return staged, closure
+
+
+def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
+    """The same, compiled from a copy of each of the project's files, with the text that the closure has for it.
+
+    No include path can redirect `#include "x.h"`, which looks beside its own file first, and a file that is reached
+    both as a copy and as itself defeats `#pragma once`. So all are copied, and their includes name the copies. A
+    computed include finds a header of the name that it asks for beside the copy, which leads on to that file's copy.
+    """
+    folder = os.path.join(staged.folder, "copies")
+    own = list(closure.files)
+    names = {
+        path: f"{number}-{re.sub(r'[^A-Za-z0-9_.]', '_', os.path.basename(path))}" for number, path in enumerate(own)
+    }
+    files = dict(staged.files)
+    system = tuple(os.path.join(path, "") for path in values(staged.flags, "-isystem"))
+    for path, name in names.items():
+        file = closure.files[path]
+        targets = ((include, closure.target_of(file, include)) for include in file.includes)
+        redirects = [
+            Edit(path, include.start, include.end, f'"{names[target]}"')
+            for include, target in targets
+            if target in names
+        ]
+        spelling = next(spelled for spelled, real in closure.spellings.items() if real == path)
+        opening = _SYSTEM_HEADER if spelling.startswith(system) and file is not closure.source else ""
+        files[os.path.join(folder, name)] = opening + line_marker(spelling) + edited(file.text, redirects)
+    forwarded = set()
+    for name, path in _likely_includes(closure, staged.flags):
+        copy = names.get(os.path.realpath(path))
+        if copy and ".." not in name and not os.path.isabs(name):
+            *parents, _ = parts = [part for part in name.split("/") if part not in ("", ".")]
+            files.setdefault(os.path.join(folder, *parts), f'#include "{"../" * len(parents)}{copy}"\n')
+            forwarded.add(f'"{name}"')
+    options = [
+        option(item.name, os.path.join(folder, names[closure.spellings[item.value]]))
+        if item.name in ("-include", "-imacros") and closure.spellings.get(item.value) in names
+        else item
+        for item in parse(staged.flags)
+    ]
+    if not all(name in forwarded or name.startswith("<") for name in _computed_names(closure, staged.flags)):
+        options += [option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))]  # for their neighbours
+    return replace(staged, source=os.path.join(folder, names[closure.source.path]), flags=unparse(options), files=files)
+
+
+def _computed_names(closure: IncludeClosure, flags: Flags) -> Iterator[str]:
+    """Yield the text of each definition of each macro that an include names, or "" where that is not known."""
+    bodies: dict[str, list[str]] = {}
+    for name, _, body in (value.partition("=") for value in values(flags, "-D")):
+        bodies.setdefault(name, []).append(body)
+    arguments = []
+    for file in closure.files.values():
+        for item in file.directives:
+            text = file.text[item.body_start : item.end].strip()
+            if item.name == "define" and len(parts := text.split(maxsplit=1)) == 2:
+                bodies.setdefault(parts[0], []).append(parts[1])
+            elif item.name == "include" and file.has_computed_include and not text.startswith(('"', "<")):
+                arguments.append(text)
+    return (body for argument in arguments for body in bodies.get(argument, [""]))
+
+
+def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:
+    """Searched just before torch's folders, and so after any of the project's that is meant to override them."""
+    options = list(parse(flags))
+    torch_options = [
+        (index, item)
+        for index, item in enumerate(options)
+        if item.name in INCLUDE_FOLDERS and item.value.startswith(torch_include)
+    ]
+    index, first = min(torch_options, key=lambda pair: pair[1].name != "-I", default=(len(options), option("-I", "")))
+    options[index:index] = [option(first.name, folder) for folder in folders]
+    return unparse(options)

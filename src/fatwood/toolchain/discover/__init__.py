@@ -1,0 +1,1 @@
+"""Lists the machine's compilers, toolkits and Pythons, and probes each."""

@@ -1,0 +1,1 @@
+"""Chooses a toolchain that fits from the candidates, and says why each of the others doesn't."""

@@ -1,0 +1,1 @@
+"""Errors, files, the console and the settings, which every other folder uses."""

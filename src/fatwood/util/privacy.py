@@ -1,0 +1,82 @@
+"""Who may write the cache. It holds code that gets loaded and run, so whoever can write it can act as its user.
+
+The default folder is its user's alone. A folder that FATWOOD_CACHE_DIR names is shared as far as its permissions say.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import stat
+import sys
+from pathlib import Path
+
+from fatwood.util import console
+
+_OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
+
+
+def is_private(path: Path) -> bool:
+    """Whether only this user and root can change it."""
+    if sys.platform == "win32":  # the access list of %LOCALAPPDATA% sees to that
+        return True
+    status = os.stat(path)
+    if status.st_uid not in (0, os.geteuid()) or status.st_mode & stat.S_IWOTH:
+        return False
+    if not status.st_mode & stat.S_IWGRP:
+        return True
+    import grp
+    import pwd
+
+    # Where each user has a group of their own, the usual umask lets that group write.
+    with contextlib.suppress(KeyError):
+        return grp.getgrgid(status.st_gid).gr_name == pwd.getpwuid(os.geteuid()).pw_name != "root"
+    return False
+
+
+def private_cache(usual: Path) -> Path:
+    """The default folder, made if need be; or a stand-in for one that others control or that can't be made."""
+    try:
+        if not usual.is_dir():
+            usual.mkdir(0o700, parents=True, exist_ok=True)
+        if is_private(usual) and os.access(usual, os.R_OK | os.X_OK):
+            return usual
+        return _stand_in(usual, "is not this user's alone")
+    except OSError as error:
+        return _stand_in(usual, f"can't be made ({error.strerror})")
+
+
+@functools.cache
+def _stand_in(usual: Path, problem: str) -> Path:
+    try:
+        folder = private_temporary("cache")
+    except OSError:
+        return Path(os.devnull)  # nothing can be read below it, or written
+    console.say(f"{usual} {problem}, so the cache is in {folder}. To choose a folder, set FATWOOD_CACHE_DIR.")
+    return folder
+
+
+def private_temporary(purpose: str) -> Path:
+    """A folder among the temporary files that is the same each time, unless someone else has taken its name."""
+    import tempfile
+
+    user = "" if sys.platform == "win32" else os.geteuid()
+    folder = Path(tempfile.gettempdir(), f"fatwood-{purpose}-{user}")
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, exist_ok=True)
+        if not folder.is_symlink() and is_private(folder) and os.access(folder, os.W_OK):
+            return folder
+    return Path(tempfile.mkdtemp(prefix=f"{folder.name}-"))
+
+
+def writers(cache: Path) -> int:
+    """The permission bits by which others than its owner may write. Those of a folder such as /tmp invite nobody."""
+    mode = os.stat(cache).st_mode
+    return 0 if mode & stat.S_ISVTX else mode & _OTHERS_WRITE
+
+
+def share(path: Path, mode: int, cache: Path) -> None:
+    """Whatever the umask: all who can enter the cache's folder may read `path`, and its writers may write it."""
+    with contextlib.suppress(OSError):  # a file system without modes, or another user was first
+        path.chmod(mode | writers(cache) | (path.stat().st_mode & stat.S_ISGID))

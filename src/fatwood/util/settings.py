@@ -1,0 +1,101 @@
+"""Every environment variable of fatwood's own, defined once. docs/settings.md is generated from them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from fatwood.util.errors import UsageError
+
+T = TypeVar("T")
+
+
+class Setting(Generic[T]):
+    """A variable that is read afresh at each use, since programs set them while they run."""
+
+    def __init__(self, name: str, default: str, parse: Callable[[str], T], meaning: str) -> None:
+        self.name = name
+        self.default = default
+        self.meaning = meaning
+        self._parse = parse
+
+    def get(self) -> T:
+        text = os.environ.get(self.name, "").strip() or self.default
+        try:
+            return self._parse(text)
+        except ValueError as error:
+            raise UsageError(f"{self.name} is set to {text!r}, but {error}.") from None
+
+
+def _switch(text: str) -> bool:
+    if text.lower() in ("1", "true", "yes", "on"):
+        return True
+    if text.lower() in ("0", "false", "no", "off"):
+        return False
+    raise ValueError("it must be 1 or 0")
+
+
+def _cache_folder(text: str) -> Path:
+    if text:
+        return Path(os.path.abspath(os.path.expanduser(text)))
+    import platformdirs
+
+    from fatwood.util.privacy import private_cache
+
+    return private_cache(platformdirs.user_cache_path("fatwood", appauthor=False, opinion=False))
+
+
+def _launcher(text: str) -> tuple[str, ...]:
+    program = text and shutil.which(os.path.expanduser(text.strip("\"'")))
+    if program is None:
+        raise ValueError("there is no such program")
+    return (os.path.abspath(program),) if program else ()
+
+
+def _report_file(text: str) -> Path | None:
+    if text and not os.path.isabs(text):
+        raise ValueError("it must be an absolute path, since installers build in other folders")
+    return Path(text) if text else None
+
+
+def parse_size(text: str) -> int:
+    """Bytes in a size such as ``500M`` or ``1.5 GiB``; the units are powers of 1024."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", text.strip(), re.IGNORECASE | re.ASCII)
+    if not match:
+        raise ValueError("it must be a size such as 500M or 10G")
+    return int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))
+
+
+CACHE_DIR = Setting(
+    "FATWOOD_CACHE_DIR",
+    "",
+    _cache_folder,
+    "The folder for all that fatwood stores, shared with whoever can write it. "
+    "Unset, it is `~/.cache/fatwood` or `%LOCALAPPDATA%\\fatwood`, and private.",
+)
+CACHE_SIZE = Setting("FATWOOD_CACHE_SIZE", "10G", parse_size, "The limit on stored builds. Toolchains don't count.")
+LAUNCHER = Setting("FATWOOD_LAUNCHER", "", _launcher, "`sccache` or `ccache`: the program to put before the compilers.")
+OFFLINE = Setting("FATWOOD_OFFLINE", "0", _switch, "1: download nothing.")
+FAST = Setting("FATWOOD_FAST", "1", _switch, "0: compile with the full headers, as torch would.")
+REPAIR = Setting("FATWOOD_REPAIR", "1", _switch, "0: say what would be repaired, but change nothing.")
+CHECK = Setting("FATWOOD_CHECK", "0", _switch, "1: also build the plain way, and fail if the two libraries differ.")
+FRESH = Setting("FATWOOD_FRESH", "0", _switch, "1: compile every file again, and replace what the cache holds.")
+VERBOSE = Setting(
+    "FATWOOD_VERBOSE", "0", _switch, "1: show how each file was compiled and why, as `verbose=True` does."
+)
+REPORT = Setting(
+    "FATWOOD_REPORT", "", _report_file, "A file to which each build appends [its report](building.md#the-build-report)."
+)
+TOOLCHAIN_SEARCH = Setting(
+    "FATWOOD_TOOLCHAIN_SEARCH",
+    "1",
+    _switch,
+    "0: look for compilers only in the variables, on PATH, in the environment and in the store.",
+)
+CONDA_CHANNEL = Setting(
+    "FATWOOD_CONDA_CHANNEL", "", str, "The address of a mirror of conda-forge. Unset, conda's own settings apply."
+)
