@@ -25,11 +25,13 @@ COMPILERS = r"nvcc|(.*-)?(gcc|g\+\+|cc|c\+\+|cpp|clang.*|as|ld.*)(-\d+)?"
 
 @dataclass(frozen=True)
 class Case:
+    """One torch, one Python and one kind of machine, which make one row of the table."""
+
     name: str
-    torch: str  # a version, or "newest"
+    torch: str  # This is a version, or "newest".
     python: str
-    machine: str  # as the table says it
-    hidden: str = ""  # a pattern for the programs that are taken off PATH
+    machine: str  # The table's description of the machine.
+    hidden: str = ""  # A pattern for the programs that are taken off PATH.
     cuda11: bool = False
     arguments: tuple[str, ...] = ()
 
@@ -46,7 +48,10 @@ CASES = (
 
 
 def environment_for(case: Case, folder: Path) -> Path:
-    """Made once with uv, which has to find that Python on PATH or fetch it."""
+    """Return the Python of the case's environment.
+
+    uv makes the environment on first use, and has to find that version of Python on PATH or fetch it.
+    """
     python = folder / f"torch-{case.torch}" / "bin" / "python"
     if (
         python.exists()
@@ -61,7 +66,7 @@ def environment_for(case: Case, folder: Path) -> Path:
 
 
 def path_without(pattern: str, folder: Path) -> str:
-    """One folder with a link to every other program on PATH."""
+    """Fill a folder with a link to each program on PATH that doesn't match the pattern, and return its path."""
     folder.mkdir()
     for place in filter(os.path.isdir, os.get_exec_path()):
         for program in Path(place).iterdir():
@@ -71,12 +76,12 @@ def path_without(pattern: str, folder: Path) -> str:
 
 
 def run(case: Case, python: Path, cuda11: Path | None) -> tuple[bool, str]:
-    """Whether it passed, and its row of the table."""
+    """Run one case, and return whether it passed and its row of the table."""
     with tempfile.TemporaryDirectory(prefix="fatwood-matrix-") as scratch:
         variables = {name: value for name, value in os.environ.items() if name not in probe_cache.CHOICE_VARIABLES}
         variables.update(FATWOOD_CACHE_DIR=f"{scratch}/cache", HOME=os.path.expanduser("~"))
         variables["TORCH_EXTENSIONS_DIR"] = f"{scratch}/extensions"
-        if case.hidden:  # they are still in /usr, so the search must not look there
+        if case.hidden:  # The programs are still in /usr, so the search must not look there.
             variables.update(PATH=path_without(case.hidden, Path(scratch, "bin")), FATWOOD_TOOLCHAIN_SEARCH="0")
         if case.cuda11:
             variables["PATH"] = f"{cuda11}/bin{os.pathsep}{variables['PATH']}"

@@ -1,4 +1,4 @@
-"""What the toolchain's and the doctor's tests share."""
+"""The helpers that the tests of the toolchain and of the doctor share."""
 
 import functools
 import os
@@ -20,7 +20,7 @@ GXX = os.path.realpath(shutil.which("g++") or "g++")
 
 @functools.cache
 def real_target():
-    """With no GPU, so that the tests choose alike on every machine."""
+    """Return this Python's target without its GPUs, so that the tests choose alike on every machine."""
     return replace(probe_python(sys.executable).require_torch(), gpus=(), driver=None)
 
 
@@ -30,7 +30,7 @@ def target_with(python=None, **torch):
 
 
 def isolate(monkeypatch, tmp_path):
-    """An empty store and home folder, no variable that names a compiler, and no download."""
+    """Give a test an empty store, no variable that names a compiler, and no downloads."""
     real_target()
     for name in list(os.environ):
         if name in probe_cache.CHOICE_VARIABLES or re.match("FATWOOD_|CONDA", name):
@@ -41,7 +41,7 @@ def isolate(monkeypatch, tmp_path):
 
 
 def hide_programs(monkeypatch, tmp_path, *kept):
-    """Leaves a PATH with only the named programs."""
+    """Leave only the named programs on PATH."""
     folder = tmp_path / "path"
     folder.mkdir()
     for name in kept:

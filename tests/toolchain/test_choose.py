@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from fatwood.diagnose.catalogue import FAULTS
 from fatwood.model.target import Python, Target, Torch, parse_version
 from fatwood.toolchain import Compiler, Requirements, Toolkit
-from fatwood.toolchain.candidate import Candidate, Objection
+from fatwood.toolchain.candidate import Candidate, Problem
 from fatwood.toolchain.discover.probe import glibcxx_of_release
 from fatwood.toolchain.select import offers
-from fatwood.toolchain.select.choose import choose, compiler_objections, passed_over, toolkit_objections
-from fatwood.toolchain.select.demands import Demands
+from fatwood.toolchain.select.choose import choose, compiler_problems, passed_over, toolkit_problems
+from fatwood.toolchain.select.constraints import Constraints
 
 # release: the newest gcc, the range of _MSC_VER, the oldest and newest architecture
 LIMITS = {
@@ -63,34 +63,34 @@ def msvc(text, named=None, **facts):
 
 
 def broken(named, fault):
-    return Candidate(named, "there", defect=Objection(fault, "it does not exist"), named=True)
+    return Candidate(named, "there", defect=Problem(fault, "it does not exist"), named=True)
 
 
-def torch(cuda_version, *, windows=False, gpus=(), driver=None, uses_cuda=True, asked=0, **demands):
+def torch(cuda_version, *, windows=False, gpus=(), driver=None, uses_cuda=True, asked=0, **constraints):
     python = Python("python", (3, 10), "", "", "", "", "win-amd64" if windows else "linux-x86_64", "libstdc++.so.6")
     built = Torch("2.x", "", "", parse_version(cuda_version), False, True, ())
-    return Demands(Requirements(Target(python, built, gpus, driver), uses_cuda, asked), **demands)
+    return Constraints(Requirements(Target(python, built, gpus, driver), uses_cuda, asked), **constraints)
 
 
-def win(cuda_version, **demands):
-    return torch(cuda_version, windows=True, **demands)
+def win(cuda_version, **constraints):
+    return torch(cuda_version, windows=True, **constraints)
 
 
-def chosen(demands, here, online=True):
+def chosen(constraints, here, online=True):
     toolkits = [one for one in here if isinstance(one.found, Toolkit) or one.origin == "CUDA_HOME"]
     compilers = [one for one in here if one not in toolkits]
-    target = demands.needs.target
+    target = constraints.needs.target
     choice = choose(
-        demands,
+        constraints,
         toolkits + (offers.toolkit_offers(target) if online else []),
         compilers + (offers.compiler_offers(target) if online else []),
     )
     return choice, toolkits, compilers
 
 
-def outcome(demands, *here, online=True):
+def outcome(constraints, *here, online=True):
     """Such as "CUDA 12.4, +gcc-12", where + marks a download."""
-    choice, _, _ = chosen(demands, here, online)
+    choice, _, _ = chosen(constraints, here, online)
     if choice is None:
         return None
     parts = (choice.toolkit, choice.cuda_host, choice.host)
@@ -156,13 +156,13 @@ CASES = [
 
 
 @pytest.mark.parametrize(("fault", "demands", "default", "others", "expected"), CASES, ids=[case[0] for case in CASES])
-def test_each_fault_is_foreseen_and_avoided(fault, demands, default, others, expected):
+def test_each_fault_is_predicted_and_avoided(fault, constraints, default, others, expected):
     *toolkit, host = default
-    foreseen = compiler_objections(host, toolkit[0].found if toolkit else None, demands)
-    foreseen += toolkit_objections(toolkit[0], demands) if toolkit else ()
-    assert fault in [objection.fault for objection in foreseen]
+    predicted = compiler_problems(host, toolkit[0].found if toolkit else None, constraints)
+    predicted += toolkit_problems(toolkit[0], constraints) if toolkit else ()
+    assert fault in [problem.fault for problem in predicted]
     assert fault in FAULTS
-    assert outcome(demands, *default, *others) == expected
+    assert outcome(constraints, *default, *others) == expected
 
 
 def test_what_is_absent_is_installed_where_it_can_be():
@@ -199,7 +199,7 @@ def test_cc_speaks_for_nvcc_and_cxx_for_the_rest():
 
 def test_a_risk_is_taken_only_when_nothing_else_can_be_had():
     choice, _, _ = chosen(torch("12.1", old_pybind11=True), [cuda("12.1"), gcc("12.2")], online=False)
-    assert [objection.fault for objection in choice.accepted] == ["nvcc-pybind11-cast"]
+    assert [problem.fault for problem in choice.accepted] == ["nvcc-pybind11-cast"]
 
 
 def test_a_project_that_turns_off_nvccs_check_is_believed():
@@ -216,12 +216,12 @@ def test_a_project_that_turns_off_nvccs_check_is_believed():
 )
 def test_a_lone_toolset_that_is_too_new_gets_the_override_switches(version, flags):
     choice, _, _ = chosen(win("11.8"), [cuda("11.8"), msvc(version)])
-    assert {flag for objection in choice.accepted for flag in objection.nvcc_flags} == flags
+    assert {flag for problem in choice.accepted for flag in problem.nvcc_flags} == flags
 
 
-def sentences(demands, *here):
-    choice, toolkits, compilers = chosen(demands, here, online=False)
-    return passed_over(choice, demands, toolkits, compilers)
+def sentences(constraints, *here):
+    choice, toolkits, compilers = chosen(constraints, here, online=False)
+    return passed_over(choice, constraints, toolkits, compilers)
 
 
 def test_each_choice_that_is_not_taken_gets_a_sentence():
@@ -244,11 +244,11 @@ compilers = st.builds(gcc, st.integers(4, 16).map("{}.4".format), st.sampled_fro
 
 @given(releases, st.lists(releases.map(cuda), max_size=3), st.lists(compilers, max_size=4), st.integers(25, 34))
 def test_what_is_chosen_can_work_and_going_online_loses_nothing(release, toolkits, hosts, glibcxx):
-    demands = torch(release, glibcxx=glibcxx)
+    constraints = torch(release, glibcxx=glibcxx)
     hosts = [replace(host, path=str(index)) for index, host in enumerate(hosts)]
-    offline, online = (chosen(demands, toolkits + hosts, online)[0] for online in (False, True))
+    offline, online = (chosen(constraints, toolkits + hosts, online)[0] for online in (False, True))
     for choice in filter(None, (offline, online)):
-        assert choice.toolkit.found.version[0] == demands.needs.target.torch.cuda[0]
+        assert choice.toolkit.found.version[0] == constraints.needs.target.torch.cuda[0]
         assert 7 <= choice.cuda_host.found.version[0] <= choice.toolkit.found.newest_gcc
         assert choice.host.found.version[0] >= 7
     if offline:

@@ -11,14 +11,14 @@ from toolchain.support import GXX, hide_programs, needs_nvcc, real_target, run, 
 
 from fatwood.toolchain import Requirements, cuda_home, exports, find, probe_cache, provide
 from fatwood.toolchain.assemble.completion import complete
-from fatwood.toolchain.assemble.python_headers import supply
+from fatwood.toolchain.assemble.python_headers import supply_python_files
 from fatwood.toolchain.discover.probe_cuda import probe_toolkit
 from fatwood.toolchain.probe_cache import FileWatch
 from fatwood.util.errors import ToolchainError
 
 
-def cuda(**needs):
-    return find(Requirements(real_target(), cuda=True, **needs))
+def cuda(**requirements):
+    return find(Requirements(real_target(), cuda=True, **requirements))
 
 
 def lay_out(root, *names):
@@ -96,9 +96,9 @@ def test_a_stand_in_answers_for_a_toolkit_that_is_not_here_and_downloads_nothing
     monkeypatch.delenv("FATWOOD_OFFLINE")
     home = cuda_home(target)
     for option in ("-V", "--version"):
-        said = run([f"{home}/bin/nvcc", option])
-        assert said.split()[said.split().index("release") + 1] == "12.4,"
-        assert re.search(r"V12\.4\.\d+$", said.splitlines()[3])
+        output = run([f"{home}/bin/nvcc", option])
+        assert output.split()[output.split().index("release") + 1] == "12.4,"
+        assert re.search(r"V12\.4\.\d+$", output.splitlines()[3])
     assert all(os.path.isdir(f"{home}/{name}") for name in ("include", "lib64"))
     assert not (probe_cache.root() / "installed").exists()
 
@@ -156,13 +156,13 @@ def test_what_a_toolkit_lacks_comes_from_wheels_of_its_own_major_version_or_is_n
     wheels = tmp_path / "site/nvidia"
     lay_out(wheels, "cublas/include/cublas_v2.h", "cublas/lib/libcublas.so.12", "cu13/include/cusparse.h")
     target = target_with(root=str(tmp_path / "site/torch"))
-    needs = Requirements(
+    requirements = Requirements(
         target,
         True,
         cuda_headers=("vector", "ATen/cuda/CUDAContext.h", "curand_kernel.h"),
         libraries=("m", "cuda", "cublas", "cufft"),
     )
-    completion = complete(toolkit, needs, FileWatch())
+    completion = complete(toolkit, requirements, FileWatch())
     assert [package.name for package in completion.missing] == ["cccl", "cusparse", "cusolver", "curand", "cufft"]
     assert completion.toolkit.include_dirs == (*toolkit.include_dirs, str(wheels / "cublas/include"))
     assert sorted(os.listdir(completion.toolkit.library_dirs[1])) == ["libcublas.so", "libcuda.so"]
@@ -181,15 +181,15 @@ def test_a_library_that_only_the_store_has_gets_a_warning(tmp_path):
 
 
 def test_missing_python_headers_are_named_offline_and_taken_from_the_store(tmp_path):
-    needs, version = Requirements(target_with({"include_dir": str(tmp_path)})), "{}.{}".format(*sys.version_info)
+    requirements, version = Requirements(target_with({"include_dir": str(tmp_path)})), "{}.{}".format(*sys.version_info)
     with pytest.raises(ToolchainError, match=f"would install the headers of Python {version}"):
-        provide(needs)
+        provide(requirements)
     lay_out(probe_cache.root() / f"installed/python-{version}", "include/Python.h")
-    assert find(needs).include_dirs == (str(probe_cache.root() / f"installed/python-{version}/include"),)
+    assert find(requirements).include_dirs == (str(probe_cache.root() / f"installed/python-{version}/include"),)
 
 
 def test_crypt_h_is_supplied_where_an_old_python_needs_it_and_the_compiler_has_none():
     old = target_with({"version": (3, 8, 0), "include_dir": real_target().python.include_dir}).python
     with_sysroot = replace(find(Requirements(real_target())).host, include_dirs=())
-    folders = supply(old, [with_sysroot], False, FileWatch()).include_dirs
+    folders = supply_python_files(old, [with_sysroot], False, FileWatch()).include_dirs
     assert any(os.path.isfile(f"{folder}/crypt.h") for folder in folders)

@@ -17,10 +17,10 @@ import pytest
 from support import FATWOOD
 from toolchain.support import fatwood, hide_programs, needs_nvcc, real_target, script, target_with
 
-from fatwood.toolchain import Requirements, probe_cache, provide
+from fatwood.toolchain import Requirements, probe_cache, provide, provision
 from fatwood.toolchain.candidate import Package
-from fatwood.toolchain.install import install, provision
-from fatwood.toolchain.install.failure import failure_from
+from fatwood.toolchain.install import install
+from fatwood.toolchain.install.failure import classify_failure
 from fatwood.util.errors import ToolchainError
 
 NAME = "driver-12.4"  # a package with one source, so that no failure here falls back on a real registry
@@ -109,8 +109,8 @@ def stored():
 
 
 def test_install_list_and_remove(channel):
-    said = fatwood("toolchain", "install", NAME).stderr
-    assert f"installing driver for CUDA 12.4 from conda-forge at 127.0.0.1:{channel.server_port} (0.0 MB)" in said
+    output = fatwood("toolchain", "install", NAME).stderr
+    assert f"installing driver for CUDA 12.4 from conda-forge at 127.0.0.1:{channel.server_port} (0.0 MB)" in output
     assert (probe_cache.root() / "installed" / NAME / STUB).stat().st_size == 3_000_000
     assert "installed already" in fatwood("toolchain", "install", NAME).stderr
     listing = fatwood("toolchain", "list", "--python", sys.executable).stdout
@@ -184,9 +184,9 @@ def test_a_proxy_is_used_and_its_failure_is_named(channel, monkeypatch):
         for name in ("NO_PROXY", "no_proxy", "http_proxy"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{deaf.getsockname()[1]}")
-        said = fatwood("toolchain", "install", NAME).stderr
-    assert "the download failed" in said
-    assert "HTTPS_PROXY" in said
+        output = fatwood("toolchain", "install", NAME).stderr
+    assert "the download failed" in output
+    assert "HTTPS_PROXY" in output
     assert channel.downloads == 0
 
 
@@ -200,9 +200,9 @@ def test_a_disk_that_is_full_beforehand_is_named_with_the_room_needed(channel, m
 
 def test_a_disk_that_fills_meanwhile_is_named(channel):
     with start_install(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))) as process:
-        said = process.stderr.read()
-    assert "the disk is full" in said
-    assert "FATWOOD_CACHE_DIR" in said
+        output = process.stderr.read()
+    assert "the disk is full" in output
+    assert "FATWOOD_CACHE_DIR" in output
     assert stored() == []
 
 
@@ -239,8 +239,8 @@ def test_a_compiler_that_does_not_run_once_installed_is_the_last_download(tmp_pa
 
 
 def test_an_error_shows_no_password():
-    said = "error sending request for url (http://me:secret@localhost/t/token/conda-forge/noarch/repodata.json)"
-    assert "(http://****@localhost/t/****/conda-forge/" in str(failure_from("it", said))
+    output = "error sending request for url (http://me:secret@localhost/t/token/conda-forge/noarch/repodata.json)"
+    assert "(http://****@localhost/t/****/conda-forge/" in str(classify_failure("it", output))
 
 
 @pytest.mark.parametrize("address", ["http://me:hunter2@{}/conda-forge", "http://{}/t/hunter2/conda-forge"])
@@ -251,7 +251,7 @@ def test_a_channels_secret_is_neither_stored_nor_shown(channel, monkeypatch, add
     assert [path for path in probe_cache.root().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
 
 
-def test_installing_a_damaged_package_by_name_mends_it(channel):
+def test_installing_a_damaged_package_by_name_replaces_it(channel):
     fatwood("toolchain", "install", NAME)
     stub = probe_cache.root() / "installed" / NAME / STUB
     os.truncate(stub, 100)

@@ -10,7 +10,7 @@ from fatwood.toolchain import Toolkit
 from fatwood.toolchain.discover.probe_cuda import glibc_clash, with_limits
 from fatwood.toolchain.discover.values import Command, commands_in, paths_in
 from fatwood.toolchain.install import conda
-from fatwood.toolchain.install.failure import failure_from
+from fatwood.toolchain.install.failure import classify_failure
 from fatwood.toolchain.store import parse_package
 
 values = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=40)
@@ -23,7 +23,7 @@ def test_any_value_is_read_without_an_error(value):
     assert all(map(os.path.isabs, paths_in(value)))
     assert all(command.program for command in commands_in(value))
     parse_package(value)
-    assert "\n" not in failure_from("it", value).cause
+    assert "\n" not in classify_failure("it", value).cause
 
 
 @given(st.lists(names, min_size=1, max_size=3, unique=True), st.sampled_from(["{}", ":{}", '"{}"', " {}\r", "{}/:"]))
@@ -76,4 +76,4 @@ def test_a_header_that_its_user_has_patched_is_believed():
 def test_a_mirror_is_taken_from_condarc(condarc, channel, tmp_path, monkeypatch):
     (tmp_path / ".condarc").write_bytes(condarc.encode())
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert conda.channel_from(conda.conda_settings()) == channel
+    assert conda.channel_from(conda.read_condarc(os.environ), os.environ) == channel

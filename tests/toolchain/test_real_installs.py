@@ -38,13 +38,13 @@ def test_conda_forge_for_a_machine_that_has_nothing(tmp_path, monkeypatch, capsy
     readelf = shutil.which("readelf")
     hide_programs(monkeypatch, tmp_path)
     target = target_with({"include_dir": str(tmp_path)}, cuda=(12, 4), root=str(tmp_path / "site/torch"))
-    needs = Requirements(target, cuda=True, libraries=("cudart", "cuda"))
-    assert find(needs) is None
-    toolchain = provide(needs)
-    assert find(needs) == toolchain
-    said = capsys.readouterr().err
+    requirements = Requirements(target, cuda=True, libraries=("cudart", "cuda"))
+    assert find(requirements) is None
+    toolchain = provide(requirements)
+    assert find(requirements) == toolchain
+    output = capsys.readouterr().err
     python = "the headers of Python {}.{}".format(*sys.version_info)
-    assert all(f"installing {what}" in said for what in ("CUDA 12.4", "gcc", "cusparse", python))
+    assert all(f"installing {label}" in output for label in ("CUDA 12.4", "gcc", "cusparse", python))
 
     library = smoke_test.build(toolchain, target, tmp_path).library
     assert str(probe_cache.root()) not in run([readelf, "-d", library])
@@ -55,8 +55,8 @@ def test_conda_forge_for_a_machine_that_has_nothing(tmp_path, monkeypatch, capsy
     run(["/bin/sh", "-c", "$CXX -shared -fPIC a.cpp -o a.so -Wl,--as-needed -lcuda"], exports(toolchain), cwd=tmp_path)
 
     os.remove(next(program for program in toolchain.cuda.programs if program.endswith("cicc")))
-    assert find(needs) is None
-    assert all(map(os.path.exists, provide(needs).cuda.programs))  # a damaged package is installed again
+    assert find(requirements) is None
+    assert all(map(os.path.exists, provide(requirements).cuda.programs))  # a damaged package is installed again
 
     shutil.rmtree(probe_cache.root())
     assert ctypes.CDLL(str(tmp_path / "a.so")).f() == 7

@@ -9,7 +9,9 @@ import pytest
 from toolchain.support import GXX, hide_programs, needs_nvcc, real_target, run, script, target_with
 
 from fatwood.toolchain import Requirements, cuda_home, find, probe_cache, provide
-from fatwood.toolchain.discover import probe, search
+from fatwood.toolchain.discover import probe
+from fatwood.toolchain.discover.search_settings import read_search_settings
+from fatwood.toolchain.discover.toolkits import list_toolkits
 from fatwood.util.errors import ToolchainError
 
 
@@ -17,8 +19,8 @@ def cpp():
     return find(Requirements(real_target()))
 
 
-def cuda(**needs):
-    return find(Requirements(real_target(), cuda=True, **needs))
+def cuda(**requirements):
+    return find(Requirements(real_target(), cuda=True, **requirements))
 
 
 def test_the_default_is_the_one_that_torch_would_take():
@@ -76,12 +78,12 @@ def test_a_warm_answer_starts_no_program_and_imports_little():
     code = f"""
 import sys
 from fatwood.model.target import Python, Target, Torch
-from fatwood.toolchain import Needs, find
-assert find(Needs({real_target()!r}, cuda=True, ccbin="gcc-0"))
+from fatwood.toolchain import Requirements, find
+assert find(Requirements({real_target()!r}, cuda=True, ccbin="gcc-0"))
 print(sorted(name for name in sys.modules if name.startswith("fatwood.toolchain.") or name == "subprocess"))
 """
     run([sys.executable, "-c", code])
-    assert run([sys.executable, "-c", code]).strip() == "['fatwood.toolchain.probe_cache', 'fatwood.toolchain.model']"
+    assert run([sys.executable, "-c", code]).strip() == "['fatwood.toolchain.model', 'fatwood.toolchain.probe_cache']"
 
 
 def test_a_compiler_that_changes_is_probed_again(tmp_path, monkeypatch):
@@ -197,13 +199,13 @@ def test_the_usual_folders_are_searched_and_an_installer_beside_them_is_not_run(
     monkeypatch.delenv("FATWOOD_TOOLCHAIN_SEARCH")
     monkeypatch.setenv("CUDA_HOME", str(script(tmp_path / "cuda_11.7.0_linux.run", f": > {ran}")))
     script(tmp_path / "cuda-11.7/bin/nvcc", "exit 1")
-    listed = search.list_toolkits(real_target().python, None, None, probe_cache.FileWatch())
-    assert str(tmp_path / "cuda-11.7/bin/nvcc") in [one.path for one in listed]
-    assert real in [one.found.nvcc for one in listed if one.found]
+    listed = list_toolkits(real_target().python, None, None, read_search_settings(), probe_cache.FileWatch())
+    assert str(tmp_path / "cuda-11.7/bin/nvcc") in [candidate.path for candidate in listed]
+    assert real in [candidate.found.nvcc for candidate in listed if candidate.found]
     assert not ran.exists()
 
 
-def test_a_pattern_is_watched_without_the_rest_of_its_folder(tmp_path):
+def test_a_pattern_is_tracked_without_the_rest_of_its_folder(tmp_path):
     before = probe_cache.stamp(f"{tmp_path}/cuda*")
     (tmp_path / ".history").touch()
     assert probe_cache.stamp(f"{tmp_path}/cuda*") == before
@@ -215,8 +217,8 @@ def test_a_pattern_is_watched_without_the_rest_of_its_folder(tmp_path):
 def test_an_nvcc_among_the_wheels_beside_torch_is_found(tmp_path, monkeypatch):
     home = cuda().cuda.home
     hide_programs(monkeypatch, tmp_path, "g++", "as", "ld")
-    needs = Requirements(target_with(root=str(tmp_path / "site/torch")), cuda=True)
-    assert find(needs) is None
+    requirements = Requirements(target_with(root=str(tmp_path / "site/torch")), cuda=True)
+    assert find(requirements) is None
     (tmp_path / "site/nvidia").mkdir(parents=True)
     (tmp_path / "site/nvidia/cu13").symlink_to(home)
-    assert find(needs).cuda.home == home
+    assert find(requirements).cuda.home == home

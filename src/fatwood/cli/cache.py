@@ -1,4 +1,4 @@
-"""`fatwood cache`: show, prune or clear the stored builds. Toolchains are `fatwood toolchain`'s."""
+"""`fatwood cache`: show, prune or clear the stored builds. `fatwood toolchain` manages the toolchains."""
 
 from __future__ import annotations
 
@@ -28,21 +28,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
     actions.add_parser("info", help="show where the cache is, and what it holds").set_defaults(action=_info)
     prune = actions.add_parser("prune", help="remove leftovers, and what was used longest ago down to the limit")
-    prune.add_argument("--size", type=_size, help="the limit, such as 500M, in place of FATWOOD_CACHE_SIZE")
-    prune.add_argument("--days", type=_days, help="also remove what has not been used for so many days")
+    prune.add_argument("--size", type=_parse_size, help="the limit, such as 500M, in place of FATWOOD_CACHE_SIZE")
+    prune.add_argument("--days", type=_parse_days, help="also remove what has not been used for so many days")
     prune.set_defaults(action=_prune)
     clear = actions.add_parser("clear", help="remove every stored build; toolchains stay")
     clear.set_defaults(action=_prune, size=0, days=0)
 
 
-def _size(text: str) -> int:
+def _parse_size(text: str) -> int:
     try:
         return settings.parse_size(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _days(text: str) -> float:
+def _parse_days(text: str) -> float:
     if not (text.isascii() and text.replace(".", "", 1).isdecimal()):
         raise argparse.ArgumentTypeError("it must be a number of days, such as 30")
     return float(text)
@@ -58,19 +58,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _info(store: Store, arguments: argparse.Namespace) -> None:
-    found = upkeep.items(store.folder)
+    items = upkeep.items(store.folder)
     rows = [
         ("folder", str(store.folder.parent)),
-        ("access", _access(store)),
-        ("size", f"{_shown(_total(found))} of at most {_shown(settings.CACHE_SIZE.get())}"),
+        ("access", _describe_access(store)),
+        ("size", f"{_format_size(_total_size(items))} of at most {_format_size(settings.CACHE_SIZE.get())}"),
     ]
     for kind, label in [*_KINDS.items(), ("", "locks and unfinished files")]:
-        if of_kind := [item for item in found if (item.kind if item.kind in _KINDS else "") == kind]:
-            rows.append(("", f"{_shown(_total(of_kind)):>10} {len(of_kind):>6}  {label}"))
+        if of_kind := [item for item in items if (item.kind if item.kind in _KINDS else "") == kind]:
+            rows.append(("", f"{_format_size(_total_size(of_kind)):>10} {len(of_kind):>6}  {label}"))
     print_columns([*rows, ("not counted", "toolchains (see `fatwood toolchain list`)")])
 
 
-def _access(store: Store) -> str:
+def _describe_access(store: Store) -> str:
     cache = store.folder.parent
     if not cache.exists():
         return "not made yet"
@@ -86,15 +86,15 @@ def _prune(store: Store, arguments: argparse.Namespace) -> None:
     limit = settings.CACHE_SIZE.get() if arguments.size is None else arguments.size
     removal = upkeep.prune(store.folder, limit, unused_for=arguments.days and arguments.days * _DAY)
     sweep()
-    print(f"removed {_shown(_total(removal.removed))}; {_shown(removal.size)} left")
+    print(f"removed {_format_size(_total_size(removal.removed))}; {_format_size(removal.size)} left")
     if refused := removal.refused:
         raise FatwoodError(f"this user can't remove {len(refused)} of the files, such as {refused[0].path}.")
 
 
-def _total(found: Iterable[upkeep.Item]) -> int:
-    return sum(item.size for item in found)
+def _total_size(items: Iterable[upkeep.Item]) -> int:
+    return sum(item.size for item in items)
 
 
-def _shown(size: int) -> str:
+def _format_size(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, 4)
     return f"{size / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{size} B"

@@ -1,4 +1,4 @@
-"""The `fatwood` command: picks the subcommand, and is the one place that prints errors."""
+"""The `fatwood` command. It picks the subcommand, and is the one place that prints errors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from fatwood import __version__
 from fatwood.util import console
 from fatwood.util.errors import FatwoodError, UsageError
 
-# Each is a module of this package with `configure(parser)` and `run(arguments) -> int`, imported only when chosen.
+# Each command is a module of this package with `configure(parser)` and `run(arguments) -> int`. Only the chosen
+# command is imported.
 COMMANDS = {
     "run": "run a command; every extension built under it is built by fatwood",
     "install": "pip install (same arguments), against the environment's torch",
@@ -29,7 +30,7 @@ COMMANDS = {
     "toolchain": "list, install or remove toolchains",
     "cache": "show, prune or clear the cache",
 }
-_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,15 +49,18 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             module.configure(command)
             command.set_defaults(run=module.run)
     arguments, unknown = parser.parse_known_args(argv or ["--help"])
-    if "passed_on" in arguments:  # the command hands what it doesn't know to another program
-        arguments.passed_on = list(argv[1:])  # as they came: argparse drops `--`
+    if "passed_on" in arguments:  # The command hands its arguments on to another program.
+        arguments.passed_on = list(argv[1:])  # These are the original words, since argparse drops `--`.
     elif unknown:
         raise UsageError(f"unknown option {unknown[0]} (see `fatwood {argv[0]} --help`)")
     return arguments
 
 
 def _restore_sigchld() -> bool:
-    """Return whether the parent left SIGCHLD ignored, which would make every program that we start seem to succeed."""
+    """Restore the default handling of SIGCHLD, and return whether the parent process had left it ignored.
+
+    An ignored SIGCHLD would make every program that fatwood starts seem to succeed.
+    """
     if sys.platform == "win32" or signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN:
         return False
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -64,14 +68,14 @@ def _restore_sigchld() -> bool:
 
 
 def _discard_output() -> None:
-    """Python would try again to write what is buffered, as it exits."""
+    """Send standard output to the null device, since Python would try again to write its buffer as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a path or a log may hold what the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")  # A path or a log may hold letters that the encoding lacks.
     try:
         try:
             arguments = _parse(sys.argv[1:] if argv is None else argv)
@@ -84,11 +88,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.exit_status
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # `fatwood ... | head`
+    except BrokenPipeError:  # The reader has gone, as in `fatwood ... | head`.
         _discard_output()
         return 141
     except OSError as error:
-        if error.errno not in _WRITE_FAULTS:
+        if error.errno not in _WRITE_ERRORS:
             raise
         _discard_output()
         console.say(f"can't write {error.filename or 'the output'}: {error.strerror}.")

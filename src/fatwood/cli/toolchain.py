@@ -5,7 +5,14 @@ from __future__ import annotations
 import argparse
 
 from fatwood.cli.table import candidate_lines, print_columns
-from fatwood.commands.toolchain import candidates, install_for, install_named, location, remove_named, stored
+from fatwood.commands.toolchain import (
+    candidate_rows,
+    install_for,
+    install_named,
+    package_sizes,
+    remove_named,
+    store_folder,
+)
 from fatwood.toolchain.discover.python import find_python, probe_python
 from fatwood.util import console
 
@@ -32,10 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    print_columns(candidate_lines(candidates(probe_python(find_python(arguments.python)))))
-    packages = [(f"  {package}", f"{size / 1e6:6.1f} MB") for package, size in stored()]
+    print_columns(candidate_lines(candidate_rows(probe_python(find_python(arguments.python)))))
+    packages = [(f"  {package}", f"{size / 1e6:6.1f} MB") for package, size in package_sizes()]
     print()
-    print_columns([("store", str(location()))])
+    print_columns([("store", str(store_folder()))])
     print_columns(packages or [("  empty", "")])
 
 

@@ -1,4 +1,4 @@
-"""What `fatwood toolchain` does."""
+"""Lists, installs and removes toolchains for `fatwood toolchain`."""
 
 from __future__ import annotations
 
@@ -20,35 +20,37 @@ from fatwood.util import console
 from fatwood.util.errors import UsageError
 
 
-def location() -> Path:
+def store_folder() -> Path:
     return store.packages_dir()
 
 
-def candidates(description: PythonProbe) -> list[report.Row]:
-    target = description.target
+def candidate_rows(probe: PythonProbe) -> list[report.Row]:
+    """Return a row for each compiler and toolkit on the machine, checked against the Python's torch if it has one."""
+    target = probe.target
     if target is None:
-        return survey.unjudged(description.python)
+        return survey.unjudged(probe.python)
     return survey.judged(decide(Requirements(target, cuda=bool(target.torch.cuda)), probe_cache.FileWatch(fresh=True)))
 
 
-def stored() -> list[tuple[Package, int]]:
-    """Each package, and its size in bytes."""
+def package_sizes() -> list[tuple[Package, int]]:
+    """Return each installed package with its size in bytes."""
 
     def size(folder: Path) -> int:
         files = (os.lstat(os.path.join(parent, name)) for parent, _, names in os.walk(folder) for name in names)
-        return sum({status.st_ino: status.st_size for status in files}.values())  # hard links count once
+        return sum({status.st_ino: status.st_size for status in files}.values())  # Hard links count once.
 
     return [(package, size(store.folder(package))) for package in store.installed(probe_cache.FileWatch())]
 
 
 def install_for(target: Target) -> Toolchain:
+    """Install whatever the target's torch lacks for building extensions."""
     return provide(Requirements(target, cuda=bool(target.torch.cuda)))
 
 
-def install_named(names: list[str], python_named: str | None) -> None:
-    """Needs no torch, so that a store can be filled for a machine that is offline."""
+def install_named(names: list[str], python_option: str | None) -> None:
+    """Install the named packages. This needs no torch, so that a store can be filled for an offline machine."""
     facts = python_facts()
-    python = python_from_json({**facts, "executable": find_python(python_named)} if python_named else facts)
+    python = python_from_json({**facts, "executable": find_python(python_option)} if python_option else facts)
     packages = [_parse(name) for name in names]
     for package in packages:
         if not install.recipes(package, python):
@@ -59,14 +61,14 @@ def install_named(names: list[str], python_named: str | None) -> None:
     for package in packages:
         folder = store.folder(package)
         stamp = probe_cache.stamp(str(folder))
-        if stamp and not contents.damage(folder, thorough=contents.is_listed(folder)):
+        if stamp and not contents.find_damage(folder, thorough=contents.has_checksums(folder)):
             console.say(f"{package} is installed already")
         else:
             install.install(package, python, damaged=stamp)
 
 
 def remove_named(names: list[str] | None) -> None:
-    """None means all."""
+    """Remove the named packages. If `names` is None, remove all packages and all that was derived from them."""
     present = store.installed(probe_cache.FileWatch())
     packages = present if names is None else [_parse(name) for name in names]
     for package in packages:
@@ -76,8 +78,8 @@ def remove_named(names: list[str] | None) -> None:
         install.remove(package)
         console.say(f"removed {package}")
     if names is None:
-        for made in ("views", "stand-ins", "probes", "index", "proofs"):
-            shutil.rmtree(probe_cache.root() / made, ignore_errors=True)
+        for name in ("views", "stand-ins", "probes", "index", "proofs"):
+            shutil.rmtree(probe_cache.root() / name, ignore_errors=True)
 
 
 def _parse(name: str) -> Package:

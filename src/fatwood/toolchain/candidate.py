@@ -1,4 +1,4 @@
-"""What the search hands to the choice: each program that was found, and each that could be installed."""
+"""The records that discovery hands to selection: each program that was found, and each that could be installed."""
 
 from __future__ import annotations
 
@@ -10,37 +10,44 @@ from fatwood.toolchain.model import Compiler, Toolkit
 
 T = TypeVar("T", bound=Compiler | Toolkit)
 
+CCBIN = "-ccbin"  # This is the origin of a compiler that the project's nvcc flags name.
+NVCC_HOST_VARIABLES = ("CC", "NVCC_CCBIN", "CUDAHOSTCXX")  # These name nvcc's host compiler, and the first one wins.
+
 
 @dataclass(frozen=True)
 class Package:
-    """One folder of the store, and the unit of installing and removing."""
+    """A package is one folder of the store. It is installed and removed as a whole."""
 
-    name: str  # "cuda", "gcc", "python" (its headers), or a library of CUDA's such as "cublas"
-    version: Version  # for a library, that of the toolkit that it goes with
-    variant: str = ""  # "t" for the headers of a free-threaded Python
+    name: str  # This is "cuda", "gcc", "python" (its headers), or a CUDA library such as "cublas".
+    version: Version  # A library has the version of the toolkit that it goes with.
+    variant: str = ""  # This is "t" for the headers of a free-threaded Python.
 
     def __str__(self) -> str:
         return f"{self.name}-{show_version(self.version)}{self.variant}"
 
 
 @dataclass(frozen=True)
-class Objection:
-    fault: str  # the id in the catalogue of the failure that it would lead to
+class Problem:
+    """A reason why a compiler, a toolkit or a pair of them may not work."""
+
+    fault: str  # The catalogue's id for the failure that this problem would cause.
     reason: str
-    # never: it can't work. risk: it fails for some sources, so it is a last resort.
-    # override: a check refuses it, and `nvcc_flags` turn that check off.
-    weight: Literal["never", "risk", "override"] = "never"
+    # A "fatal" problem rules the candidate out. A "risk" breaks some sources, so the candidate is a last resort.
+    # An "override" is a version check that fails, and that `nvcc_flags` turn off.
+    severity: Literal["fatal", "risk", "override"] = "fatal"
     nvcc_flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Candidate(Generic[T]):
-    origin: str  # the variable that names it, or the place where it was found
-    path: str  # as the user wrote it or the search met it
+    """A compiler or toolkit that could be chosen, or a place where one was expected and not found."""
+
+    origin: str  # The variable that names the program, or the kind of place where it was found.
+    path: str  # The path as the user wrote it or as the search found it.
     found: T | None = None
-    defect: Objection | None = None  # why nothing was found there
-    named: bool = False  # the user or the project chose it
-    download: Package | None = None  # it isn't here yet, and `found` says what it would be
+    defect: Problem | None = None  # This says why no working program was found at the path.
+    named: bool = False  # Whether the user or the project asked for this program.
+    download: Package | None = None  # If this is set, `found` describes a program that isn't installed yet.
 
     def __str__(self) -> str:
         if self.download:
@@ -50,6 +57,7 @@ class Candidate(Generic[T]):
 
 
 def describe(package: Package) -> str:
+    """Return the name of a package in messages, such as "CUDA 12.4"."""
     version = show_version(package.version)
     names = {"cuda": f"CUDA {version}", "gcc": f"gcc {version}", "python": f"the headers of Python {version}"}
     return names.get(package.name, f"{package.name} for CUDA {version}")

@@ -1,4 +1,4 @@
-"""The parts of CUDA that a toolkit may come without, and where each is to be had."""
+"""The components of CUDA that a toolkit may lack, and the packages that provide them."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from fatwood.toolchain.model import Requirements
 
 @dataclass(frozen=True)
 class Component:
+    """A library or a set of headers that NVIDIA packages separately from nvcc."""
+
     name: str
-    header: str  # one that proves it present
-    headers: str  # a pattern for all of its own
-    libraries: str  # likewise, as they follow -l
-    conda: str  # its development package
-    wheel: str  # NVIDIA's, less the suffix "-cu11" or "-cu12"
-    megabytes: int = 1  # of that wheel, roughly
+    header: str  # The component is present if this header is.
+    headers: str  # A pattern that matches each of its headers.
+    libraries: str  # A pattern that matches each of its libraries, as named after -l.
+    conda: str  # The name of its development package on conda-forge.
+    wheel: str  # The name of NVIDIA's wheel, without the suffix "-cu11" or "-cu12".
+    megabytes: int = 1  # The approximate size of that wheel.
 
     def wheel_for(self, release: Version) -> str:
         return self.wheel if release >= (13,) else f"{self.wheel}-cu{release[0]}"
@@ -52,24 +54,29 @@ COMPONENTS = {
         ),
     )
 }
-ESSENTIAL = ("cudart", "cccl")  # no file with torch's headers compiles without them
-_BEHIND_TORCH = ("cublas", "cusparse", "cusolver")  # ATen/cuda/CUDAContext.h includes theirs
+ESSENTIAL = ("cudart", "cccl")  # No file that includes torch's headers compiles without these.
+_INCLUDED_BY_TORCH = ("cublas", "cusparse", "cusolver")  # ATen/cuda/CUDAContext.h includes their headers.
 _TORCH_CUDA_HEADER = re.compile(r"THC|(ATen|torch/csrc|caffe2)/.*(cuda|cudnn|nccl)", re.IGNORECASE)
 
 
-def wanted(needs: Requirements, release: Version) -> list[Component]:
-    """Where the sources are unknown, the headers behind torch's are taken if small: before CUDA 12 they are 750 MB."""
-    unknown = not needs.cuda_headers and release >= (12,)
-    behind_torch = unknown or any(_TORCH_CUDA_HEADER.match(name) for name in needs.cuda_headers)
+def required_components(requirements: Requirements, release: Version) -> list[Component]:
+    """Return the components that a build requires.
+
+    If its includes are unknown, the libraries that torch's headers include count only from CUDA 12 on. Before that,
+    they are a download of 750 MB.
+    """
+    is_assumed = not requirements.cuda_headers and release >= (12,)
+    includes_torch_cuda = is_assumed or any(_TORCH_CUDA_HEADER.match(name) for name in requirements.cuda_headers)
     return [
         component
         for component in COMPONENTS.values()
         if component.name in ESSENTIAL
-        or (behind_torch and component.name in _BEHIND_TORCH)
-        or any(re.fullmatch(component.headers, name) for name in needs.cuda_headers if name)
-        or linked(component, needs)
+        or (includes_torch_cuda and component.name in _INCLUDED_BY_TORCH)
+        or any(re.fullmatch(component.headers, name) for name in requirements.cuda_headers if name)
+        or linked_libraries(component, requirements)
     ]
 
 
-def linked(component: Component, needs: Requirements) -> list[str]:
-    return [name for name in needs.libraries if name and re.fullmatch(component.libraries, name)]
+def linked_libraries(component: Component, requirements: Requirements) -> list[str]:
+    """Return the libraries of the component that the build links."""
+    return [name for name in requirements.libraries if name and re.fullmatch(component.libraries, name)]

@@ -1,4 +1,7 @@
-"""The layout of the store. A package's folder appears and vanishes by rename, so one that is there is whole."""
+"""The layout of the toolchain store.
+
+A package's folder appears and vanishes by a rename, so a folder that exists is complete.
+"""
 
 from __future__ import annotations
 
@@ -22,19 +25,22 @@ def folder(package: Package) -> Path:
 
 
 def parse_package(name: str) -> Package | None:
+    """Return the package for a folder name such as "cuda-12.4", or None if the name has another form."""
     match = re.fullmatch(r"([a-z]+)-(\d{1,4}(?:\.\d{1,4})?)(t?)", name, re.ASCII)
     return Package(match[1], parse_version(match[2]), match[3]) if match else None
 
 
-def installed(watch: probe_cache.FileWatch) -> list[Package]:
-    return [package for name in watch.names(str(packages_dir())) if (package := parse_package(name))]
+def installed(tracker: probe_cache.FileWatch) -> list[Package]:
+    return [package for name in tracker.names(str(packages_dir())) if (package := parse_package(name))]
 
 
 def holds(path: str) -> bool:
+    """Return whether a path leads into the store."""
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(probe_cache.root()))
 
 
 def package_of(path: str) -> Package | None:
+    """Return the installed package that a path leads into, if there is one."""
     real, packages = Path(os.path.realpath(path)), os.path.realpath(packages_dir())
     return parse_package(real.relative_to(packages).parts[0]) if real.is_relative_to(packages) else None
 
@@ -44,5 +50,5 @@ def stand_ins_dir() -> Path:
 
 
 def is_stand_in(path: str) -> bool:
-    """Whether a path leads into a stand-in, of this store or of another."""
+    """Return whether a path leads into a stand-in CUDA_HOME, of this store or of another."""
     return "/toolchains/stand-ins/" in Path(path).as_posix()

@@ -1,4 +1,4 @@
-"""Supplying what a Python lacks for building: its headers, its import library on Windows, and crypt.h."""
+"""Supplies what a Python lacks for building: its headers, its import library on Windows, and crypt.h."""
 
 from __future__ import annotations
 
@@ -17,37 +17,51 @@ _CRYPT_H = b"/* Python.h includes this up to Python 3.8, and uses nothing from i
 
 
 @dataclass(frozen=True)
-class Supplies:
+class PythonFiles:
+    """The folders to add to a build, or else the package that has to be installed first."""
+
     include_dirs: tuple[str, ...] = ()
     library_dirs: tuple[str, ...] = ()
     missing: Package | None = None
 
 
-def headers_package(python: Python) -> Package:
-    free_threaded = f"{python.version[0]}{python.version[1]}t-" in python.abi
-    return Package("python", python.version[:2], "t" if free_threaded else "")
+def _headers_package(python: Python) -> Package:
+    is_free_threaded = f"{python.version[0]}{python.version[1]}t-" in python.abi
+    return Package("python", python.version[:2], "t" if is_free_threaded else "")
 
 
-def supply(python: Python, compilers: list[Compiler], uses_system_include: bool, watch: FileWatch) -> Supplies:
+def supply_python_files(
+    python: Python, compilers: list[Compiler], uses_system_include: bool, tracker: FileWatch
+) -> PythonFiles:
+    """Return what the compilers need in order to build against this Python.
+
+    `uses_system_include` says whether the toolkit keeps its headers in /usr/include.
+    """
+
     def has(folders: tuple[str, ...], name: str) -> bool:
-        return any(watch.exists(os.path.join(folder, name)) for folder in folders)
+        return any(tracker.exists(os.path.join(folder, name)) for folder in folders)
 
     includes, libraries = [], []
-    # A compiler with a sysroot of its own is blind to the system's headers. Debian's pyconfig.h and CUDA are there,
-    # and so is all that the project would have found with a compiler of the system's.
-    blind = [compiler for compiler in compilers if SYSTEM_INCLUDE not in compiler.include_dirs and not python.windows]
-    if any(uses_system_include or python.include_dir.startswith("/usr/") or store.holds(one.cxx) for one in blind):
+    # A compiler with a sysroot of its own doesn't search the system's headers. Debian's pyconfig.h and CUDA are there,
+    # and so is every header that the project would have found with the system's compiler.
+    with_own_sysroot = [
+        compiler for compiler in compilers if SYSTEM_INCLUDE not in compiler.include_dirs and not python.windows
+    ]
+    needs_system_headers = uses_system_include or python.include_dir.startswith("/usr/")
+    if any(needs_system_headers or store.holds(compiler.cxx) for compiler in with_own_sysroot):
         includes.append(SYSTEM_INCLUDE)
 
     if not all(has((python.include_dir, *compiler.include_dirs), "Python.h") for compiler in compilers):
-        package = headers_package(python)
+        package = _headers_package(python)
         folder = store.folder(package)
-        if not watch.exists(str(folder / "include" / "Python.h")):
-            return Supplies(missing=package)
+        if not tracker.exists(str(folder / "include" / "Python.h")):
+            return PythonFiles(missing=package)
         includes.insert(0, str(folder / "include"))
-        libraries += [str(folder / "libs")] if python.windows else []
+        if python.windows:
+            libraries.append(str(folder / "libs"))
 
     needs_crypt = not python.windows and python.version < (3, 9)
-    if needs_crypt and not all(has((*compiler.include_dirs, *includes), "crypt.h") for compiler in compilers):
-        includes += filter(None, [view("crypt", {"crypt.h": _CRYPT_H}, watch)])
-    return Supplies(tuple(includes), tuple(libraries))
+    lacks_crypt = needs_crypt and not all(has((*compiler.include_dirs, *includes), "crypt.h") for compiler in compilers)
+    if lacks_crypt and (crypt_folder := view("crypt", {"crypt.h": _CRYPT_H}, tracker)):
+        includes.append(crypt_folder)
+    return PythonFiles(tuple(includes), tuple(libraries))

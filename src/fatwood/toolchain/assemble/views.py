@@ -1,4 +1,4 @@
-"""Private folders that show files of other places under the names that a build expects. Made whole or not at all."""
+"""Makes views: private folders that show files from other places under the names that a build expects."""
 
 from __future__ import annotations
 
@@ -11,29 +11,34 @@ from pathlib import Path
 
 from fatwood.toolchain import probe_cache
 
-Entries = Mapping[str, str | bytes]  # a relative name, and the path that it shows or the content that it has
+Entries = Mapping[str, str | bytes]  # Each relative name maps to the path that it shows or to its content.
 
 
 def digest(value: object) -> str:
+    """Return a short hash of the value's `repr`, for use in a file name."""
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
-def view(kind: str, entries: Entries, watch: probe_cache.FileWatch, copy: bool = False) -> str | None:
-    """Named after what it holds, so that it never changes. None where the store can't be written."""
+def view(kind: str, entries: Entries, tracker: probe_cache.FileWatch, copy: bool = False) -> str | None:
+    """Return the folder of a view with these entries, or None if the store can't be written.
+
+    The folder appears complete or not at all. Its name is a hash of its entries, so it never has to change. The entries
+    are links unless `copy` is set.
+    """
     stamps = [probe_cache.stamp(source) for source in entries.values() if copy and isinstance(source, str)]
     folder = probe_cache.root() / "views" / f"{kind}-{digest((sorted(entries.items()), stamps))}"
 
-    def whole() -> bool:
+    def is_complete() -> bool:
         return all(os.path.lexists(folder / name) for name in entries)
 
-    if not whole():
+    if not is_complete():
         try:
             _make(folder, entries, copy)
         except OSError:
-            if not whole():  # else another process was first
-                watch.expire(0)
+            if not is_complete():  # If the view is complete, another process made it first.
+                tracker.expire_after(0)
                 return None
-    watch.note(*{str((folder / name).parent) for name in entries})
+    tracker.track(*{str((folder / name).parent) for name in entries})
     return str(folder)
 
 
@@ -47,7 +52,7 @@ def _make(folder: Path, entries: Entries, copy: bool) -> None:
         if not folder.exists():
             draft.rename(folder)
             return
-        for name in entries:  # mend in place, since a build may be reading the rest
+        for name in entries:  # Restore the missing entries in place, since a build may be reading the others.
             if not os.path.lexists(folder / name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).rename(folder / name)

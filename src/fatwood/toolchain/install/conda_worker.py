@@ -1,4 +1,7 @@
-"""Solves and installs one order of `conda.py`. Prints `size N`, then `done N` as bytes arrive, or else the error."""
+"""Solves and installs one request from `conda.py`.
+
+It prints `size N`, and then `done N` as the bytes arrive. If it fails, it prints the error.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,8 @@ from typing import Any
 import rattler
 from rattler.install import InstallerReporter
 
-_TIME_OUT = 600  # for one request, start to end
-_STEP = 500_000  # bytes between two reports
+_TIMEOUT = 600  # These seconds are for one HTTP request, from start to end.
+_REPORT_EVERY_BYTES = 500_000
 
 
 class _Progress(InstallerReporter):
@@ -28,43 +31,43 @@ class _Progress(InstallerReporter):
         return cache_entry
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        if progress != total and progress - self.received.get(download_idx, 0) < _STEP:
+        if progress != total and progress - self.received.get(download_idx, 0) < _REPORT_EVERY_BYTES:
             return
         self.received[download_idx] = progress
         try:
             os.write(sys.stdout.fileno(), b"done %d\n" % sum(list(self.received.values())))
-        except OSError:  # whoever asked has been killed
+        except OSError:  # The parent process has been killed.
             os._exit(1)
 
 
-async def _install(order: dict[str, Any]) -> None:
-    client = rattler.Client.default_client(timeout=_TIME_OUT)
+async def _install(request: dict[str, Any]) -> None:
+    client = rattler.Client.default_client(timeout=_TIMEOUT)
     records = await rattler.solve(
-        [order["channel"]],
-        order["specs"],
-        gateway=rattler.Gateway(cache_dir=Path(order["index"]), client=client),
-        platforms=[order["platform"], "noarch"],
+        [request["channel"]],
+        request["specs"],
+        gateway=rattler.Gateway(cache_dir=Path(request["index"]), client=client),
+        platforms=[request["platform"], "noarch"],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    records = [record for record in records if re.match(order["only"], record.name.normalized)]
+    records = [record for record in records if re.match(request["only"], record.name.normalized)]
     print("size", sum(record.size or 0 for record in records), flush=True)
     await rattler.install(
         records,
-        order["prefix"],
-        cache_dir=Path(order["downloads"]),
-        platform=rattler.Subdir(order["platform"]),
+        request["prefix"],
+        cache_dir=Path(request["downloads"]),
+        platform=rattler.Subdir(request["platform"]),
         execute_link_scripts=False,
         client=client,
-        reporter=_Progress(),  # type: ignore[abstract]  # its other methods do nothing by default
-        alternative_target_prefix=order["destination"],
+        reporter=_Progress(),  # type: ignore[abstract]  # Its other methods do nothing by default.
+        alternative_target_prefix=request["destination"],
     )
 
 
 def main() -> None:
     status = 0
     try:
-        asyncio.run(_install(json.loads(os.environ["FATWOOD_ORDER"])))
-    except Exception as error:  # rattler's many kinds have no common base
+        asyncio.run(_install(json.loads(os.environ["FATWOOD_CONDA_REQUEST"])))
+    except Exception as error:  # rattler's exceptions have no common base.
         print(" ".join(str(error).split()), flush=True)
         status = 1
-    os._exit(status)  # its threads may still hold the interpreter, and crash an orderly exit
+    os._exit(status)  # rattler's threads may still hold the interpreter, and would crash an orderly exit.

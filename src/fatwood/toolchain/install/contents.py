@@ -1,4 +1,4 @@
-"""The list of a package's files with their checksums, which is made at its install and shows later damage."""
+"""Records the checksums of a package's files when it is installed, and finds later damage with them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _FORMAT = 1
 _NAME = f".fatwood-contents-v{_FORMAT}"
 
 
-def write(folder: Path) -> None:
+def write_checksums(folder: Path) -> None:
     paths = [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
     files = {
         path.relative_to(folder).as_posix(): [path.stat().st_size, path.stat().st_mtime_ns, file_digest(path)]
@@ -22,14 +22,15 @@ def write(folder: Path) -> None:
     write_checksummed(folder / _NAME, files)
 
 
-def is_listed(folder: Path) -> bool:
+def has_checksums(folder: Path) -> bool:
     return (folder / _NAME).exists()
 
 
-def damage(folder: Path, thorough: bool) -> str | None:
-    """Return what is wrong with the package. A file that has kept its size and date is read only if `thorough`.
+def find_damage(folder: Path, thorough: bool) -> str | None:
+    """Return what is wrong with a package, or None. A file that has kept its size and date is read only if `thorough`.
 
-    A package of an earlier release has no list. It passes unless `thorough`, since nothing can vouch for it then.
+    A package that an earlier release installed has no checksums. It passes unless `thorough`, since nothing can vouch
+    for it then.
     """
     files = read_checksummed(folder / _NAME)
     if files is None:

@@ -1,4 +1,4 @@
-"""Why an install failed, in the user's terms, and what to do next."""
+"""Says why an install failed, in the user's terms, and what to do next."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from fatwood.util.redact import redact
 
 Kind = Literal["disk", "access", "certificate", "network", "damaged", "absent", "other"]
 
-# In this order: pip says "No matching distribution" after a network failure too.
-_MARKERS: tuple[tuple[Kind, str], ...] = (
+# The order matters, since pip also says "No matching distribution" after a network failure.
+_PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("disk", r"No space left|quota exceeded|not enough space|File too large|os error (28|112|122)\b"),
     ("access", r"Permission denied|Read-only file system|Access is denied|Not a directory|File exists"),
     ("certificate", r"CERTIFICATE_VERIFY_FAILED|invalid peer certificate|UnknownIssuer|SSLError|certificate verify"),
@@ -43,27 +43,31 @@ _NEXT_STEPS: dict[Kind, str] = {
     "disk": "Free some space (`fatwood cache prune` may help), or set FATWOOD_CACHE_DIR to a folder on another disk.",
     "access": "Set FATWOOD_CACHE_DIR to a folder that you can write to.",
     "certificate": "Set SSL_CERT_FILE and PIP_CERT to the certificate bundle of your network, and try again.",
-    "network": "Check the connection and HTTPS_PROXY, or {mirror}, and try again.",
-    "damaged": "Try again. If it repeats, {mirror}.",
-    "absent": "If you use a mirror, it may lack this package: {mirror}.",
+    "network": "Check the connection and HTTPS_PROXY, or {mirror_hint}, and try again.",
+    "damaged": "Try again. If it repeats, {mirror_hint}.",
+    "absent": "If you use a mirror, it may lack this package: {mirror_hint}.",
     "other": "Try again. If it repeats, install it yourself and put it on PATH.",
 }
 
 
 class InstallFailure(ToolchainError):
-    def __init__(self, what: str, kind: Kind, detail: str, mirror: str = "") -> None:
-        """`mirror` says how to name another source: "set X to ..."."""
+    """A package could not be installed. The message gives the cause and the next step."""
+
+    def __init__(self, label: str, kind: Kind, detail: str, mirror_hint: str = "") -> None:
+        """`mirror_hint` is a clause that tells the user how to name another source, such as "set X to ..."."""
         self.kind = kind
-        self.cause = f"Could not install {what}: {_CAUSES[kind]} ({detail})."
-        self.next_step = _NEXT_STEPS[kind].format(mirror=mirror)
+        self.cause = f"Could not install {label}: {_CAUSES[kind]} ({detail})."
+        self.next_step = _NEXT_STEPS[kind].format(mirror_hint=mirror_hint)
         super().__init__(f"{self.cause}\n{self.next_step}")
 
 
-def failure_from(what: str, output: str, mirror: str = "") -> InstallFailure:
-    """From what an installer printed, with the line that shows the cause."""
+def classify_failure(label: str, output: str, mirror_hint: str = "") -> InstallFailure:
+    """Return the failure that an installer's output shows, with the line that gives the cause."""
     lines = [line.strip() for line in output.splitlines() if line.strip()] or ["it said nothing"]
-    shown = ((kind, line) for kind, marker in _MARKERS for line in reversed(lines) if re.search(marker, line, re.I))
-    kind, line = next(shown, None) or ("other", lines[-1])
-    line = redact(line)  # a mirror's address may hold a password or a token
+    matches = (
+        (kind, line) for kind, pattern in _PATTERNS for line in reversed(lines) if re.search(pattern, line, re.I)
+    )
+    kind, line = next(matches, None) or ("other", lines[-1])
+    line = redact(line)  # A mirror's address may hold a password or a token.
     line = re.sub(r"^(ERROR|WARNING): |Retrying \(Retry\(.*?\)\) after |<[\w.]+ object at 0x\w+>[:,] ", "", line)
-    return InstallFailure(what, kind, line if len(line) <= 240 else f"{line[:80]} ... {line[-150:]}", mirror)
+    return InstallFailure(label, kind, line if len(line) <= 240 else f"{line[:80]} ... {line[-150:]}", mirror_hint)

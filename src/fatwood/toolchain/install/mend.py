@@ -1,4 +1,4 @@
-"""Installs again the packages of a toolchain that have been damaged in the store."""
+"""Reinstalls those packages of a toolchain that have been damaged in the store."""
 
 from __future__ import annotations
 
@@ -19,32 +19,40 @@ _CRASH = re.compile(
 
 
 def mend(toolchain: Toolchain, python: Python, failure: str | None = None) -> bool:
-    """Return whether a package was installed again. If a build's `failure` shows a crash, every file is read."""
+    """Reinstall each damaged package that the toolchain uses, and return whether there was any.
+
+    Before a build, the check goes by sizes and dates. After a build's `failure`, the check reads every file of the
+    compilers, but only if the failure shows a crash.
+    """
     if failure is not None and not _CRASH.search(failure):
         return False
-    is_mended = False
-    for package in _packages(toolchain, with_headers=failure is None):
+    is_reinstalled = False
+    for package in _packages_used(toolchain, with_headers=failure is None):
         folder = store.folder(package)
         stamp = probe_cache.stamp(str(folder))
-        if damage := contents.damage(folder, thorough=failure is not None):
+        if damage := contents.find_damage(folder, thorough=failure is not None):
             from fatwood.toolchain.install import install
 
             console.say(f"{describe(package)} in the store has to be installed again: {damage}")
             try:
                 install(package, python, damaged=stamp)
-                is_mended = True
+                is_reinstalled = True
             except ToolchainError as error:
                 raise ToolchainError(f"{folder} can't be trusted: {damage}. {error}") from None
-    return is_mended
+    return is_reinstalled
 
 
-def _packages(toolchain: Toolchain, with_headers: bool) -> list[Package]:
-    """Headers and link stubs are reached through folders of links, so all of their packages count."""
+def _packages_used(toolchain: Toolchain, with_headers: bool) -> list[Package]:
+    """Return the installed packages that the toolchain may use.
+
+    Headers and link stubs are reached through views, which hide their origin, so every package that may supply them
+    counts.
+    """
     installed = store.installed(probe_cache.FileWatch())
     if not installed:
         return []
     tools = (toolchain.host, toolchain.cuda_host, toolchain.cuda)
-    running = {store.package_of(program) for tool in tools if tool for program in tool.programs}
+    with_programs = {store.package_of(program) for tool in tools if tool for program in tool.programs}
 
     def may_supply_headers(package: Package) -> bool:
         if package.name == "python":
@@ -52,4 +60,6 @@ def _packages(toolchain: Toolchain, with_headers: bool) -> list[Package]:
         is_component = package.name not in ("cuda", "gcc")
         return is_component and toolchain.cuda is not None and package.version[0] == toolchain.cuda.version[0]
 
-    return [package for package in installed if package in running or (with_headers and may_supply_headers(package))]
+    return [
+        package for package in installed if package in with_programs or (with_headers and may_supply_headers(package))
+    ]

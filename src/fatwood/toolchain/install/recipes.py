@@ -1,4 +1,4 @@
-"""Where each kind of package comes from, best source first, and what is done to it before it enters the store."""
+"""Says where each kind of package comes from, and adjusts the package before it enters the store."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from fatwood.model.target import Python, show_version
 from fatwood.toolchain.candidate import Package
 from fatwood.toolchain.components import COMPONENTS, ESSENTIAL
 from fatwood.toolchain.install import conda, wheels
-from fatwood.toolchain.install.job import Job
+from fatwood.toolchain.install.job import InstallJob
 from fatwood.toolchain.select.offers import SYSROOT, conda_platform
 
-Recipe = Callable[[Job], Path]  # fills the job's scratch folder, and returns the part of it to keep
+Recipe = Callable[[InstallJob], Path]  # A recipe fills the job's scratch folder and returns the part to keep.
 
 _NVCC_WHEELS_SIZE = 110_000_000
 
 
 def recipes(package: Package, python: Python) -> list[Recipe]:
-    """Empty where no source has it."""
+    """Return the ways to obtain a package, best first. The list is empty if no source has the package."""
     version = package.version
     if not conda_platform(python.platform) or len(version) != (1 if package.name == "gcc" else 2):
         return []
-    choices: list[tuple[bool, Callable[[Package, Job], Path]]] = []
+    choices: list[tuple[bool, Callable[[Package, InstallJob], Path]]] = []
     if package.name == "cuda":
         choices = [(version >= (13,), _toolkit_from_wheels), (version >= (12,), _toolkit_from_conda)]
     elif package.name == "gcc":
@@ -38,56 +38,59 @@ def recipes(package: Package, python: Python) -> list[Recipe]:
     return [partial(recipe, package) for applies, recipe in choices if applies]
 
 
-def _toolkit_from_wheels(package: Package, job: Job) -> Path:
+def _toolkit_from_wheels(package: Package, job: InstallJob) -> Path:
     # The meta-package pins nvcc, nvvm and the runtime to one another. nvcc's own wheel takes any nvvm, and fails.
     requirement = f"cuda-toolkit[nvcc,cccl]=={show_version(package.version)}.*"
-    home = wheels.fetch(job, requirement, _NVCC_WHEELS_SIZE, dependencies=True)
+    home = wheels.fetch(job, requirement, _NVCC_WHEELS_SIZE, with_dependencies=True)
     if not job.python.windows:
-        (home / "lib64").symlink_to("lib")  # where its own nvcc.profile looks
+        (home / "lib64").symlink_to("lib")  # The toolkit's nvcc.profile looks in lib64.
     return home
 
 
-def _toolkit_from_conda(package: Package, job: Job) -> Path:
+def _toolkit_from_conda(package: Package, job: InstallJob) -> Path:
     specs = ["cuda-nvcc-impl", "cuda-cudart-dev", f"cuda-version={show_version(package.version)}"]
     prefix = conda.fetch(job, specs)
     return prefix / "Library" if job.python.windows else prefix
 
 
-def _component_from_conda(package: Package, job: Job) -> Path:
-    """Headers and link stubs, under 1 MB. The library itself, up to 400 MB, is the one that torch loads."""
+def _component_from_conda(package: Package, job: InstallJob) -> Path:
+    """Fetch only the headers and link stubs, which are under 1 MB.
+
+    The library itself, of up to 400 MB, is the one that torch loads.
+    """
     name = COMPONENTS[package.name].conda
     only = r"cuda-cudart|cuda-cccl|cccl" if package.name in ESSENTIAL else re.escape(name)
     return conda.fetch(job, [name, f"cuda-version={show_version(package.version)}"], only)
 
 
-def _component_from_wheel(package: Package, job: Job) -> Path:
+def _component_from_wheel(package: Package, job: InstallJob) -> Path:
     component = COMPONENTS[package.name]
-    # These carry the toolkit's version, and must match it. The libraries have numbers of their own.
+    # The essential wheels carry the toolkit's version and must match it. The libraries have versions of their own.
     pin = f"=={show_version(package.version)}.*" if package.name in ESSENTIAL else ""
     requirement = component.wheel_for(package.version) + pin
-    if package.version >= (13,):  # its wheels have no major version in their names
+    if package.version >= (13,):  # From CUDA 13 on, the wheels have no major version in their names.
         requirement = f"cuda-toolkit[{component.name}]=={show_version(package.version)}.*"
-    return wheels.fetch(job, requirement, component.megabytes * 1_000_000, dependencies=package.version >= (13,))
+    return wheels.fetch(job, requirement, component.megabytes * 1_000_000, with_dependencies=package.version >= (13,))
 
 
-def _gcc(package: Package, job: Job) -> Path:
+def _gcc(package: Package, job: InstallJob) -> Path:
     platform = conda_platform(job.python.platform)
     specs = [f"gxx_impl_{platform}={package.version[0]}", f"sysroot_{platform}<={show_version(SYSROOT)}"]
     prefix = conda.fetch(job, specs)
     # conda's gcc writes its own lib folder into all that it links, and what is built must outlive the store.
     for path in prefix.glob("lib/gcc/*/*/specs"):
         text = path.read_bytes()
-        path.unlink()  # it may be a hard link
+        path.unlink()  # The file may be a hard link.
         path.write_bytes(re.sub(rb"-rpath " + re.escape(os.fsencode(job.destination)) + rb"/lib\b", b"", text))
     # The solver adds the newest libstdc++, and links to it would bind symbols that Python's own doesn't have.
-    # Without them the linker finds the one that came with this gcc.
+    # Without those links, the linker finds the libstdc++ that came with this gcc.
     if any(prefix.glob("*-linux-gnu/lib*/libstdc++.so")):
         for link in prefix.glob("lib/gcc/*/*/libstdc++.so*"):
             link.unlink()
     return prefix
 
 
-def _python_headers(package: Package, job: Job) -> Path:
+def _python_headers(package: Package, job: InstallJob) -> Path:
     major, minor = package.version
     build = f"*_cp{major}{minor}{package.variant}" if package.version >= (3, 13) else "*_cpython"
     prefix = conda.fetch(job, [f"python {major}.{minor}.* {build}"], only="python$")

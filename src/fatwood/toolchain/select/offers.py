@@ -1,40 +1,53 @@
-"""What could be installed, described as if it were, so that the same rules judge it before any download."""
+"""Describes what could be installed as if it were installed, so that the rules can check it before any download."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from fatwood.model.target import Target, Version
 from fatwood.toolchain.candidate import Candidate, Package
 from fatwood.toolchain.discover.probe import glibcxx_of_release
 from fatwood.toolchain.model import Compiler, Toolkit
-from fatwood.toolchain.select.demands import machine_of
+from fatwood.toolchain.select.constraints import machine_of
 
 _CUDA_12 = (50, 60, 70, 75, 80, 86, 89, 90)
 _CUDA_13 = (75, 80, 86, 89, 90, 100, 103, 110, 120, 121)
-# From the release given: the newest gcc, the newest clang, the range of _MSC_VER, the architectures, and the first
-# glibc that it can't read. Once a toolkit is installed, its own headers are asked instead.
-_LIMITS: dict[Version, tuple[int, int, tuple[int, int], tuple[int, ...], Version]] = {
-    (12, 0): (12, 14, (1910, 1940), _CUDA_12, (2, 41)),
-    (12, 1): (12, 15, (1910, 1940), _CUDA_12, (2, 41)),
-    (12, 4): (13, 17, (1910, 1950), _CUDA_12, (2, 41)),
-    (12, 6): (13, 18, (1910, 1950), _CUDA_12, (2, 41)),
-    (12, 8): (14, 19, (1910, 1950), (*_CUDA_12, 100, 120), (2, 41)),
-    (12, 9): (14, 19, (1910, 1950), (*_CUDA_12, 100, 103, 120, 121), (2, 41)),
-    (13, 0): (15, 20, (1920, 1950), _CUDA_13, (2, 42)),
-    (13, 2): (15, 21, (1920, 1960), _CUDA_13, ()),
+
+
+class _Limits(NamedTuple):
+    """These have the meanings of the fields of `Toolkit`."""
+
+    newest_gcc: int
+    newest_clang: int
+    msvc_range: tuple[int, int]
+    archs: tuple[int, ...]
+    glibc_clash: Version
+
+
+# Each row holds from its release of CUDA on. Once a toolkit is installed, its own headers are read instead.
+_LIMITS: dict[Version, _Limits] = {
+    (12, 0): _Limits(12, 14, (1910, 1940), _CUDA_12, (2, 41)),
+    (12, 1): _Limits(12, 15, (1910, 1940), _CUDA_12, (2, 41)),
+    (12, 4): _Limits(13, 17, (1910, 1950), _CUDA_12, (2, 41)),
+    (12, 6): _Limits(13, 18, (1910, 1950), _CUDA_12, (2, 41)),
+    (12, 8): _Limits(14, 19, (1910, 1950), (*_CUDA_12, 100, 120), (2, 41)),
+    (12, 9): _Limits(14, 19, (1910, 1950), (*_CUDA_12, 100, 103, 120, 121), (2, 41)),
+    (13, 0): _Limits(15, 20, (1920, 1950), _CUDA_13, (2, 42)),
+    (13, 2): _Limits(15, 21, (1920, 1960), _CUDA_13, ()),
 }
-# Best first. From 13 on, gcc's headers include less of each other, which breaks sources written before it.
+# The best release comes first. From gcc 13 on, its headers include fewer of each other, which breaks older sources.
 _GCC_RELEASES = ((12, 4), (11, 4), (13, 4), (10, 4), (9, 5), (14, 3), (8, 5), (7, 5), (15, 2))
-SYSROOT = (2, 28)  # the glibc that installed compilers build against, as torch is. On an older system it is 2.17
+SYSROOT = (2, 28)  # Installed compilers build against this glibc, as torch does, or against 2.17 on an older system.
 _PLATFORMS = {"linux-x86_64": "linux-64", "linux-aarch64": "linux-aarch64", "win-amd64": "win-64"}
 
 
 def conda_platform(platform: str) -> str | None:
-    """None where neither source has packages."""
+    """Return conda's name for a platform, or None if neither conda-forge nor NVIDIA has packages for it."""
     return _PLATFORMS.get(platform)
 
 
 def toolkit_offers(target: Target) -> list[Candidate[Toolkit]]:
-    """torch's own release, then later ones of that major version, for a GPU or a compiler that needs them."""
+    """Offer torch's own release of CUDA, then later ones of that major version, which a GPU or a compiler may need."""
     wanted = (target.torch.cuda or ())[:2]
     if wanted < min(_LIMITS) or not conda_platform(target.python.platform):
         return []
@@ -43,10 +56,8 @@ def toolkit_offers(target: Target) -> list[Candidate[Toolkit]]:
 
 
 def _toolkit_offer(release: Version) -> Candidate[Toolkit]:
-    gcc, clang, msvc, archs, glibc = _LIMITS[max(known for known in _LIMITS if known <= release)]
-    toolkit = Toolkit(
-        release, "", "", archs, (), (), (), newest_gcc=gcc, newest_clang=clang, msvc_range=msvc, glibc_clash=glibc
-    )
+    limits = _LIMITS[max(known for known in _LIMITS if known <= release)]
+    toolkit = Toolkit(release, home="", nvcc="", include_dirs=(), library_dirs=(), programs=(), **limits._asdict())
     return Candidate("download", "", toolkit, download=Package("cuda", release))
 
 

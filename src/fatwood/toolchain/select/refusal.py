@@ -1,4 +1,4 @@
-"""What to tell the user when no toolchain can be had: all that was tried, the cause, and the next step."""
+"""Words the message for when no toolchain can be had: all that was tried, the cause, and the next step."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from fatwood.util import settings
 
 
 def without_cuda(target: Target) -> str:
+    """Return the message for a build that has CUDA code when torch has no CUDA."""
     kind = "a ROCm" if target.torch.rocm else "a CPU-only"
     return (
         f"This extension has CUDA code, and torch {target.torch.version} is {kind} build.\n"
@@ -21,7 +22,7 @@ def without_cuda(target: Target) -> str:
 
 
 def why_install(decision: Decision) -> str:
-    """For the first download of a decision."""
+    """Return why the first download of a decision is needed."""
     kind, name = ("toolkit", "CUDA toolkit") if decision.downloads[0].name == "cuda" else ("compiler", "C++ compiler")
     unfit = next((row for row in report.rows(decision) if row.kind == kind and row.name and row.objections), None)
     if unfit is None:
@@ -30,7 +31,7 @@ def why_install(decision: Decision) -> str:
 
 
 def explain(decision: Decision, failure: str | None) -> str:
-    """The cause and the next step come last, since pip and uv show little but the end."""
+    """Return the whole message. The cause and the next step come last, since pip and uv show little but the end."""
     lines = [f"No toolchain here fits {decision.demands.torch}."]
     lines += [f"  {row.title}: {row.verdict}" for row in report.rows(decision)]
     if decision.demands.needs.cuda and not decision.toolkits:
@@ -42,27 +43,34 @@ def explain(decision: Decision, failure: str | None) -> str:
 
 
 def next_step(decision: Decision) -> list[str]:
-    needs = decision.demands.needs
-    target = needs.target
-    online = decide(needs, FileWatch(), lambda package: True) if settings.OFFLINE.get() else decision
+    """Return the lines that tell the user how to get a toolchain that fits."""
+    requirements = decision.demands.needs
+    target = requirements.target
+    online = decide(requirements, FileWatch(), lambda package: True) if settings.OFFLINE.get() else decision
     if online.downloads:
-        what = " and ".join(map(describe, online.downloads))
+        label = " and ".join(map(describe, online.downloads))
         return [
-            f"fatwood would install {what}, but FATWOOD_OFFLINE is set.",
+            f"fatwood would install {label}, but FATWOOD_OFFLINE is set.",
             f"Unset it, or run `fatwood toolchain install {' '.join(map(str, online.downloads))}` "
             "with the same FATWOOD_CACHE_DIR on a machine that is online.",
         ]
     if decision.lacking:
         return [f"Missing: {', '.join(map(describe, decision.lacking))}. Install that with your package manager."]
-    if any(row.refusal and not (row.name or row.named) and store.holds(row.place) for row in report.rows(decision)):
+    if any(map(_is_broken_in_store, report.rows(decision))):
         return ["What fatwood installed does not run. Set FATWOOD_CACHE_DIR to a folder where programs may be run."]
-    if needs.cuda and not suitable_toolkits([*decision.toolkits, *offers.toolkit_offers(target)], decision.demands):
+    if requirements.cuda and not suitable_toolkits(
+        [*decision.toolkits, *offers.toolkit_offers(target)], decision.demands
+    ):
         return _toolkit_instructions(target)
     if target.python.windows:
         from fatwood.toolchain import windows
 
         return [windows.install_advice()]
     return ["Install a g++ within those limits with your package manager, and name it in CXX."]
+
+
+def _is_broken_in_store(row: report.Row) -> bool:
+    return bool(row.refusal) and not row.name and not row.named and store.holds(row.place)
 
 
 def _toolkit_instructions(target: Target) -> list[str]:

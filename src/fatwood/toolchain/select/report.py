@@ -1,12 +1,12 @@
-"""A decision as rows: each candidate, whether it is used, and if not, why."""
+"""Presents a decision as rows, which say of each candidate whether it is used, and if not, why."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fatwood.toolchain.candidate import Candidate, Objection, T
-from fatwood.toolchain.select.choose import compiler_objections, toolkit_objections
+from fatwood.toolchain.candidate import Candidate, Problem, T
+from fatwood.toolchain.select.choose import compiler_problems, toolkit_problems
 from fatwood.toolchain.select.decision import Decision
 
 Kind = Literal["toolkit", "compiler"]
@@ -14,22 +14,24 @@ Kind = Literal["toolkit", "compiler"]
 
 @dataclass(frozen=True)
 class Row:
+    """One candidate, as `fatwood toolchain list`, the doctor and an error message show it."""
+
     kind: Kind
-    name: str  # "CUDA 13.0"; empty where nothing was found
+    name: str  # A name such as "CUDA 13.0". It is empty if no working program was found.
     place: str
     used: bool
     named: bool
-    objections: tuple[Objection, ...]
-    judged: bool = False  # it was measured against a torch
+    objections: tuple[Problem, ...]
+    is_checked: bool = False  # Whether the candidate was checked against a torch.
 
     @property
     def title(self) -> str:
         return f"{self.name} ({self.place})" if self.name else self.place
 
     @property
-    def refusal(self) -> Objection | None:
-        """The first objection that rules it out."""
-        return next((objection for objection in self.objections if objection.weight == "never"), None)
+    def refusal(self) -> Problem | None:
+        """The first problem that rules the candidate out."""
+        return next((problem for problem in self.objections if problem.severity == "fatal"), None)
 
     @property
     def status(self) -> str:
@@ -37,28 +39,42 @@ class Row:
             return "used"
         if self.objections:
             return "unfit" if self.refusal else "risky"
-        return "fits" if self.judged else "found"
+        return "fits" if self.is_checked else "found"
 
     @property
     def verdict(self) -> str:
-        return ": ".join(filter(None, [self.status, "; ".join(objection.reason for objection in self.objections)]))
+        """The status, followed by the reason for each problem."""
+        return ": ".join(filter(None, [self.status, "; ".join(problem.reason for problem in self.objections)]))
 
 
 def rows(decision: Decision) -> list[Row]:
-    demands, choice = decision.demands, decision.choice
+    constraints, choice = decision.demands, decision.choice
     chosen = [part for part in (choice.toolkit, choice.host, choice.cuda_host) if part] if choice else []
     toolkit = decision.toolkit.found if decision.toolkit else None
 
-    def judged(kind: Kind, one: Candidate[T], objections: tuple[Objection, ...]) -> Row:
-        return replace(row(kind, one), used=any(one is part for part in chosen), objections=objections, judged=True)
+    def checked_row(kind: Kind, candidate: Candidate[T], problems: tuple[Problem, ...]) -> Row:
+        return replace(
+            unchecked_row(kind, candidate),
+            used=any(candidate is part for part in chosen),
+            objections=problems,
+            is_checked=True,
+        )
 
     return [
-        *(judged("toolkit", one, toolkit_objections(one, demands)) for one in decision.toolkits),
-        *(judged("compiler", one, compiler_objections(one, toolkit, demands)) for one in decision.compilers),
+        *(
+            checked_row("toolkit", candidate, toolkit_problems(candidate, constraints))
+            for candidate in decision.toolkits
+        ),
+        *(
+            checked_row("compiler", candidate, compiler_problems(candidate, toolkit, constraints))
+            for candidate in decision.compilers
+        ),
     ]
 
 
-def row(kind: Kind, one: Candidate[T]) -> Row:
-    """With no torch to measure it against."""
-    place = f"{one.origin}={one.path}" if one.named else one.path
-    return Row(kind, str(one.found or ""), place, False, one.named, (one.defect,) if one.defect else ())
+def unchecked_row(kind: Kind, candidate: Candidate[T]) -> Row:
+    """Return the row for a candidate that has not been checked against any torch."""
+    place = f"{candidate.origin}={candidate.path}" if candidate.named else candidate.path
+    return Row(
+        kind, str(candidate.found or ""), place, False, candidate.named, (candidate.defect,) if candidate.defect else ()
+    )

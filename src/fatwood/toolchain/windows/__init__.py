@@ -1,4 +1,4 @@
-"""MSVC: every installed toolset, the environment that each needs, and what to install when there is none."""
+"""Finds MSVC's toolsets and the environment that each needs, and says what to install when there is none."""
 
 from fatwood.toolchain.windows.advice import install_advice
 from fatwood.toolchain.windows.environment import folders_on, probe_toolset, variables

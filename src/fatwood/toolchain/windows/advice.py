@@ -1,11 +1,14 @@
-"""The command that installs what MSVC lacks. It needs an administrator and a licence, so fatwood never runs it."""
+"""Words the command that installs what MSVC lacks.
+
+That command needs an administrator and a licence, so fatwood never runs it.
+"""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from fatwood.model.target import Version, show_version
-from fatwood.toolchain.windows.studios import Studio, installer_folder, list_studios
+from fatwood.toolchain.windows.studios import VisualStudio, installer_folder, list_studios
 
 # A workload's recommended parts include the compiler and the Windows SDK that suit that Visual Studio.
 _BUILD_TOOLS_WORKLOAD = "Microsoft.VisualStudio.Workload.VCTools"
@@ -13,7 +16,7 @@ _IDE_WORKLOAD = "Microsoft.VisualStudio.Workload.NativeDesktop"
 
 
 def install_advice(toolset: Version | None = None) -> str:
-    """How to get the C++ tools, or the given older toolset such as (14, 29) beside the present ones."""
+    """Return how to get the C++ tools, or how to add an older toolset such as (14, 29) to the present ones."""
     # Visual Studio 2022 offers every toolset from 14.29 to 14.44.
     studio = next((studio for studio in list_studios() if toolset is None or studio.release[:1] == (17,)), None)
     if toolset is None:
@@ -22,7 +25,7 @@ def install_advice(toolset: Version | None = None) -> str:
 
 
 def repair_advice(root: Path) -> str:
-    """How to complete the Visual Studio in that folder."""
+    """Return how to complete the Visual Studio that is installed in `root`."""
     studio = next((studio for studio in list_studios() if studio.root == root), None)
     return _advice("the C++ tools and the Windows SDK", studio, [])
 
@@ -34,13 +37,13 @@ def _component(toolset: Version) -> str:
     return f"Microsoft.VisualStudio.Component.VC.14.{minor}.17.{minor - 30}.x86.x64"
 
 
-def _advice(what: str, studio: Studio | None, components: list[str]) -> str:
+def _advice(label: str, studio: VisualStudio | None, components: list[str]) -> str:
     workload = _IDE_WORKLOAD if studio and not studio.build_tools else _BUILD_TOOLS_WORKLOAD
     options = " ".join(f"--add {name}" for name in (workload, *components)) + " --includeRecommended --passive"
     setup = installer_folder() / "setup.exe"
     if studio and setup.is_file():
         command = f'"{setup}" modify --installPath "{studio.root}" {options}'
-        return f"Add {what} to {studio.name}, from an administrator's Command Prompt: {command}"
+        return f"Add {label} to {studio.name}, from an administrator's Command Prompt: {command}"
     options = options.replace(_IDE_WORKLOAD, _BUILD_TOOLS_WORKLOAD)
     command = f'winget install -e --id Microsoft.VisualStudio.2022.BuildTools --override "{options} --wait"'
-    return f"Install {what}: {command}"
+    return f"Install {label}: {command}"

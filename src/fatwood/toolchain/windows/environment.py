@@ -1,4 +1,4 @@
-"""A toolset's x64 environment: taken from vcvarsall.bat once, checked, and remembered."""
+"""Gets a toolset's x64 environment from vcvarsall.bat, checks it, and caches it."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from fatwood.util import files, settings
 from fatwood.util.errors import ToolchainError
 
 _SEARCH_PATHS = ("PATH", "INCLUDE", "LIB", "LIBPATH", "EXTERNAL_INCLUDE")
-# What a developer prompt sets. vcvarsall keeps or trusts these when it finds them, and so mixes two toolsets.
+# A developer prompt sets these variables. vcvarsall keeps or trusts any that it finds, and would mix two toolsets.
 _PROMPT_VARIABLE = re.compile(
     r"(_*VSCMD_|VC(?!PKG)|VS\d|VSINSTALL|VISUALSTUDIO|WINDOWSSDK|WINDOWSLIB|UCRT|UNIVERSALCRT|DEVENV|FRAMEWORK|NETFX).*"
     r"|PLATFORM|COMMANDPROMPTTYPE|EXTENSIONSDKDIR|" + "|".join(_SEARCH_PATHS)
 )
-# A file that proves each part: its search path, its name, and the part.
-_PROOFS = (
+# Each row has a search path, a file that must be on it, and the part of Visual Studio that provides the file.
+_REQUIRED_FILES = (
     ("INCLUDE", "vcruntime.h", "C++ headers"),
     ("LIB", "msvcrt.lib", "C++ libraries"),
     ("INCLUDE", "corecrt.h", "Windows SDK"),
@@ -38,12 +38,15 @@ _PROGRAMS = ("cl.exe", "c1.dll", "c1xx.dll", "c2.dll", "link.exe")
 
 
 def probe_toolset(toolset: Toolset) -> Compiler:
-    """Raises ToolchainError, with the command that installs what is missing, for a toolset that can't build."""
-    added = _remembered(toolset) if toolset.setup else _from_caller(toolset)
-    if lacking := _lacking(added):
+    """Return the toolset's compiler.
+
+    If the toolset can't build, raise ToolchainError with the command that installs what is missing.
+    """
+    added = _cached_vcvarsall(toolset) if toolset.setup else _from_caller(toolset)
+    if missing := _missing_part(added):
         if not toolset.setup:
-            raise ToolchainError(f"it has no vcvarsall.bat, and INCLUDE and LIB don't lead to its {lacking}")
-        raise ToolchainError(f"it has no {lacking}. {repair_advice(Path(toolset.setup[0]).parents[3])}")
+            raise ToolchainError(f"it has no vcvarsall.bat, and INCLUDE and LIB don't lead to its {missing}")
+        raise ToolchainError(f"it has no {missing}. {repair_advice(Path(toolset.setup[0]).parents[3])}")
     programs = (Path(toolset.cl).with_name(name) for name in _PROGRAMS)
     return Compiler(
         family="msvc",
@@ -58,7 +61,10 @@ def probe_toolset(toolset: Toolset) -> Compiler:
 
 
 def variables(compiler: Compiler, inherited: Mapping[str, str]) -> dict[str, str]:
-    """The environment for the compiler's programs: its folders, then the user's own, and none of another toolset."""
+    """Return the environment for the compiler's programs.
+
+    Each search path has the compiler's folders, then the user's own, and none of another toolset.
+    """
     before = {name.upper(): value for name, value in inherited.items()}
     after = {**before, **dict(compiler.environment)}
     for name in filter(after.__contains__, _SEARCH_PATHS):
@@ -70,7 +76,7 @@ def variables(compiler: Compiler, inherited: Mapping[str, str]) -> dict[str, str
 
 
 def _users_folders(search_path: str) -> list[str]:
-    """What conda, vcpkg or the user put on a search path, as against a developer prompt."""
+    """Return the folders that conda, vcpkg or the user put on a search path, without those of a developer prompt."""
     return [folder for folder in folders_on(search_path) if not MICROSOFT_FOLDER.search(folder)]
 
 
@@ -78,8 +84,8 @@ def folders_on(search_path: str) -> list[str]:
     return [folder for entry in search_path.split(";") if (folder := entry.strip().strip('"'))]
 
 
-def _lacking(added: Mapping[str, str]) -> str | None:
-    for variable, name, part in _PROOFS:
+def _missing_part(added: Mapping[str, str]) -> str | None:
+    for variable, name, part in _REQUIRED_FILES:
         if not any(os.path.isfile(os.path.join(folder, name)) for folder in folders_on(added.get(variable, ""))):
             return f"{part} ({name} is missing)"
     return None
@@ -89,21 +95,24 @@ def _from_caller(toolset: Toolset) -> dict[str, str]:
     return {"PATH": os.path.dirname(toolset.cl), **{name: os.environ.get(name, "") for name in ("INCLUDE", "LIB")}}
 
 
-def _remembered(toolset: Toolset) -> dict[str, str]:
-    """vcvarsall takes seconds. Its answer stands until the compiler changes or a part that it named is gone."""
+def _cached_vcvarsall(toolset: Toolset) -> dict[str, str]:
+    """Return the variables that vcvarsall sets, which takes it seconds.
+
+    They are cached until the compiler changes or a required file is gone.
+    """
     identity = json.dumps([toolset.setup, os.stat(toolset.cl).st_mtime_ns])
     record = settings.CACHE_DIR.get() / "msvc" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         known = {str(name): str(value) for name, value in dict(json.loads(record.read_bytes())).items()}
-        if not _lacking(known):
+        if not _missing_part(known):
             return known
-    added = _ask_vcvarsall(toolset)
-    with contextlib.suppress(OSError):  # a read-only cache costs only the time
+    added = _run_vcvarsall(toolset)
+    with contextlib.suppress(OSError):  # A read-only cache costs only time.
         files.publish(record, json.dumps(added, indent=1).encode())
     return added
 
 
-def _ask_vcvarsall(toolset: Toolset) -> dict[str, str]:
+def _run_vcvarsall(toolset: Toolset) -> dict[str, str]:
     script, *arguments = toolset.setup
     system = os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
     # The user's PATH stays out: the script fails on one that is long or holds a stray quote.
@@ -128,9 +137,9 @@ def _ask_vcvarsall(toolset: Toolset) -> dict[str, str]:
         raise ToolchainError(f"{script} did not run: {error}") from None
     after = read_variables(done.stdout)
     if after.get("VSCMD_ARG_TGT_ARCH") != "x64":
-        said = " ".join(done.stderr.decode("utf-16-le", "replace").replace("*", "").split())
+        output = " ".join(done.stderr.decode("utf-16-le", "replace").replace("*", "").split())
         raise ToolchainError(
-            f"{script} failed ({said or 'it printed nothing'}). {repair_advice(Path(script).parents[3])}"
+            f"{script} failed ({output or 'it printed nothing'}). {repair_advice(Path(script).parents[3])}"
         )
     added = {name: value for name, value in after.items() if _PROMPT_VARIABLE.fullmatch(name) and name[0] != "_"}
     added["PATH"] = ";".join(folder for folder in folders_on(after["PATH"]) if folder not in bare_path)
@@ -138,6 +147,6 @@ def _ask_vcvarsall(toolset: Toolset) -> dict[str, str]:
 
 
 def read_variables(listing: bytes) -> dict[str, str]:
-    """What `set` prints under `cmd /u`."""
+    """Parse what `set` prints under `cmd /u`."""
     lines = (line.partition("=") for line in listing.decode("utf-16-le", "replace").split("\r\n"))
     return {name.upper(): value for name, _, value in lines if name and value}

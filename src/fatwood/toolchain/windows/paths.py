@@ -1,4 +1,4 @@
-"""Paths for nvcc.exe, which reads its command line in the ANSI code page and turns all other letters into `?`."""
+"""Spells paths for nvcc.exe, which reads its command line in the ANSI code page and turns other letters into `?`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 
 def ascii_path(path: str) -> str:
-    """The same path with the short (8.3) name for each part that needs one. A volume may keep no such names."""
+    """Return the path with the short (8.3) name for each part that needs one, if the volume keeps such names."""
     if _is_plain(path) or not os.path.isabs(path):
         return path
     whole, *parts = PurePath(path).parts
@@ -20,12 +20,15 @@ def ascii_path(path: str) -> str:
 
 
 def temporary_folders() -> dict[str, str]:
-    """nvcc fails without a word unless it can write where these say. tempfile tries each place before it settles."""
+    """Return values for TMP and TEMP.
+
+    nvcc fails silently unless it can write there, and tempfile picks only a folder that it has written to.
+    """
     return dict.fromkeys(("TMP", "TEMP"), ascii_path(tempfile.gettempdir()))
 
 
 def _is_plain(path: str) -> bool:
-    return path.isascii() and "," not in path  # to nvcc, a comma makes a list
+    return path.isascii() and "," not in path  # nvcc takes a comma for the separator of a list.
 
 
 def _short_name(path: str) -> str:

@@ -1,4 +1,4 @@
-"""The MSVC toolsets that build for x64. One Visual Studio may hold several, side by side."""
+"""Lists the MSVC toolsets that build for x64. One Visual Studio may hold several side by side."""
 
 from __future__ import annotations
 
@@ -12,20 +12,25 @@ from pathlib import Path
 from fatwood.model.target import Version, parse_version
 from fatwood.toolchain.windows.studios import list_studios
 
-# The folder of each cl.exe that builds for x64, best first, with vcvarsall's name for it.
+# This maps the folder of each cl.exe that builds for x64, best first, to vcvarsall's name for that compiler.
 _HOSTS = {"Hostx64": "x64", "Hostx86": "x86_amd64"}
 
 
 @dataclass(frozen=True)
 class Toolset:
+    """One version of MSVC's compiler, before it has been probed."""
+
     cl: str
-    version: Version  # the compiler's: toolset 14.44.35207 holds (19, 44, 35207)
-    origin: str  # where it was found, for messages
-    setup: tuple[str, ...] = ()  # vcvarsall.bat and its arguments; without one, only the caller's variables can serve
+    version: Version  # The compiler's version. For toolset 14.44.35207 it is (19, 44, 35207).
+    origin: str  # The place where the toolset was found, for messages.
+    setup: tuple[str, ...] = ()  # vcvarsall.bat and its arguments. If this is empty, the caller's variables serve.
 
 
 def list_toolsets() -> list[Toolset]:
-    """The user's choice first (the open developer prompt's, or cl.exe on PATH), then newest first, previews last."""
+    """Return the toolsets, newest first and previews last.
+
+    The user's choice precedes them all: that is the toolset of the open developer prompt, or of the cl.exe on PATH.
+    """
     prompt = os.environ.get("VCTOOLSINSTALLDIR")
     chosen = [_in_folder(Path(prompt), "this developer prompt") if prompt else None, toolset_at("cl")]
     installed = [
@@ -42,13 +47,19 @@ def list_toolsets() -> list[Toolset]:
 
 
 def path_with_cl(path: str) -> str:
-    """Many projects look for cl.exe before they build, on PATH and then in a few folders long out of date."""
+    """Return a value for PATH that has a cl.exe on it, if any is installed.
+
+    Many projects look for cl.exe before they build, on PATH and then in a few folders that are long out of date.
+    """
     toolsets = [] if shutil.which("cl", path=path) else list_toolsets()
     return os.pathsep.join([path, *(os.path.dirname(toolset.cl) for toolset in toolsets[:1])])
 
 
 def toolset_at(name: str) -> Toolset | None:
-    """The toolset that CXX or -ccbin means by a name, file or folder. A 32-bit cl.exe means its x64 sibling."""
+    """Return the toolset that CXX or -ccbin means by a name, file or folder.
+
+    A 32-bit cl.exe stands for its x64 sibling.
+    """
     name = name.strip().strip('"')
     found = os.path.join(name, "cl.exe") if os.path.isdir(name) else shutil.which(name) or shutil.which(name + ".exe")
     if not found or not os.path.isfile(found) or os.path.basename(found).lower() != "cl.exe":
@@ -61,7 +72,10 @@ def toolset_at(name: str) -> Toolset | None:
 
 
 def _in_folder(folder: Path, origin: str) -> Toolset | None:
-    """`folder` is VC/Tools/MSVC/14.44.35207. The installer leaves such folders behind, empty, when it removes one."""
+    """Return the toolset in a folder such as VC/Tools/MSVC/14.44.35207, or None if the folder has no cl.exe.
+
+    The installer leaves the folder behind when it removes a toolset.
+    """
     number = parse_version(folder.name)
     host = next((host for host in _HOSTS if (folder / "bin" / host / "x64" / "cl.exe").is_file()), None)
     if host is None:
@@ -84,7 +98,10 @@ def _from_banner(cl: Path, origin: str) -> Toolset | None:
 
 
 def read_banner(banner: bytes) -> Version | None:
-    """The version of a cl.exe that builds for x64. Each display language orders the first line in its own way."""
+    """Return the version in the banner of a cl.exe that builds for x64.
+
+    Each display language orders the first line in its own way.
+    """
     line = banner.strip().partition(b"\n")[0]
     version = re.search(rb"\d\d\.\d\d\.\d{5}", line)
     return parse_version(version[0].decode()) if version and b"x64" in line else None
