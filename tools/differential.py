@@ -77,7 +77,7 @@ def main() -> int:
     machine, total = examine(), Report()
     seeds = range(options.seed, options.seed + options.programs)
     batches = [list(batch) for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH_SIZE)]
-    if options.time_limit == float("inf"):  # with a limit, that order would leave out only light programs
+    if options.time_limit == float("inf"):  # With a limit, this order would leave out only light programs.
         batches.sort(key=lambda batch: -settings_of(batch[0]).weight)
     setup = (machine, folder, not options.no_isolate)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), start_worker, setup) as pool:

@@ -8,14 +8,17 @@ import textwrap
 
 _PLACEHOLDER = re.compile(r"\$(?:\{(\w+)\}|(\d|[A-Za-z]\w*))")
 _CHOICE = re.compile(r"`([^`]*)`")
-# Words that a tool which guesses from names might take for torch's, for pybind11's or for those of a registration.
+# A tool that guesses from names might take these words for torch's, for pybind11's or for those of a registration.
 _STEMS = ("py", "tensor", "torch", "at", "register", "module", "launch", "kernel", "device", "host", "check", "op", "x")
 _LOCALS = ("py", "Tensor", "torch", "pybind11", "inside", "m", "cub", "thrust", "state", "c10")
 _INTEGERS = ("int", "long", "short", "unsigned", "int64_t")
 
 
 class Expansion:
-    """Gives the same word the same name in each text of one fragment. `tag` makes the names unique."""
+    """An expansion fills in the templates of one fragment, and gives a placeholder the same name in all of them.
+
+    `tag` makes the names unique within the program.
+    """
 
     def __init__(self, chance: random.Random, tag: str, cuda: bool, qualifier: str) -> None:
         self._chance = chance

@@ -19,7 +19,7 @@ from enum import IntEnum
 
 
 class Weight(IntEnum):
-    """How long its headers take to compile."""
+    """The weight says how long a fragment's headers take to compile."""
 
     LIGHT = 0
     SCALAR_TYPES = 1
@@ -28,21 +28,23 @@ class Weight(IntEnum):
 
 @dataclass(frozen=True)
 class Fragment:
+    """This record holds the templates of one fragment, and the conditions under which a program can use it."""
+
     name: str
-    code: str  # it may be put into a namespace, a macro or a header
-    both: str = ""  # a number to compute on the host and in a kernel
+    code: str  # These declarations may be put into a namespace, a macro or a header.
+    both: str = ""  # This expression is computed both on the host and in a kernel.
     host: str = ""
     device: str = ""
-    launch: str = ""  # host statements that fill `out`, an array of 32 doubles on the device
-    outside: str = ""  # code for the global namespace, after `code`
-    other_file: str = ""  # code for a second source file
+    launch: str = ""  # These host statements fill `out`, an array of 32 doubles on the device.
+    outside: str = ""  # This code goes into the global namespace, after `code`.
+    other_file: str = ""  # This code goes into a second source file.
     includes: tuple[str, ...] = ()
-    headers: Mapping[str, str] = field(default_factory=dict)  # files of the project that it includes itself
+    headers: Mapping[str, str] = field(default_factory=dict)  # The fragment includes these project files itself.
     weight: Weight = Weight.LIGHT
-    standard: int = 0  # the only C++ standard in which it compiles, if there is only one
-    is_global: bool = False  # it can't be put into a namespace
-    is_exclusive: bool = False  # it has fixed names, so a file can hold it only once
-    is_rare: bool = False  # it may keep the whole file from the fast path
+    standard: int = 0  # If this is set, the fragment compiles only in this C++ standard.
+    is_global: bool = False  # Whether the fragment can't be put into a namespace.
+    is_exclusive: bool = False  # Whether the fragment has fixed names, so that a file can hold it only once.
+    is_rare: bool = False  # Whether the fragment may keep the whole file from the fast path.
 
     @property
     def needs_cuda(self) -> bool:

@@ -1,4 +1,4 @@
-"""What the workers need to know of this machine: its toolkit, its GPU, and the environment of their children."""
+"""Finds what the workers need to know of the machine: its toolkit, its GPU, and the environment of their children."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ _DEFAULT_ARCHITECTURE = "9.0"
 
 @dataclass(frozen=True)
 class Machine:
+    """This record holds the tools and the environments with which the workers build and run programs."""
+
     has_gpu: bool
     programs: Programs
     cuda_home: str
-    # torch's builder needs these where the toolkit is made of wheels.
+    # torch's builder needs these flags where the toolkit is made of wheels.
     include_flags: tuple[str, ...]
     link_flags: tuple[str, ...]
     build_environment: dict[str, str]
@@ -28,14 +30,15 @@ class Machine:
 
 
 def examine() -> Machine:
+    """Describe the machine for the running Python, and install a CUDA toolkit if it needs one."""
     target = probe_python(sys.executable).require_torch()
     toolkit = toolchain.provide(toolchain.Requirements(target, cuda=True, libraries=("cudart",))).cuda
     assert toolkit is not None
     gpus = [".".join(map(str, gpu)) for gpu in target.gpus]
     build = {"TORCH_CUDA_ARCH_LIST": gpus[0] if gpus else _DEFAULT_ARCHITECTURE, **os.environ}
-    # The fatwood that PYTHONPATH names is the one under test. Failing that, it is the one that compares.
+    # The fatwood that PYTHONPATH names is under test. If it names none, the running fatwood is.
     build["PYTHONPATH"] = _joined(os.environ.get("PYTHONPATH"), str(Path(fatwood.__file__).parent.parent))
-    build["PATH"] = _joined(os.environ.get("PATH"), os.path.dirname(sys.executable))  # for ninja
+    build["PATH"] = _joined(os.environ.get("PATH"), os.path.dirname(sys.executable))  # torch's builder needs ninja.
     build["FATWOOD_VERBOSE"] = "1"
     folders = (os.path.join(target.torch.root, "lib"), *toolkit.runtime_dirs, *toolkit.library_dirs)
     folders = tuple(folder for folder in folders if os.path.basename(folder) != "stubs")

@@ -1,10 +1,10 @@
-"""The ways to dress a fragment: in a namespace, a macro or a header, and with one of several forms of kernel."""
+"""Puts a fragment into a namespace, a macro or a header, and gives it one of several forms of kernel."""
 
 from __future__ import annotations
 
 import random
 
-# Each has a kernel that stores `VALUE` in `*out`, and its launch.
+# Each pair is a kernel that stores `VALUE` in `*out`, and its launch.
 KERNELS = (
     ("__global__ void $run(double* out) { *out = VALUE; }", "$run<<<1, 1>>>(out);"),
     ("static __global__ void $run(double* out) { *out = VALUE; }", "$run<<<1, 1>>>(out);"),
@@ -26,7 +26,7 @@ KERNELS = (
 
 
 def choose_namespace(chance: random.Random, tag: str) -> str:
-    """Returns its qualified name, or nothing for the global one."""
+    """Return the qualified name of a random namespace, or "" for the global one."""
     return chance.choice(("", "", f"ops_{tag}", f"ops_{tag}", f"project_{tag}::detail"))
 
 
@@ -35,7 +35,10 @@ def in_namespace(code: str, namespace: str) -> str:
 
 
 def in_macro(chance: random.Random, code: str, tag: str) -> str:
-    """Code with directives of its own can only be put under a condition."""
+    """Wrap the code at random in a condition, a linkage block, a macro or nothing.
+
+    Code that has directives of its own is never put into a macro.
+    """
     name, form = f"WRAP_{tag.upper()}", chance.randrange(8)
     if form == 0:
         return f"#define {name}(x) (x > 1)\n#if {name}(2)\n{code}\n#else\n#error not taken }}\n#endif"
@@ -49,7 +52,7 @@ def in_macro(chance: random.Random, code: str, tag: str) -> str:
 
 
 def in_header(chance: random.Random, code: str, tag: str) -> tuple[str, dict[str, str]]:
-    """Returns what stands in the source, and the headers by name."""
+    """Move the code into a header at random. Return what then stands in the source, and the headers by name."""
     name, form = f"part_{tag}.{chance.choice(('h', 'cuh', 'inl'))}", chance.randrange(7)
     if form == 0:
         return f'#include "{name}"', {name: f"#pragma once\n{code}\n"}

@@ -1,4 +1,4 @@
-"""From a seed to a program, and from several programs to the files of one library.
+"""Makes a program from a seed, and the files of one library from several programs.
 
 Consecutive seeds form a batch, which shares a language, flags and a source file. A program depends on its seed alone,
 so it is the same in a batch and by itself.
@@ -17,21 +17,25 @@ from generator.families import FAMILIES
 from generator.fragment import Fragment, Weight
 
 BATCH_SIZE = 4
-_ALWAYS_INCLUDED = ("c10/macros/Macros.h", "cstdint", "type_traits")  # a torch header invites the fast path
+_ALWAYS_INCLUDED = ("c10/macros/Macros.h", "cstdint", "type_traits")  # A torch header turns the fast path on.
 _RARE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Settings:
+    """This record holds the language and the flags that the programs of a batch share."""
+
     cuda: bool
-    standard: int  # 0 leaves it to torch
+    standard: int  # 0 leaves the choice to torch.
     weight: Weight
-    flags: tuple[str, ...]  # for both compilers
+    flags: tuple[str, ...]  # Both compilers get these flags.
     nvcc_flags: tuple[str, ...]
 
 
 @dataclass
 class Program:
+    """A program is the code of up to three fragments, with probes: exported functions that give the values to compare."""
+
     seed: int
     settings: Settings
     fragments: list[str] = field(default_factory=list)
@@ -39,8 +43,8 @@ class Program:
     code: list[str] = field(default_factory=list)
     other_file: list[str] = field(default_factory=list)
     headers: dict[str, str] = field(default_factory=dict)
-    host_probes: list[str] = field(default_factory=list)  # each is `double NAME()`
-    device_probes: list[str] = field(default_factory=list)  # each is `void NAME(double* out)`
+    host_probes: list[str] = field(default_factory=list)  # Each of these names a `double NAME()`.
+    device_probes: list[str] = field(default_factory=list)  # Each of these names a `void NAME(double* out)`.
 
 
 def settings_of(seed: int) -> Settings:
@@ -51,7 +55,7 @@ def settings_of(seed: int) -> Settings:
     flags = [*chance.choice(((), (), ("-O2",), ("-O3",)))]
     if standard:
         flags.append(f"-std=c++{standard}")
-    if weight == Weight.LIGHT and chance.random() < 0.05:  # such a program calls nothing of torch's
+    if weight == Weight.LIGHT and chance.random() < 0.05:  # Such a program calls nothing of torch's.
         flags.append("-D_GLIBCXX_USE_CXX11_ABI=0")
     nvcc_flags = chance.choice(((), (), (), ("--use_fast_math",), ("-lineinfo",), ("--maxrregcount=64",)))
     return Settings(cuda, standard, weight, tuple(flags), nvcc_flags)
@@ -65,6 +69,7 @@ def generate(seed: int) -> Program:
 
 
 def _fits(fragment: Fragment, program: Program) -> bool:
+    """Return whether a program may use a fragment. An exclusive fragment fits only one seed of each batch."""
     settings = program.settings
     if fragment.is_exclusive and zlib.crc32(fragment.name.encode()) % BATCH_SIZE != program.seed % BATCH_SIZE:
         return False
@@ -74,7 +79,7 @@ def _fits(fragment: Fragment, program: Program) -> bool:
 
 
 def _choose(chance: random.Random, program: Program) -> list[Fragment]:
-    """The first fragment is as heavy as the batch allows, so that heavy headers are not compiled for nothing."""
+    """Choose a program's fragments. The first is as heavy as the batch allows, so that no header is compiled in vain."""
     allows_rare = chance.random() < _RARE_SHARE
     fitting = [item for family in FAMILIES.values() for item in family if _fits(item, program)]
     fitting = [item for item in fitting if allows_rare or not item.is_rare]
@@ -83,6 +88,7 @@ def _choose(chance: random.Random, program: Program) -> list[Fragment]:
 
 
 def _add(program: Program, fragment: Fragment, chance: random.Random, tag: str) -> None:
+    """Fill in a fragment, place it at random, and append it and its probes to the program."""
     namespace = "" if fragment.is_global else placement.choose_namespace(chance, tag)
     expand = Expansion(chance, tag, program.settings.cuda, f"{namespace}::" if namespace else "")
     code = placement.in_namespace(placement.in_macro(chance, expand(fragment.code), tag), namespace)
@@ -101,6 +107,7 @@ def _add(program: Program, fragment: Fragment, chance: random.Random, tag: str) 
 
 
 def _probes(program: Program, fragment: Fragment, chance: random.Random, expand: Expansion, tag: str) -> list[str]:
+    """Return the code of a fragment's probes, and record their names in the program."""
     lines = []
     for index, value in enumerate(filter(None, (fragment.both, fragment.host))):
         program.host_probes.append(f"host_{tag}{index}")
@@ -116,7 +123,7 @@ def _probes(program: Program, fragment: Fragment, chance: random.Random, expand:
 
 
 def files_of(programs: Sequence[Program]) -> tuple[list[str], dict[str, str]]:
-    """Returns the names of the sources, and every file by its name. The programs must be of one batch."""
+    """Return the names of the sources, and every file's text by its name. The programs must be of one batch."""
 
     def source(includes: Sequence[str], parts: Sequence[str]) -> str:
         return "\n".join([*(f"#include <{name}>" for name in dict.fromkeys(includes)), "", *parts, ""])

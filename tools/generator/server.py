@@ -1,4 +1,4 @@
-"""A child process that answers requests, one line of JSON each, and is started again if it dies."""
+"""Runs a child process that answers requests, one line of JSON each."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from typing import Any
 
 
 class Server:
+    """A server starts its child process at the first request, and again after the child has died."""
+
     def __init__(self, script: str, environment: Mapping[str, str], timeout: float) -> None:
         """`script` is the name of a file in the folder `children`."""
         self._command = [sys.executable, str(Path(__file__).with_name("children") / script)]
@@ -21,7 +23,7 @@ class Server:
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, **request: Any) -> dict[str, Any]:
-        """Returns the answer. If the process ends or hangs, that has only the key `error`."""
+        """Send a request and return the answer. If the process ends or hangs, the answer has only the key `error`."""
         pipe = subprocess.PIPE
         process = self._process or subprocess.Popen(self._command, stdin=pipe, stdout=pipe, env=self._environment)
         self._process = process

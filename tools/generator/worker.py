@@ -30,6 +30,8 @@ Kind = Literal["build", "result", "code", "invalid"]
 
 @dataclass(frozen=True)
 class Failure:
+    """This record describes programs that failed together, and names the folder in which they are kept."""
+
     kind: Kind
     seeds: list[int]
     fragments: list[str]
@@ -39,12 +41,14 @@ class Failure:
 
 @dataclass
 class Report:
+    """A report counts what one or more batches tested, and lists their failures."""
+
     programs: int = 0
     failures: list[Failure] = field(default_factory=list)
-    strategies: Counter[str] = field(default_factory=Counter)  # files, by their suffix and strategy
-    fallbacks: Counter[str] = field(default_factory=Counter)  # the reasons why files took a slower strategy
-    values: Counter[str] = field(default_factory=Counter)  # probes that were compared, on the host and the device
-    tested: set[str] = field(default_factory=set)  # the folder of the fatwood that built them
+    strategies: Counter[str] = field(default_factory=Counter)  # This counts files by suffix and strategy.
+    fallbacks: Counter[str] = field(default_factory=Counter)  # This counts the reasons for a slower strategy.
+    values: Counter[str] = field(default_factory=Counter)  # This counts the compared host and device probes.
+    tested: set[str] = field(default_factory=set)  # These are the folders of the fatwood that built the programs.
 
     def add(self, other: Report) -> None:
         self.programs += other.programs
@@ -56,6 +60,8 @@ class Report:
 
 
 class Worker:
+    """A worker tests one batch after another. With `isolates`, it retries a failing batch's programs one by one."""
+
     def __init__(self, machine: Machine, folder: Path, isolates: bool) -> None:
         self._machine = machine
         self._folder = folder
@@ -78,7 +84,10 @@ class Worker:
         return report
 
     def _try(self, programs: Sequence[Program], report: Report, afresh: bool = False) -> Failure | None:
-        """Keeps the folder only if there is a failure. `afresh` is for programs that have been loaded before."""
+        """Test the programs as one library, and keep their folder only if they fail.
+
+        `afresh` restarts the device processes, for programs that those have loaded before.
+        """
         seeds = [program.seed for program in programs]
         folder = self._folder / "_".join(["seed", *map(str, seeds)])
         shutil.rmtree(folder, ignore_errors=True)
@@ -92,6 +101,7 @@ class Worker:
         return Failure(kind, seeds, [name for program in programs for name in program.fragments], lines, folder)
 
     def _compare(self, programs: Sequence[Program], folder: Path, report: Report) -> tuple[Kind, list[str]]:
+        """Build and run the programs both ways. Return a kind of failure and its lines, which are none if all is well."""
         sources, files = files_of(programs)
         for name, text in files.items():
             (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -134,7 +144,7 @@ class Worker:
         return answer
 
     def _observe(self, programs: Sequence[Program], library: str, device: Server) -> tuple[list[str], bool]:
-        """Returns all that the probes show, and whether they ran without an error."""
+        """Run a library's probes, and return their output and whether they ran without an error."""
         probes = [name for program in programs for name in program.host_probes]
         command = [sys.executable, "-S", str(_HOST_PROBE), library, *probes]
         try:
@@ -158,7 +168,7 @@ class Worker:
             return lines, done.returncode == 0
         answer = device.ask(path=library, probes=probes)
         if "error" in answer:
-            device.stop()  # a CUDA error may last as long as its context
+            device.stop()  # A CUDA error may last as long as its context.
             return [*lines, answer["error"]], False
         return [*lines, *answer["lines"]], True
 
@@ -168,6 +178,7 @@ class Worker:
 
 
 def _count_strategies(built: dict[str, Any], report: Report) -> None:
+    """Add to the report the strategy of each file of a fatwood build, and the reason for each fallback."""
     report.tested.add(built["fatwood"])
     for strategy, suffix, rest in _STRATEGY.findall(built["notices"]):
         report.strategies[f".{suffix} {strategy}"] += 1

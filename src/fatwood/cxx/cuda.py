@@ -1,4 +1,4 @@
-"""CUDA's execution and memory spaces, which its macros leave in the preprocessor's output as attributes."""
+"""Reads CUDA's execution and memory spaces, which its macros leave in the preprocessor's output as attributes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _MEMORY_SPACES = frozenset({"device", "constant", "shared", "managed"})
 
 
 def names_device(declaration: Declaration) -> bool:
-    """Whether it is marked as something that device code may use, or as a kernel."""
+    """Return whether the declaration is marked as a kernel, or as something that device code may use."""
     return not _ON_DEVICE.isdisjoint(declaration.head.attributes)
 
 
@@ -19,7 +19,7 @@ def is_kernel(declaration: Declaration) -> bool:
 
 
 def is_device_only(declaration: Declaration) -> bool:
-    """Whether it is a function that is marked `__device__` and not `__host__`."""
+    """Return whether the declaration is a function that is marked `__device__` and not `__host__`."""
     attributes = declaration.head.attributes
     return declaration.head.kind == Kind.FUNCTION and "device" in attributes and "host" not in attributes
 

@@ -1,4 +1,4 @@
-"""Changes to a file's text that leave every line at its number."""
+"""Changes a file's text in such a way that every line keeps its number."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from fatwood.cxx.markers import escaped
 
 
 class Edit(NamedTuple):
+    """An edit replaces the span from `start` to `end` of the file at `path` with `text`."""
+
     path: str
     start: int
     end: int
@@ -16,7 +18,10 @@ class Edit(NamedTuple):
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
-    """Of edits that overlap, the first is made. Line ends that an edit removes follow its text."""
+    """Return the text with the edits applied.
+
+    Of edits that overlap, only the first is made. The line ends that an edit removes are put back after its text.
+    """
     pieces, position = [], 0
     for edit in sorted(set(edits)):
         if edit.start >= position:
@@ -28,5 +33,5 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 def line_marker(path: str) -> str:
-    """Makes the compiler take the next line for the first of `path`."""
+    """Return a directive that makes the compiler take the next line for the first line of `path`."""
     return f'#line 1 "{escaped(path)}"\n'

@@ -12,19 +12,21 @@ from fatwood.cxx.tokens import PARENTHESES, TOKEN, WORD, is_word
 
 
 class Kind(enum.IntEnum):
+    """The kind says what a declaration declares. `UNKNOWN` is for any form that leaves a doubt."""
+
     UNKNOWN = 0
     FUNCTION = 1  # This includes a deduction guide, and `Type name(argument);`, which may define a variable.
     VARIABLE = 2
     CLASS = 3
     ENUM = 4
-    ALIAS = 5  # `typedef`, `using name =` and `concept`
-    USING = 6  # `using scope::name;`
+    ALIAS = 5  # This is a `typedef`, a `using name =` or a `concept`.
+    USING = 6  # This is a using-declaration: `using scope::name;`.
     USING_NAMESPACE = 7
     NAMESPACE_ALIAS = 8
-    NAMESPACE = 9  # The opening of one, which has no text of its own.
+    NAMESPACE = 9  # This marks the opening of a namespace, and has no text of its own.
     ASSERTION = 10
     PRAGMA = 11
-    OPAQUE = 12  # Whole headers, which have not been cut into declarations.
+    OPAQUE = 12  # This stands for whole headers that are not cut into declarations. See `unit.Origin`.
 
 
 OPERATOR = "operator"
@@ -61,22 +63,28 @@ _AFTER_PARAMETERS = QUALIFIERS | {
     ":",
 }
 _POINTER_NAME = re.compile(r"\(\s*(?:__cdecl\s*)?(?:[*&]\s*(?:const\b\s*)?)*([A-Za-z_]\w*)\s*(?:\[[^]]*\]\s*)*\)")
-# The declarator of a function that returns a pointer or a reference to an array or to another function.
+# This matches the declarator of a function that returns a pointer or a reference to an array or a function.
 _INNER_FUNCTION = re.compile(rf"\(\s*([*&])\s*([A-Za-z_]\w*)\s*({PARENTHESES})\s*(?:const\s*)?(?:noexcept\s*)?\)")
-# If the angle brackets don't pair up, these may be the ones that compare.
+# If the angle brackets don't pair up, each of these patterns in turn guesses which of them are comparisons.
 _LIKELY_COMPARISONS = tuple(map(re.compile, (r"(?<=\w)<(?=0,)", r"(?<=\w) [<>] (?=\w)", r"(?<=\w)<(?=\d+,)")))
 
 
 class Head(NamedTuple):
+    """A head holds the parts of a declaration that come before its body, its initializer or its semicolon.
+
+    In `template <class T> static int n::f(T a) const`, the name is `f`, the qualifier is `n`, `before` holds `static`
+    and `int`, and `after` holds `const`. Lists in angle brackets have a space between their tokens.
+    """
+
     kind: Kind
-    name: str = ""  # An operator's is "operator" with its symbol after a space, and a destructor's starts with "~".
+    name: str = ""  # An operator is named like "operator +", and a destructor's name starts with "~".
     qualifier: tuple[str, ...] = ()  # The names before `::name`, without their template arguments.
     arguments: str = ""  # The template arguments after the name, with their angle brackets.
     templates: tuple[str, ...] = ()  # The parameters of each `template`, with their angle brackets.
     before: tuple[str, ...] = ()  # The specifiers and the type.
-    parameters: str = ""  # A function's, with their parentheses.
+    parameters: str = ""  # A function's parameters, with their parentheses.
     after: tuple[str, ...] = ()  # The tokens after the name or the parameters, up to and with a `=` or `:`.
-    attributes: frozenset[str] = frozenset()  # Every word in them. CUDA's `__device__` is the attribute "device".
+    attributes: frozenset[str] = frozenset()  # Every word in the attributes. CUDA's `__device__` is "device".
 
     @property
     def is_operator(self) -> bool:
@@ -84,11 +92,15 @@ class Head(NamedTuple):
 
     @property
     def is_template(self) -> bool:
+        """Return whether the head has template parameters. The empty `template <>` of a specialization has none."""
         return len(self.templates) > self.templates.count("< >")
 
     @property
     def has_type(self) -> bool:
-        """A constructor has none. Nor has `const Type (name);`, which reads like a function called `Type`."""
+        """Return whether a type stands before the name.
+
+        A constructor has none. Nor has `const Type (name);`, which reads like a function called `Type`.
+        """
         return not _NOT_A_TYPE.issuperset(self.before)
 
     @property
@@ -97,16 +109,22 @@ class Head(NamedTuple):
 
     @property
     def is_instantiation(self) -> bool:
-        """Whether it is an explicit instantiation, which may be `extern`."""
+        """Return whether the declaration is an explicit instantiation, which may be `extern`."""
         return "template" in self.before[:2]
 
     @property
     def is_specialization(self) -> bool:
+        """Return whether the declaration is a partial or full specialization, or an explicit instantiation."""
         return bool(self.arguments) or "< >" in self.templates or self.is_instantiation
 
     @property
     def is_attached(self) -> bool:
-        """Whether it brings no name of its own, but specializes or defines something that was declared before."""
+        """Return whether the declaration is attached, which means that it introduces no name of its own.
+
+        An attached declaration specializes or defines something that was declared before, as `template <> struct
+        S<int>` and `void S::f() {}` do. Lookup never finds it. It is reached through that earlier declaration, its
+        owner.
+        """
         return self.kind != Kind.USING and bool(self.qualifier or self.is_specialization)
 
 
@@ -116,7 +134,8 @@ _UNKNOWN = Head(Kind.UNKNOWN)
 def folded(code: str, stop_at: Sequence[str] = ("=", ":")) -> tuple[list[str], frozenset[str]] | None:
     """Return the tokens up to and with the first of `stop_at`, and the words of the attributes that were among them.
 
-    A list in angle brackets is one token, and so is an operator's name. Return None if the brackets don't pair up.
+    A list in angle brackets is folded into one token, and so is an operator's name. A computed type becomes the token
+    `decltype`. Return None if the angle brackets don't pair up.
     """
     raw = TOKEN.findall(code)
     tokens: list[str] = []
@@ -154,6 +173,7 @@ def folded(code: str, stop_at: Sequence[str] = ("=", ":")) -> tuple[list[str], f
 
 
 def _angle_end(raw: list[str], start: int) -> int | None:
+    """Return the index after the `>` that closes the `<` just before `start`, or None if nothing closes it."""
     depth = 1
     for index in range(start, len(raw)):
         token = raw[index]
@@ -179,7 +199,7 @@ def template_length(raw: list[str]) -> int:
 
 @functools.lru_cache(maxsize=1 << 16)  # A header that differs between two passes still has mostly the same heads.
 def read_head(code: str, has_braces: bool) -> Head:
-    """`code` is masked. `has_braces` says whether a brace follows it, and not a semicolon."""
+    """Read a head from masked code. `has_braces` says whether a brace follows the head, and not a semicolon."""
     found = folded(code)
     if not (found and _has_no_angle(found[0])):
         readings = (folded(comparison.sub(" ? ", code)) for comparison in _LIKELY_COMPARISONS)
@@ -214,6 +234,7 @@ def _constraint_end(tokens: list[str], index: int) -> int:
 
 
 def _classify(tokens: list[str], has_braces: bool) -> Head:
+    """Read a head from the folded tokens that follow its `template <...>`."""
     first, last = tokens[0], tokens[-1]
     if first in ("static_assert", "_Static_assert"):
         return Head(Kind.ASSERTION)
@@ -233,6 +254,7 @@ def _classify(tokens: list[str], has_braces: bool) -> Head:
 
 
 def _alias(tokens: list[str]) -> Head:
+    """Read a head that starts with `using`, `concept` or `namespace`."""
     if len(tokens) == 3 and tokens[2] == "=":
         return Head(Kind.NAMESPACE_ALIAS if tokens[0] == "namespace" else Kind.ALIAS, tokens[1], after=("=",))
     if tokens[0] != "using" or "," in tokens or "enum" in tokens:
@@ -244,7 +266,10 @@ def _alias(tokens: list[str]) -> Head:
 
 
 def _type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
-    """Return None if the class or enumeration is only the type of something else."""
+    """Read the head of a class or an enumeration, whose keyword is at the index `key`.
+
+    Return None if the class or enumeration is only the type of something else, as in `struct S* a`.
+    """
     kind = Kind.ENUM if tokens[key] == "enum" else Kind.CLASS
     start = key + 2 if tokens[key + 1 : key + 2] in (["class"], ["struct"]) else key + 1
     end = len(tokens)
@@ -257,6 +282,7 @@ def _type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
 
 
 def _function(tokens: list[str], group: int) -> Head:
+    """Read a head whose first parentheses are at the index `group`: a function, a pointer to one, or a `typedef`."""
     after = tokens[group + 1 :]
     if after and after[0][0] in "([":  # The name itself is in the parentheses.
         returning = _INNER_FUNCTION.fullmatch(tokens[group])

@@ -1,4 +1,4 @@
-"""Name lookup in namespaces. It finds all that C++ could find, and more: it ignores order and hiding."""
+"""Looks names up in namespaces. It finds all that C++ could find and more, since it ignores order and hiding."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from fatwood.cxx.mentions import Chain, Mentions, literal_operator
 from fatwood.cxx.outline import Blocks, Declaration
 from fatwood.cxx.unit import EVERYTHING, TranslationUnit
 
+# A namespace is given by its path: `a::b` is ("a", "b"), and the global namespace is ().
 Namespace = tuple[str, ...]
 _GLOBAL: Namespace = ()
 _NO_MENTIONS = Mentions()
@@ -21,18 +22,19 @@ _INLINE_NAMESPACE = re.compile(r"inline\s+namespace\s+(\w+)")
 
 
 class Namespaces:
-    """Which namespaces exist, and how using-directives, inline namespaces and aliases connect them."""
+    """This graph records which namespaces exist, and how using-directives, inline namespaces and aliases link them."""
 
     def __init__(self, inline_names: set[str]) -> None:
-        """A namespace of one of these names may have been made inline where it was first opened."""
+        """`inline_names` are the namespaces that opaque text declares inline, which they stay when reopened."""
         self._inline_names = inline_names
         self.all: set[Namespace] = {_GLOBAL}
         self.inline: set[Namespace] = set()
         self._nominated: dict[Namespace, set[Namespace]] = defaultdict(set)
-        self._aliases: dict[Namespace, set[Namespace]] = defaultdict(set)  # By the alias's own path.
+        self._aliases: dict[Namespace, set[Namespace]] = defaultdict(set)  # The key is the alias's own path.
         self._reached: dict[Namespace, frozenset[Namespace]] = {}
 
     def add(self, declaration: Declaration) -> None:
+        """Record the opening of a namespace, a using-directive or a namespace alias."""
         namespace, kind = declaration.namespace, declaration.head.kind
         if kind == Kind.NAMESPACE:
             self.all.update(namespace[:length] for length in range(1, len(namespace) + 1))
@@ -59,11 +61,12 @@ class Namespaces:
         return self._reached[namespace]
 
     def named(self, name: str, within: Iterable[Namespace]) -> set[Namespace]:
+        """Return the namespaces that `name` means, directly or as an alias, as a member of one of `within`."""
         paths = [(*namespace, name) for namespace in within]
         return self.all.intersection(paths).union(*(self._aliases.get(path, ()) for path in paths))
 
     def associated(self, namespace: Namespace) -> set[Namespace]:
-        """Return where argument-dependent lookup goes for a class of this namespace."""
+        """Return the namespaces that argument-dependent lookup searches for a class of this namespace."""
         while namespace in self.inline:
             namespace = namespace[:-1]
         found = {namespace}
@@ -74,14 +77,18 @@ class Namespaces:
 
 
 class Scope:
-    """What the code of one declaration sees."""
+    """A scope tells which namespaces the code of one declaration can see.
+
+    `visible` holds those that unqualified lookup searches. The constructor's `own` gives the using-directives and the
+    namespace aliases within that code itself.
+    """
 
     def __init__(self, graph: Namespaces, namespace: Namespace, own: Mentions = _NO_MENTIONS) -> None:
         self.graph = graph
         self._members: dict[Chain, frozenset[Namespace]] = {}
         self.visible = self._reached(namespace[:length] for length in range(len(namespace) + 1))
         self._aliases: dict[str, set[Namespace]] = defaultdict(set)
-        for _ in range(len(own.nominated) + len(own.aliases)):  # Each may depend on any other.
+        for _ in range(len(own.nominated) + len(own.aliases)):  # Repeat, since each may depend on any other.
             for alias, target in own.aliases:
                 self._aliases[alias] |= self.namespaces(target)
             self.visible |= self._reached(found for target in own.nominated for found in self.namespaces(target))
@@ -99,21 +106,27 @@ class Scope:
         return found
 
     def members_of(self, qualifier: Chain) -> frozenset[Namespace]:
-        """Return where a name is looked for after this qualifier."""
+        """Return the namespaces in which a name after this qualifier is looked up. They are none if it names a class."""
         if qualifier not in self._members:
             self._members[qualifier] = self._reached(self.namespaces(qualifier)) if qualifier else self.visible
         return self._members[qualifier]
 
 
 class Owner(NamedTuple):
-    """What a specialization, or a definition with a qualified name, belongs to."""
+    """An owner is what an attached declaration specializes or defines. See `Head.is_attached`."""
 
+    # These are all the declarations of the template, class, function or variable.
     declarations: list[Declaration]
-    member: str  # The name that it defines within that class, or "".
-    namespace: Namespace  # The one from which its own names are looked up.
+    member: str  # The attached declaration defines this member of the class, or "" if it defines no member.
+    namespace: Namespace  # The names in the attached declaration are looked up from this namespace.
 
 
 def declared_names(declaration: Declaration) -> list[str]:
+    """Return the names by which lookup finds a declaration, its own name first.
+
+    All operators share the name `OPERATOR`, apart from those of literals. The names of a class or an enumeration
+    include the variables after its braces and any unscoped enumerators.
+    """
     head = declaration.head
     if head.is_operator:
         symbol = head.name.split()
@@ -125,30 +138,40 @@ def declared_names(declaration: Declaration) -> list[str]:
 
 
 class SymbolTable:
+    """A symbol table indexes a unit's declarations by name, and links each attached declaration to its owner.
+
+    `owners` maps an attached declaration to its owner, and `attached` maps the other way. `opaque_words` holds every
+    word of the opaque text, any of which may be declared or used there.
+    """
+
     def __init__(self, unit: TranslationUnit) -> None:
         self.unit = unit
         self.placements = unit.placements
         self.owners: dict[Declaration, Owner] = {}
         self.attached: dict[Declaration, list[Declaration]] = defaultdict(list)
-        self.ownerless: list[Declaration] = []  # What they specialize or belong to is opaque, or wasn't found.
+        self.ownerless: list[Declaration] = []  # The owner of each of these is opaque, or wasn't found.
+        # Each of these opens a namespace for the first time.
         self.first_openings: set[Declaration] = set()
         self._by_name: dict[str, dict[Namespace, list[Declaration]]] = defaultdict(dict)
         self.names = self._by_name.keys()
         self._asked: set[str] = set()
         self._scopes: dict[tuple[object, ...], Scope] = {}
+        # These are the scopes of code that has no using-directive or namespace alias of its own.
         self._plain_scopes: dict[Declaration, Scope] = {}
         self._opened: set[Blocks] = set()
         declarations = list(unit)
         opaque = [item for item in declarations if item.head.kind == Kind.OPAQUE]
         self.opaque_words = frozenset[str]().union(*(item.words for item in opaque))
         inline = {name for item in opaque for name in _INLINE_NAMESPACE.findall(item.source.code)}
-        # The project's using-directives don't reach the headers before them, which are nearly all of the text.
+        # The project's using-directives don't reach the headers before them, which are nearly all of the text. So those
+        # headers get a graph without them.
         self._early, self.namespaces = Namespaces(inline), Namespaces(inline)
         directives = (item for item in unit.project if item.head.kind == Kind.USING_NAMESPACE)
         self._late_from = min((self.placements[item].position for item in directives), default=EVERYTHING)
         self._enter(declarations)
 
     def _enter(self, declarations: list[Declaration]) -> None:
+        """Add declarations to the table. The attached ones come last, so that their owners can be found."""
         nameless = []
         for declaration in declarations:
             head = declaration.head
@@ -165,6 +188,7 @@ class SymbolTable:
             self._attach(declaration)
 
     def _connect(self, declaration: Declaration) -> None:
+        """Add a namespace, a using-directive or a namespace alias to the graphs."""
         kind = declaration.head.kind
         if kind == Kind.NAMESPACE:
             if declaration.blocks in self._opened:
@@ -178,6 +202,7 @@ class SymbolTable:
         self._plain_scopes.clear()
 
     def _attach(self, declaration: Declaration) -> None:
+        """Find the owner of an attached declaration. If the owner may be in opaque text, also list it as ownerless."""
         head, scope = declaration.head, self.scope(declaration)
         names = (*head.qualifier, declared_names(declaration)[0])
         length = 0
@@ -201,7 +226,7 @@ class SymbolTable:
             self.ownerless.append(declaration)
 
     def scope(self, declaration: Declaration, own: Mentions = _NO_MENTIONS) -> Scope:
-        """Return the scope of a declaration of the unit, given the directives within a part of its code."""
+        """Return the scope of a declaration of the unit. `own` gives the directives within the part that is being read."""
         if not own.nominated and not own.aliases and (known := self._plain_scopes.get(declaration)):
             return known
         owner = self.owners.get(declaration)
@@ -220,10 +245,11 @@ class SymbolTable:
         return [item for item in candidates if item.body and item.head.name == owner.declarations[0].head.name]
 
     def is_only_function(self, name: str) -> bool:
+        """Return whether the name belongs to a function or a using-declaration in each namespace that has it."""
         return all(items[0].head.kind in (Kind.FUNCTION, Kind.USING) for items in self._by_name.get(name, {}).values())
 
     def homes(self, name: str) -> dict[Namespace, list[Declaration]]:
-        """Return the declarations of a name, by their namespace."""
+        """Return the declarations of a name by their namespace, after reading any deferred header that may declare it."""
         if name not in self._asked:
             self._asked.add(name)
             if deferred := self.unit.read_deferred(name):
@@ -231,4 +257,5 @@ class SymbolTable:
         return self._by_name.get(name, _NOWHERE)
 
     def find(self, name: str, namespaces: frozenset[Namespace]) -> list[Declaration]:
+        """Return the declarations of a name in any of the namespaces."""
         return [item for home, declarations in self.homes(name).items() if home in namespaces for item in declarations]

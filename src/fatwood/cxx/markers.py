@@ -1,4 +1,4 @@
-"""Line markers, by which the preprocessor's output says where each token came from."""
+"""Reads line markers, by which the preprocessor's output says where each token came from."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _ESCAPE = re.compile(r'\\([\\"n])')
 
 
 class Location(NamedTuple):
+    """A location is a line of a file."""
+
     path: str
     line: int
 
@@ -26,20 +28,22 @@ class Location(NamedTuple):
 
 
 def unescaped(path: str) -> str:
+    """Return the path that a line marker spells with backslash escapes."""
     return _ESCAPE.sub(lambda match: match[1].replace("n", "\n"), path) if "\\" in path else path
 
 
 def escaped(path: str) -> str:
+    """Return a path as a line marker spells it."""
     return path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
 def by_file(text: str) -> Iterator[tuple[str, str]]:
-    """Cut the text where it enters a file or returns to one. Yield each piece after the path of its file."""
+    """Cut the text wherever it enters a file or returns to one, and yield each piece as (path, text)."""
     text = "\n" + text
     first = MARKER.match(text)
     path, start = first[3] if first else "", 0
     for change in _CHANGE_OF_FILE.finditer(text):
-        if change[2] == path:  # MSVC also writes one after a gap within a file.
+        if change[2] == path:  # MSVC also writes a marker after a gap within a file.
             continue
         yield unescaped(path), text[start : change.start()]
         path, start = change[1] or change[2] or "", change.start()
@@ -47,7 +51,10 @@ def by_file(text: str) -> Iterator[tuple[str, str]]:
 
 
 class Source:
-    """A piece of the preprocessor's output, or any C++ text. `code` is its masked form, with the same offsets."""
+    """A source holds a piece of the preprocessor's output, or any C++ text, and maps its offsets to files and lines.
+
+    `code` is the masked form of `text`, with the same offsets.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -61,6 +68,7 @@ class Source:
         return list(MARKER.finditer(self.text))
 
     def _marker_and_line(self, offset: int) -> tuple[re.Match[str] | None, int]:
+        """Return the last line marker before an offset, and the offset's line in the file that the marker names."""
         count = bisect.bisect_left(self._markers, offset, key=re.Match.end)
         if not count:
             return None, self.text.count("\n", 0, offset) + 1
@@ -80,6 +88,9 @@ class Source:
         return f'\n{marker[1]} {line} "{marker[3]}"{flags}\n'
 
     def excerpt(self, start: int, end: int) -> str:
-        """Return that part of the text without the flags for entering and leaving files, which must pair up."""
+        """Return a span of the text without the markers' flags for entering and leaving a file.
+
+        The compiler requires those flags to pair up, which they need not do within a span.
+        """
         text = self.text[start:end]
         return _NESTING_FLAG.sub(r"\1", text) if "\n#" in text else text

@@ -1,4 +1,4 @@
-"""The names that a piece of code mentions, sorted by how C++ looks them up."""
+"""Finds the names that a piece of code mentions, and sorts them by how C++ looks them up."""
 
 from __future__ import annotations
 
@@ -21,27 +21,30 @@ _USING_NAMESPACE = re.compile(rf"\busing\s+namespace\s+({_CHAIN})")
 _NAMESPACE_ALIAS = re.compile(rf"\bnamespace\s+(\w+)\s*=\s*({_CHAIN})")
 _SEPARATOR = re.compile(r"\s*::\s*(?:template\s+|~\s*)?")
 
-Chain = tuple[str, ...]  # `::a::b` is ("", "a", "b").
+Chain = tuple[str, ...]  # A chain holds the parts of a qualified name: `::a::b` is ("", "a", "b").
 
 
 class Mentions(NamedTuple):
-    bare: frozenset[str] = frozenset()  # With no qualifier, and not called.
-    called: frozenset[str] = frozenset()  # With no qualifier, and before a `(` or `<`.
-    methods: frozenset[str] = frozenset()  # After a `.` or `->`, and before a `(` or `<`.
+    """This record holds the names in a piece of code, grouped by the way in which they are written."""
+
+    bare: frozenset[str] = frozenset()  # These have no qualifier and are not called.
+    called: frozenset[str] = frozenset()  # These have no qualifier and stand before a `(` or `<`.
+    methods: frozenset[str] = frozenset()  # These stand after a `.` or `->`, and before a `(` or `<`.
     qualified: frozenset[Chain] = frozenset()
-    given_arguments: frozenset[str] = frozenset()  # Any of those that stands before a `<`.
-    given_several: frozenset[str] = frozenset()  # Any of those that may have more than one template argument.
-    nominated: tuple[Chain, ...] = ()  # The namespaces of its own using-directives.
-    aliases: tuple[tuple[str, Chain], ...] = ()  # Its own aliases of namespaces.
+    given_arguments: frozenset[str] = frozenset()  # These stand before a `<`, which may open template arguments.
+    given_several: frozenset[str] = frozenset()  # These may be given more than one template argument.
+    nominated: tuple[Chain, ...] = ()  # The code's own using-directives name these namespaces.
+    aliases: tuple[tuple[str, Chain], ...] = ()  # The code defines these namespace aliases, each as (alias, target).
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def chain(qualified: str) -> Chain:
+    """Split a qualified name into its parts."""
     return tuple(_SEPARATOR.split(qualified))
 
 
 def literal_operator(suffix: str) -> str:
-    """Return the name under which a literal's suffix and its operator meet."""
+    """Return the name by which a literal's suffix finds its operator in the symbol table."""
     return f'""{suffix}'
 
 
@@ -52,6 +55,7 @@ def local_names(code: str) -> set[str]:
 
 @functools.lru_cache(maxsize=1 << 15)
 def mentions(code: str) -> Mentions:
+    """Return the names in some masked code, and those that the language looks up on that code's behalf."""
     bare = [literal_operator(suffix) for suffix in _LITERAL_SUFFIX.findall(code)]
     called, methods, qualified, given_arguments, given_several = [], [], [], [], []
     found = set(_MENTION.findall(code))
@@ -73,7 +77,7 @@ def mentions(code: str) -> Mentions:
             if not closes_after_one:
                 given_several.append(name)
     methods += _METHOD_IN_PARENTHESES.findall(code)
-    # The language calls these by itself.
+    # A range-based `for` and a structured binding call functions that the code doesn't spell.
     if "for" in called:
         called += ["begin", "end"]
     if "auto" in bare and _STRUCTURED_BINDING.search(code):

@@ -19,15 +19,16 @@ _OPENS_BLOCK = re.compile(r'(?:(?:inline|__inline__)\s+)?namespace\b[^=]*|extern
 _ACCESS = re.compile(r"(?:public|private|protected)\s*:(?!:)")
 _PRAGMA_CALL = re.compile(rf"__pragma\s*{PARENTHESES}")
 _DIRECTIVE = re.compile(r"\n[ \t]*(#[ \t]*(?!line\b)[a-z][^\n]*)")
-_DIRECTIVE_START = re.compile(r"#[ \t]*(?!line\b)[a-z]")  # This is found far sooner, since most lines are blank.
+# This is much faster to search for, since most lines are blank.
+_DIRECTIVE_START = re.compile(r"#[ \t]*(?!line\b)[a-z]")
 # These pragmas say something about the next declaration alone, and so are a part of it.
 _PREFIX_PRAGMA = re.compile(r"#\s*pragma\s+(?:nv_exec_check_disable|hd_warning_disable|omp\s+declare\s+simd)")
-# These can't change the meaning of any code after the declaration that they stand in.
+# These pragmas can't change the meaning of any code after the declaration that they stand in.
 _LOCAL_PRAGMA = re.compile(
     r"#\s*pragma\s+(?:nv_exec_check_disable|hd_warning_disable|(?:nv_)?diag\w+|(?:GCC|clang)\s+(?:diagnostic|loop|ivdep"
     r"|unroll)|warning|(?:no|nv_)?unroll|ivdep|omp)\b"
 )
-# No declaration starts so. After a closing brace, it is still the same one.
+# No declaration starts with one of these tokens. So after a closing brace, they continue the same declaration.
 _GOES_ON = re.compile(r"\s*(?:[-,{<>.&|=+*/?(!^%]|:(?!:)|\[(?!\[)|catch\b)")
 _REQUIRES = re.compile(r"(?:(?:\brequires|&&|\|\||[!=])\s*requires|\brequires)\s*\Z")
 _LOOKS_LIKE_FUNCTION = re.compile(r"\)(?:\s|const|noexcept|override|final|&)*(?:->[^{};]*)?\Z")
@@ -38,9 +39,9 @@ _AUTO = re.compile(r"\bauto\b")
 
 
 class Block(NamedTuple):
-    """An open namespace, or `extern "C" {`."""
+    """A block is an open namespace, or an open `extern "C" {`."""
 
-    opening: str  # Its text, up to and with the brace.
+    opening: str  # The block's text, up to and with the brace.
     namespace: tuple[str, ...]  # The whole path. An unnamed namespace adds nothing to it.
     is_inline: bool = False
     is_unnamed: bool = False
@@ -50,7 +51,11 @@ Blocks = tuple[Block, ...]
 
 
 class Declaration:
-    """Offsets are those of `source`. `body` is the span of the braces of a function, a class or an enumeration."""
+    """A declaration is a span of a source, at namespace scope or within a class, together with its head.
+
+    All offsets are those of `source`. `blocks` are the namespaces around it, and `body` is the span of the braces of a
+    function, a class or an enumeration. Declarations are compared by identity, and one object may serve many units.
+    """
 
     def __init__(
         self, source: Source, start: int, end: int, blocks: Blocks, head: Head, body: tuple[int, int] | None = None
@@ -83,7 +88,7 @@ class Declaration:
 
     @property
     def specifiers_start(self) -> int:
-        """The offset after its `template <...>`, where an attribute of the whole declaration may stand."""
+        """Return the offset after any `template <...>`, where an attribute of the whole declaration may stand."""
         tokens = list(TOKEN.finditer(self.source.code, self.start, self.head_end))
         return tokens[template_length([token[0] for token in tokens])].start()
 
@@ -93,7 +98,7 @@ class Declaration:
 
     @lazy
     def declarators(self) -> list[str] | None:
-        """The names after the braces, as in `struct {} a, *b;`. It is None if there is more to them than that."""
+        """Return the names after the braces, as in `struct {} a, *b;`, or None if anything less simple stands there."""
         found = folded(self.source.code[self.body[1] : self.end - 1], ()) if self.body else ([], None)
         if found is None or not all(is_word(token) or token in "*,[]{}" or token.isdigit() for token in found[0]):
             return None
@@ -101,11 +106,12 @@ class Declaration:
 
     @lazy
     def enumerators(self) -> list[str]:
-        """These may include a few words of the values, such as the `b` of `x = f(a, b)`."""
+        """Return an enumeration's names, and perhaps a few words of their values, such as the `b` of `x = f(a, b)`."""
         return _ENUMERATOR.findall(self.source.code, *self.body) if self.body and self.head.kind == Kind.ENUM else []
 
     @lazy
     def members(self) -> list[Declaration]:
+        """Return the declarations within a class's body. They are outlined only on first use."""
         if self.head.kind != Kind.CLASS or not self.body:
             return []
         found, _ = outline(self.source, self.blocks, self.body[0] + 1, self.body[1] - 1)
@@ -113,7 +119,7 @@ class Declaration:
 
     @lazy
     def definition(self) -> int | None:
-        """The offset at which a function's definition starts: its member initializers, or else its body."""
+        """Return the offset at which a function's definition starts: its member initializers, or else its body."""
         if self.head.kind != Kind.FUNCTION or not self.body:
             return None
         if self.head.after[-1:] != (":",):
@@ -124,7 +130,7 @@ class Declaration:
 
     @lazy
     def head_mentions(self) -> Mentions:
-        """The names in all but the body. The values of an enumeration count as a part of its head."""
+        """Return the names in all but the body. The values of an enumeration count as a part of its head."""
         if self.body is None:
             return mentions(self.code)
         code = self.source.code
@@ -133,19 +139,22 @@ class Declaration:
 
     @lazy
     def body_mentions(self) -> Mentions:
-        """These include the words of its pragmas, such as the variables in an OpenMP clause."""
+        """Return the names in the body, and the words of its pragmas, such as the variables in an OpenMP clause."""
         return mentions(";".join([self.source.code[slice(*self.body or (0, 0))], *self.pragmas]))
 
     @lazy
     def method_names(self) -> frozenset[str]:
-        """Within a class, these hide the names of the namespaces, and switch argument-dependent lookup off."""
+        """Return the names of a class's methods.
+
+        Within the class, these hide the names of the namespaces, and switch argument-dependent lookup off.
+        """
         heads = (member.head for member in self.members)
         names = {head.name for head in heads if head.kind == Kind.FUNCTION and "friend" not in head.before}
         return frozenset(names - {self.head.name})
 
     @lazy
     def overloaded_methods(self) -> frozenset[str]:
-        """The names that have several lists of parameters, in this class or the classes within it."""
+        """Return the names that have several lists of parameters, in this class or the classes within it."""
         heads = {(member.head.name, member.head.parameters) for member in walk(self.members)}
         return frozenset(name for name, count in Counter(name for name, _ in heads).items() if count > 1)
 
@@ -155,15 +164,20 @@ class Declaration:
 
     @lazy
     def called_words(self) -> frozenset[str]:
+        """Return the words that stand directly before a `(` or a `<`."""
         return frozenset(word[::-1] for word in set(_CALLED_BACKWARDS.findall(self.code[::-1])))
 
     @lazy
     def is_abstract(self) -> bool:
+        """Return whether a class declares a pure virtual function itself."""
         return any(member.head.is_virtual and member.code.rstrip("; \n").endswith("0") for member in self.members)
 
     @lazy
     def member_types(self) -> frozenset[str]:
-        """These hide the namespaces' names too. In `using Load = Load<T>;`, that begins only after the semicolon."""
+        """Return the names of a class's member types, which hide the names of the namespaces throughout the class.
+
+        An alias like `using Load = Load<T>;` is left out, since it hides the outer name only after its semicolon.
+        """
         types = (item for item in self.members if item.head.kind in (Kind.CLASS, Kind.ENUM, Kind.ALIAS))
         own = (
             item for item in types if item.head.name and not item.head.qualifier and "friend" not in item.head.before
@@ -173,7 +187,7 @@ class Declaration:
         )
 
     def is_named_method(self, class_name: str) -> bool:
-        """Whether it is a member function that no code can call without spelling its name."""
+        """Return whether this member is a function that no code can call without spelling its name."""
         head = self.head
         if head.kind != Kind.FUNCTION or head.is_operator or head.name.lstrip("~") == class_name or not head.has_type:
             return False
@@ -185,7 +199,10 @@ class Declaration:
 
     @lazy
     def has_separable_body(self) -> bool:
-        """Whether it is a function whose body says nothing about any other code: no value, no type and no pragma."""
+        """Return whether this is a function whose body can be left out without changing what other code means.
+
+        Such a body gives other code no value (`constexpr`), no type (a deduced return type) and no pragma.
+        """
         head = self.head
         if head.kind != Kind.FUNCTION or not self.body or "constexpr" in head.before or "consteval" in head.before:
             return False
@@ -200,14 +217,17 @@ class Declaration:
 
     @property
     def has_lasting_pragma(self) -> bool:
-        """Whether it holds a pragma that may reach beyond its end, such as `pack`."""
+        """Return whether the declaration holds a pragma that may reach beyond its end, such as `pack`."""
         return not all(map(_LOCAL_PRAGMA.match, self.pragmas))
 
 
 def outline(
     source: Source, blocks: Blocks = (), start: int = 0, end: int | None = None
 ) -> tuple[list[Declaration], Blocks]:
-    """Return the declarations, and the blocks that are open after them. Raise Unreadable if the last is unfinished."""
+    """Return the declarations in a span of the source, and the blocks that are open after them.
+
+    `blocks` are those that are open at the start. Raise Unreadable if the last declaration is unfinished.
+    """
     code, text = source.code, source.text
     end = len(code) if end is None else end
     if code.find("<%", start, end) >= 0:
@@ -253,6 +273,7 @@ def _skip(pattern: re.Pattern[str], code: str, start: int, end: int) -> int:
 
 
 def _block(source: Source, start: int, brace: int, outer: Blocks) -> Block:
+    """Read the opening of a namespace or of `extern "C"`, which stands within the blocks `outer`."""
     tokens = (folded(source.code[start:brace], ()) or ([], None))[0]
     namespace = outer[-1].namespace if outer else ()
     opening = source.excerpt(start, brace + 1)
@@ -264,7 +285,10 @@ def _block(source: Source, start: int, brace: int, outer: Blocks) -> Block:
 
 
 def _declaration(code: str, start: int, stop: int, end: int) -> tuple[Head, tuple[int, int] | None, int]:
-    """`stop` is at the first brace or semicolon. Return the head, the body and the end."""
+    """Read the declaration at `start`, and return its head, the span of its body and its end.
+
+    `stop` is the offset of its first brace or semicolon.
+    """
     head: Head | None = None
     body = None
     heading = code[start:stop]
@@ -292,7 +316,7 @@ def _declaration(code: str, start: int, stop: int, end: int) -> tuple[Head, tupl
 
 
 def _is_expression(code: str, start: int, brace: int, closed: int, heading: str) -> bool:
-    """Whether braces stand within the head: in template arguments, or as a requires-expression."""
+    """Return whether the braces stand within the head: in template arguments, or as a requires-expression."""
     if "requires" in heading:
         before = code[start:brace].rstrip()
         if before.endswith(")"):
@@ -305,13 +329,17 @@ def _is_expression(code: str, start: int, brace: int, closed: int, heading: str)
 
 
 def _ends_with_body(head: Head, code: str, start: int, brace: int) -> bool:
+    """Return whether the braces at `brace` may be a function's body, which needs no semicolon after it."""
     if head.kind == Kind.UNKNOWN:
         return _LOOKS_LIKE_FUNCTION.search(code, start, brace) is not None or code[start:brace].rstrip()[-1:] == "}"
     return head.kind == Kind.FUNCTION and head.after[-1:] != ("=",)
 
 
 def _has_more_declarators(heading: str) -> bool:
-    """`int a = 1, b = 2;` does. So may `bool a = b < c, d = e > f;`, although its comma is in angle brackets."""
+    """Return whether a variable's declaration may declare several names, as `int a = 1, b = 2;` does.
+
+    So may `bool a = b < c, d = e > f;`, although its comma seems to be in angle brackets.
+    """
     found = folded(heading, ())
     return found is None or "," in found[0] or TOKEN.findall(heading).count("=") > 1
 

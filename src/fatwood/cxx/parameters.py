@@ -1,4 +1,4 @@
-"""The parameters of a function or a template, and the arguments of a template."""
+"""Reads the parameters of a function or a template, and the arguments of a template."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ _NOT_A_TYPE = QUALIFIERS | CLASS_KEYS | {"enum", "typename", "::"}
 
 
 class Parameter(NamedTuple):
-    type: tuple[str, ...]  # Its tokens without the name. A list in angle brackets is one token.
+    """This record describes one parameter of a function or a template. An unnamed parameter has an empty name."""
+
+    type: tuple[str, ...]  # These are its tokens without the name. A list in angle brackets is one token.
     name: str
     has_default: bool
 
@@ -43,6 +45,7 @@ def items(bracketed: str) -> list[list[str]] | None:
 
 @functools.lru_cache(maxsize=1 << 14)
 def function_parameters(parenthesized: str) -> list[Parameter] | None:
+    """Return the parameters in `(int a, T b = 1)`, or None if they can't be told apart."""
     groups = items(parenthesized)
     return None if groups is None else [_parameter(group) for group in groups if group != ["void"]]
 
@@ -61,6 +64,7 @@ def name_offsets(parenthesized: str) -> list[int]:
 
 
 def _parameter(tokens: list[str]) -> Parameter:
+    """Split a parameter's tokens into its type and its name."""
     has_default = "=" in tokens
     tokens = tokens[: tokens.index("=")] if has_default else tokens
     group = next((token for token in tokens if token[0] == "("), "")
@@ -81,6 +85,7 @@ def _parameter(tokens: list[str]) -> Parameter:
 
 
 def template_parameters(bracketed: str) -> list[Parameter] | None:
+    """Return the parameters in `<class T, int N>`, or None if they can't be told apart."""
     groups = items(bracketed)
     if groups is None:
         return None
@@ -90,4 +95,5 @@ def template_parameters(bracketed: str) -> list[Parameter] | None:
 
 @functools.lru_cache(maxsize=1 << 12)
 def parameter_names(templates: tuple[str, ...]) -> frozenset[str]:
+    """Return the names of all the parameters in `Head.templates`."""
     return frozenset(item.name for text in templates for item in template_parameters(text) or () if item.name)

@@ -1,4 +1,4 @@
-"""One source file, with a view of it in which comments and the insides of literals are blank."""
+"""Reads a source file as it is written, and finds its directives, includes and calls without preprocessing it."""
 
 from __future__ import annotations
 
@@ -25,22 +25,26 @@ WORD = re.compile(r"[A-Za-z_]\w*")
 
 
 class Directive(NamedTuple):
-    name: str  # "include", "define", ...
+    """This record locates one preprocessor directive, together with its continuation lines."""
+
+    name: str  # This is the word after the `#`, such as "include" or "define".
     start: int
-    body_start: int  # just after the name
+    body_start: int  # This is the offset just after the name.
     end: int
 
 
 class Include(NamedTuple):
+    """This record describes a header that a file names in an `#include` or a `__has_include`."""
+
     name: str
     quoted: bool
-    start: int  # of the name with its quotes or brackets
+    start: int  # The span covers the name with its quotes or angle brackets.
     end: int
-    probe: bool  # only asked about, by __has_include
+    probe: bool  # Whether the file only asks for the header with `__has_include`.
 
 
 def blank(text: str) -> str:
-    """Spaces in place of all but the line ends."""
+    """Return the text with a space in place of every character but the line ends."""
     return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
@@ -54,9 +58,10 @@ def _blank_lexeme(match: re.Match[str]) -> str:
 
 
 class SourceFile:
-    """`text` is the file and `code` its blanked view. An offset means the same place in both.
+    """A source file has its `text`, and a view `code` in which comments and the insides of literals are blank.
 
-    A pattern matched on `code` can't land inside a comment or a literal. Count lines in `text`.
+    An offset means the same place in both. A pattern that is matched on `code` can't land inside a comment or a
+    literal. Lines must be counted in `text`, since the line ends within comments are blank too.
     """
 
     def __init__(self, path: str, text: str) -> None:
@@ -71,7 +76,7 @@ class SourceFile:
 
     @classmethod
     def of_code(cls, path: str, code: str) -> SourceFile:
-        """For text that has been blanked already."""
+        """Return a source file for text that has been blanked already."""
         file = cls(path, "")
         file.text = file.code = code
         return file
@@ -87,7 +92,7 @@ class SourceFile:
 
     @cached_property
     def macros(self) -> dict[str, str]:
-        """Each macro that the file defines, with its parameters and body; joined, where it has several."""
+        """Map each macro that the file defines to its parameters and body. Several definitions are joined."""
         macros: dict[str, str] = {}
         for directive in self.directives:
             name = WORD.search(self.code, directive.body_start, directive.end) if directive.name == "define" else None
@@ -97,7 +102,7 @@ class SourceFile:
 
     @cached_property
     def includes(self) -> list[Include]:
-        """In all branches of all conditions."""
+        """Return the headers that the file names, in all branches of all conditions."""
         places = [(item.body_start, False) for item in self.directives if item.name == "include"]
         places += [(match.end(), True) for match in _HAS_INCLUDE.finditer(self.code)]
         found = (self._header_name(start, probe) for start, probe in sorted(places))
@@ -105,7 +110,7 @@ class SourceFile:
 
     @cached_property
     def has_computed_include(self) -> bool:
-        """It includes a file that only the preprocessor can name."""
+        """Return whether the file includes a header that only the preprocessor can name."""
         return any(
             item.name == "include_next" or (item.name == "include" and not self._header_name(item.body_start, False))
             for item in self.directives
@@ -121,7 +126,7 @@ class SourceFile:
         return self.text.count("\n", 0, offset) + 1
 
     def closing(self, opening: int) -> int | None:
-        """The offset of the bracket that closes the one at `opening`."""
+        """Return the offset of the bracket that closes the one at `opening`, or None if the brackets don't pair up."""
         expected = []
         for match in _BRACKET.finditer(self.code, opening):
             if match[0] in _CLOSERS:
@@ -133,7 +138,7 @@ class SourceFile:
         return None
 
     def arguments(self, opening: int) -> list[tuple[int, int]]:
-        """The spans of the arguments in the parentheses at `opening`, split as the preprocessor splits a macro's."""
+        """Return the spans of the arguments in the parentheses at `opening`, split as a macro's arguments are."""
         spans, start, depth = [], opening + 1, 0
         for match in re.compile(r"[(),]").finditer(self.code, start):
             if depth == 0 and match[0] != "(":
@@ -145,7 +150,10 @@ class SourceFile:
         return []
 
     def calls(self, name_pattern: str) -> Iterator[re.Match[str]]:
-        """Each `NAME(` that is no macro's definition. Group 1 is the name, and the match ends with the parenthesis."""
+        """Yield a match for each `NAME(` that doesn't start the definition of a macro.
+
+        Group 1 is the name, and the match ends with the parenthesis.
+        """
         for match in re.finditer(rf"\b({name_pattern})\s*\(", self.code):
             if not re.search(r"#\s*define\s+$", self.code[max(0, match.start() - 40) : match.start()]):
                 yield match

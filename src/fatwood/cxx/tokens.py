@@ -1,4 +1,8 @@
-"""Tokens and brackets. Patterns run on masked text, where they can't match inside a comment or a literal."""
+"""Finds tokens and matching brackets.
+
+To mask a text is to blank its comments and the insides of its literals, so that no pattern can match there. Throughout
+the front end, `text` is the original and `code` is its masked form, which has the same offsets.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ _DEEPEST = 96
 
 
 def _nested(opening: str, closing: str) -> str:
-    """Return a pattern for a bracket with all that it holds. Deeper nesting than `_DEEPEST` doesn't match."""
+    """Return a pattern for a pair of brackets with all that they hold. Nesting beyond `_MAX_DEPTH` doesn't match."""
     other = rf"[^\{opening}\{closing}]*"
     pattern = rf"\{opening}{other}\{closing}"
     for _ in range(_DEEPEST):
@@ -56,7 +60,10 @@ def mask(text: str) -> str:
 
 
 def mask_preprocessed(text: str) -> str:
-    """Blank the line markers and pragmas too."""
+    """Blank the comments, the line markers, the pragmas and the insides of literals, line ends included.
+
+    Every offset keeps its meaning.
+    """
     return _LITERALS_AND_DIRECTIVES.sub(_blank, text)
 
 
@@ -67,7 +74,7 @@ def group_end(code: str, opening: int) -> int | None:
 
 
 def group_start(code: str, end: int) -> int | None:
-    """Return the offset of the bracket that the one before `end` closes."""
+    """Return the offset of the opening bracket that matches the closing bracket just before `end`."""
     depth = 0
     for bracket in _BRACKET.finditer(code[:end][::-1]):
         depth += 1 if bracket[0] in ")]}" else -1
@@ -81,5 +88,5 @@ def is_word(token: str) -> bool:
 
 
 def words_in(code: str) -> frozenset[str]:
-    """Return its names, keywords and numbers. This takes a fifth of the time of a search."""
+    """Return the names, keywords and numbers in the code. This takes a fifth of the time of a regular expression."""
     return frozenset(code.encode("ascii", "replace").translate(_ONLY_WORDS).decode().split())

@@ -1,4 +1,8 @@
-"""A translation unit: the declarations in one pass of the preprocessor, each with the file that it came from."""
+"""Holds a translation unit: the declarations in one pass of the preprocessor, each with its place in that pass.
+
+A declaration's position is a number that orders it among the others. Its horizon is the position at which its file
+ends. A header must compile by itself, so its code can't rely on a declaration beyond that horizon.
+"""
 
 from __future__ import annotations
 
@@ -15,22 +19,29 @@ from fatwood.cxx.markers import Source
 from fatwood.cxx.outline import Blocks, Declaration, outline
 from fatwood.cxx.tokens import Unreadable
 
-EVERYTHING = 1 << 50  # A position beyond the end of any unit.
+EVERYTHING = 1 << 50  # This position lies beyond every declaration. As a horizon, it marks the project's code.
 
-_MOST_INCLUDES = 200  # A declaration that seems to span more has been misread, and each try would read it again.
-_ROOM = 1 << 20  # The positions that one piece of text has for its declarations.
+# A declaration that seems to span more pieces has been misread, and each further try would read it again.
+_MOST_INCLUDES = 200
+_ROOM = 1 << 20  # Each piece of text has this many positions for its declarations.
 _DEVICE_CODE = re.compile(r"__attribute__\(\((?:global|device|constant|managed)\)\)")
 
 
 class Origin(enum.IntEnum):
-    OPAQUE = 0  # The text is taken as it is, and not cut into declarations.
+    """The origin says whose file a piece of text came from.
+
+    Opaque text, such as the compiler's own headers, is not cut into declarations. It always stays whole, and only the
+    words in it are known.
+    """
+
+    OPAQUE = 0  # The compiler's own headers, and those that nvcc includes by itself.
     LIBRARY = 1
     TORCH = 2
     PROJECT = 3
 
 
 class Piece(NamedTuple):
-    """The text between two changes of file."""
+    """A piece is the preprocessor's output between two changes of file."""
 
     path: str
     text: str
@@ -38,27 +49,31 @@ class Piece(NamedTuple):
 
 
 class Placement(NamedTuple):
-    position: int  # It orders the declarations of a unit.
-    horizon: int  # The position at which its file ends. The project's code is taken to see everything.
+    """A placement says where a declaration stands in its unit, and whose it is."""
+
+    position: int  # The position orders the declarations of a unit.
+    horizon: int  # The declaration's file ends at this position. The project's code is taken to see everything.
     origin: Origin
 
 
 class Catalogue(Protocol):
-    """Tells the headers whose declarations need not be read until one of their names is looked up."""
+    """This protocol identifies the headers that need not be read until one of their names is looked up."""
 
-    def key_of(self, path: str) -> str | None: ...
+    def key_of(self, path: str) -> str | None:
+        """Return the key of the group of deferred headers that a file is in, or None if it must be read at once."""
 
-    def keys_for(self, name: str) -> Iterable[str]: ...
+    def keys_for(self, name: str) -> Iterable[str]:
+        """Return the keys of the groups whose headers may declare a name."""
 
 
 class Parser:
-    """Remembers each piece of text that it has read, since most headers come out the same in every pass and file."""
+    """The parser outlines pieces of text and caches each result, since most headers come out the same in every pass."""
 
     def __init__(self) -> None:
         self.known: dict[tuple[str, Blocks | None], tuple[list[Declaration], Blocks] | None] = {}
 
     def outline(self, text: str, blocks: Blocks) -> tuple[list[Declaration], Blocks] | None:
-        """Return None if the last declaration is unfinished."""
+        """Return the text's declarations and the blocks that stay open, or None if the last declaration is unfinished."""
         key = text, blocks
         if key not in self.known:
             found = None
@@ -82,6 +97,12 @@ class Parser:
 
 
 class TranslationUnit:
+    """A translation unit holds the declarations at namespace scope of one pass, in their order.
+
+    `placements` has each of them, but no members of classes, and `project` lists those of the project's own files. The
+    constructor raises Unreadable if the text can't be cut into declarations.
+    """
+
     def __init__(self, pieces: Sequence[Piece], parser: Parser, catalogue: Catalogue | None = None) -> None:
         self.placements: dict[Declaration, Placement] = {}
         self.project: list[Declaration] = []
@@ -94,6 +115,7 @@ class TranslationUnit:
         self._read_all()
 
     def _read_all(self) -> None:
+        """Outline each piece. A piece that ends within a declaration is joined with those that follow it."""
         blocks: Blocks = ()
         unfinished: list[Piece] = []
         for is_opaque, group in itertools.groupby(
@@ -121,12 +143,14 @@ class TranslationUnit:
             )
 
     def _defer(self, index: int, piece: Piece) -> bool:
+        """Set a piece aside if it belongs to a deferred header, and return whether it does."""
         key = self._catalogue.key_of(piece.path) if self._catalogue and piece.origin == Origin.TORCH else None
         if key is not None:
             self._deferred[key].append(index)
         return key is not None
 
     def _place(self, index: int, declarations: list[Declaration], origin: Origin) -> None:
+        """Record the declarations of the piece at `index`, and give each its placement."""
         if not declarations:
             return
         self._sections[index] = declarations
@@ -138,7 +162,7 @@ class TranslationUnit:
             self.project += declarations
 
     def __iter__(self) -> Iterator[Declaration]:
-        """Yield those that have been read so far."""
+        """Yield the declarations that have been read so far, in their order."""
         return itertools.chain.from_iterable(self._sections[index] for index in sorted(self._sections))
 
     def is_project(self, declaration: Declaration) -> bool:
@@ -158,12 +182,15 @@ class TranslationUnit:
 
 
 def _origin_given(text: str, origin: Origin) -> Origin:
-    """A library may be installed among the system's headers. Its kernels and device variables must be read."""
+    """Return LIBRARY in place of OPAQUE for text that has device code.
+
+    A library may be installed among the system's headers, and its kernels and device variables must be read.
+    """
     return Origin.LIBRARY if origin == Origin.OPAQUE and _DEVICE_CODE.search(text) else origin
 
 
 def pieces_of(files: Iterable[tuple[str, str]], origin: Callable[[str], Origin]) -> list[Piece]:
-    """Leave out the pieces that are only a line marker, which most are."""
+    """Return a piece for each (path, text), but leave out the texts that are only a line marker, which most are."""
     return [
         Piece(path, text, _origin_given(text, origin(path)))
         for path, text in files

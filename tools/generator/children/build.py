@@ -20,7 +20,7 @@ import fatwood
 
 
 def unpatched_builder() -> ModuleType:
-    """Returns a second copy of torch's module, which fatwood doesn't know of."""
+    """Return a second copy of torch's builder module, which fatwood doesn't know of."""
     path = os.path.join(os.path.dirname(torch.__file__), "utils", "cpp_extension.py")
     spec = importlib.util.spec_from_file_location("torch.utils.unpatched_cpp_extension", path)
     assert spec and spec.loader
@@ -38,7 +38,7 @@ def build(request: dict[str, Any], oracle: ModuleType) -> dict[str, Any]:
     try:
         with contextlib.redirect_stderr(notices):
             load(**request["arguments"], is_python_module=False)
-    except Exception as error:  # whatever goes wrong is the outcome of this build
+    except Exception as error:  # Whatever goes wrong is the outcome of this build.
         return {"error": f"{type(error).__name__}: {error}", "notices": notices.getvalue()}
     return {"library": str(loaded[-1]), "notices": notices.getvalue(), "fatwood": os.path.dirname(fatwood.__file__)}
 

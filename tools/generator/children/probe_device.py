@@ -17,7 +17,7 @@ class CudaError(Exception):
 
 
 def run(path: str, probes: list[str]) -> dict[str, Any]:
-    library = ctypes.CDLL(path)  # it leads to the functions of the CUDA runtime too
+    library = ctypes.CDLL(path)  # This handle finds the functions of the CUDA runtime too.
 
     def call(function: str, *arguments: Any) -> None:
         if status := library[function](*arguments):
@@ -29,7 +29,7 @@ def run(path: str, probes: list[str]) -> dict[str, Any]:
         numbers = _Numbers()
         try:
             call("cudaMemset", out, 0, size)
-            call("cudaDeviceSynchronize")  # a probe may use another stream
+            call("cudaDeviceSynchronize")  # A probe may use another stream.
             library[name](out)
             call("cudaGetLastError")
             call("cudaDeviceSynchronize")
@@ -44,7 +44,7 @@ def run(path: str, probes: list[str]) -> dict[str, Any]:
 
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what the libraries print is compared in the host's probes
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # What the libraries print is compared in the host's probes.
     for line in sys.stdin:
         try:
             answer = run(**json.loads(line))

@@ -1,1 +1,7 @@
-"""What files with the same opening includes can share: their preprocessed text, a slice of it, and its compiled form."""
+"""Shares work between files that open with the same includes.
+
+- A preamble is the preprocessor's output for those includes.
+- A demand is the set of names that the code after a preamble asks of it.
+- A slice is a preamble's slim text for some demand. It serves every file whose demand is a part of that one.
+- A precompiled header is a slice for the host, compiled by gcc.
+"""

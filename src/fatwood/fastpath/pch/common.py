@@ -1,4 +1,8 @@
-"""Code that names what most extensions use. A shared slice is cut for it too, so that it serves more than one file."""
+"""Holds code that names the API which most extensions use.
+
+A shared slice is cut for this code too, so that it serves more than one file. Only the names in the code are read, and
+it is never compiled.
+"""
 
 HOST = """
 void usual(torch::Tensor x, at::Tensor y, std::vector<torch::Tensor> list, c10::optional<at::Tensor> maybe) {

@@ -1,6 +1,7 @@
-"""What the code after a preamble asks of it.
+"""Works out a demand: the names that the code after a preamble asks of that preamble.
 
-A slice that was cut for some demand serves any part of that demand: to keep more declarations never changes a meaning.
+A slice that was cut for some demand serves any part of that demand, since keeping more declarations never changes a
+meaning. A demand is a set of strings, so that it can be stored, and compared as a subset.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from fatwood.fastpath.slim.calls import PROJECT
 from fatwood.fastpath.slim.needs import DECLARED, USED, Level
 from fatwood.fastpath.slim.reach import Reach
 
-# Each item is the level, the scope, the field of `Mentions` and the name, with spaces between them.
+# Each item is the level, the scope, the field of `Mentions` and the name, with spaces between them. A scope is a
+# namespace, followed by `,+target` for each using-directive and `,alias=target` for each namespace alias.
 Demand = frozenset[str]
 
 _FIELDS = ("bare", "called", "methods", "given_arguments", "given_several")
@@ -25,15 +27,16 @@ _COROUTINE_KEYWORDS = frozenset({"co_await", "co_yield", "co_return"})
 
 
 class Vocabulary(NamedTuple):
-    """The names that a preamble declares. Any other name means nothing in it."""
+    """A vocabulary holds the names that a preamble declares. A demand leaves out all others, which find nothing there."""
 
-    names: frozenset[str]  # In any namespace or class.
+    names: frozenset[str]  # These are declared in any namespace or class.
+    # These are visible from the global namespace without a qualifier.
     global_names: frozenset[str]
     namespaces: frozenset[str]
 
     @classmethod
     def of(cls, table: SymbolTable, deferred: Iterable[str]) -> Vocabulary:
-        """`deferred` are the words of the headers that the table hasn't read."""
+        """Return the vocabulary of a preamble's table. `deferred` are the words of the headers that it hasn't read."""
         members = {word for item in table.unit if item.head.kind == Kind.CLASS for word in item.called_words}
         visible = Scope(table.namespaces, ()).visible
         names = set(table.names)
@@ -44,7 +47,10 @@ class Vocabulary(NamedTuple):
 
 
 def demand_of(reach: Reach, vocabulary: Vocabulary, code: str = "") -> Demand | None:
-    """`reach` is that of the code after the preamble. Return None if it does more to the libraries than name them."""
+    """Return the demand of the code after a preamble, given that code's reach and any `code` that will follow it.
+
+    Return None if the code does more to the libraries than name them, which a demand can't express.
+    """
     project = reach.table.unit.project
     directives = [
         item.head_mentions for item in project if item.head.kind in (Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS)
@@ -70,7 +76,7 @@ def demand_of(reach: Reach, vocabulary: Vocabulary, code: str = "") -> Demand | 
 
 
 def demand_of_code(code: str, vocabulary: Vocabulary, beside: Demand) -> Demand:
-    """Return the demand of some code in the global namespace, and in each scope that another demand has."""
+    """Return the demand that some code has in the global namespace, and in each scope of the demand `beside`."""
     scopes = {"", *(item.split(" ")[1] for item in beside)}
     found = mentions(code)
     return frozenset(
@@ -83,6 +89,7 @@ def demand_of_code(code: str, vocabulary: Vocabulary, beside: Demand) -> Demand:
 
 
 def _does_more(declaration: Declaration, vocabulary: Vocabulary) -> bool:
+    """Return whether a declaration can make the libraries keep something that it doesn't name."""
     head = declaration.head
     converts_to_anything = head.is_operator and head.is_template and head.name.split()[1].isidentifier()
     instantiates = head.kind == Kind.CLASS and head.is_instantiation and head.name in vocabulary.names
@@ -91,7 +98,7 @@ def _does_more(declaration: Declaration, vocabulary: Vocabulary) -> bool:
 
 
 def _namespace_of(top: Declaration, vocabulary: Vocabulary) -> Namespace:
-    """Return the part of its namespace that a library may have too. A qualified name enters its own."""
+    """Return the leading part of a declaration's namespace that the preamble has too. A qualifier counts as a part."""
     path = (*top.namespace, *(name for name in top.head.qualifier if name))
     length = next((index for index, name in enumerate(path) if name not in vocabulary.namespaces), len(path))
     return path[:length]
@@ -105,6 +112,7 @@ def _items(
     vocabulary: Vocabulary,
     namespaces: frozenset[str],
 ) -> Iterator[str]:
+    """Yield the items of a demand for some mentions. A USED name is listed as DECLARED too, so that subsets work."""
     scope = ",".join(["::".join(namespace), *usings])
     in_sight = vocabulary.names if namespace or any(item[0] == "+" for item in usings) else vocabulary.global_names
     wanted = {field: getattr(found, field) & vocabulary.names for field in _FIELDS}
@@ -121,12 +129,12 @@ def _items(
 
 
 def _from_library(chain: Chain, namespaces: frozenset[str], in_sight: frozenset[str]) -> Chain:
-    """A first word that means nothing in the libraries is as good as any other, and `x` stands for them all."""
+    """Replace a chain's first part with `x` if the libraries don't know it, so that all such chains are one item."""
     return chain if not chain[0] or chain[0] in namespaces or chain[0] in in_sight else ("x", *chain[1:])
 
 
 def meet(reach: Reach, demand: Demand) -> None:
-    """Have the preamble's reach take in a demand. The work is done by its next `add`."""
+    """Add a demand to a preamble's reach. The search itself runs at the reach's next `add`."""
     grouped: dict[tuple[Level, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for item in demand:
         level, scope, field, name = item.split(" ")

@@ -1,4 +1,4 @@
-"""A slice in two forms: one in which its long functions are only declared, and one that emits them.
+"""Writes a slice in two forms: one that only declares its long functions, and one that emits them.
 
 A precompiled header saves reading those functions, but gcc still instantiates all that they use, and generates their
 code, for every file. For bindings, or the registration of operators, that is more than half of its time.
@@ -17,17 +17,17 @@ from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change
 from fatwood.fastpath.slim.text import Slim
 
-# Code from these runs at an import, or once for each call from Python. A project's loops never call it.
+# Code from these headers runs at an import, or once for each call from Python. A project's loops never call it.
 _COLD = re.compile(
     r"/pybind11/|/torch/(?:library|custom_class)|/torch/csrc/(?:autograd/(?!generated)|jit/)"
     r"|/ATen/core/(?:dispatch|op_registration|boxing)/"
 )
-_SHORTEST = 80  # Anything less may be worth inlining.
+_SHORTEST = 80  # A body with fewer characters, not counting spaces, may be worth inlining.
 _MUST_STAY = frozenset({"always_inline", "__always_inline__", "gnu_inline", "device"})
 
 
 def _can_move(function: Declaration, reach: Reach) -> bool:
-    """Whether another object may define it. What has internal linkage can't be called from there."""
+    """Return whether another object may define a function. A function with internal linkage can't be called there."""
     head = function.head
     if not function.body or not function.has_separable_body or not _MUST_STAY.isdisjoint(head.attributes):
         return False
@@ -41,6 +41,7 @@ def _can_move(function: Declaration, reach: Reach) -> bool:
 
 
 def _movable(declarations: list[Declaration], reach: Reach) -> Iterator[Declaration]:
+    """Yield the USED functions and methods that can move to another object. Templates and their members can't."""
     for item in declarations:
         if not item.head.templates and not item.head.is_specialization and reach.level(item) == USED:
             if item.head.kind == Kind.CLASS and item.head.name:
@@ -50,12 +51,14 @@ def _movable(declarations: list[Declaration], reach: Reach) -> Iterator[Declarat
 
 
 def _declared(function: Declaration) -> Change:
+    """Return the change that leaves only a function's declaration."""
     if function.head.qualifier or function.definition is None:
         return Change(function.start, function.end)
     return Change(function.definition, function.end, ";")
 
 
 def _emitted(function: Declaration) -> Change:
+    """Return the change that makes the compiler emit an inline function although nothing calls it."""
     if function.code.startswith("extern"):  # No attribute may stand before `extern "C"`.
         start = function.source.code.index("inline", function.start)
         return Change(start, start, "__attribute__((used)) ")
@@ -63,7 +66,7 @@ def _emitted(function: Declaration) -> Change:
 
 
 def divided(slim: Slim) -> tuple[str, str | None]:
-    """Return the declaring text and the defining one. There is none of the second if it would define nothing."""
+    """Return the text that only declares the long functions, and the text that emits them or None if there are none."""
     reach = slim.reach
     named = (
         item for item in reach.table.unit if item in reach.kept and not any(block.is_unnamed for block in item.blocks)

@@ -1,4 +1,4 @@
-"""The libraries' headers that a source includes before anything else. Only these can be read ahead of it."""
+"""Finds the libraries' headers that a source includes before anything else. Only these can form its preamble."""
 
 from __future__ import annotations
 
@@ -10,18 +10,25 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import Directive, SourceFile
 from fatwood.cxx.tokens import WORD
 
+# These headers are large enough to be worth a preamble.
 _LARGE = re.compile(r"(?:torch|ATen|c10|pybind11|thrust|cub)/.*")
-# The headers of C, C++, CUDA and Python. Those of other libraries may register something in each file that has them.
+# These headers of C, C++, CUDA and Python may be in a preamble too. Those of other libraries may not, since they may
+# register something in each file that includes them.
 _OTHER = re.compile(r"[a-z_]+|(?:cuda/|sys/)?[\w/]*(?:cu\w*|std\w+|math|float|assert|limits|string|time|omp|Python)\.h")
 
 
 class LeadingIncludes(NamedTuple):
+    """This record holds the headers with which a source opens, up to the last large one."""
+
     includes: tuple[str, ...]
-    macros: frozenset[str]  # Those that the project defines or tests ahead of one of them.
+    macros: frozenset[str]  # The project defines or tests these macros ahead of one of the includes.
 
 
 def leading_includes(closure: IncludeClosure, forced: Sequence[str]) -> LeadingIncludes | None:
-    """`forced` are the files given to `-include`. Return None if no large header is among its first."""
+    """Return the source's leading includes, or None if no large header is among them.
+
+    `forced` are the files that were given to `-include`.
+    """
     reader = _Reader(closure)
     for path in (*(closure.spellings.get(name) for name in forced), closure.source.path):
         if path is None or not reader.read(closure.files[path]):
@@ -30,6 +37,8 @@ def leading_includes(closure: IncludeClosure, forced: Sequence[str]) -> LeadingI
 
 
 class _Reader:
+    """The reader follows the project's files from their start, until it meets anything but includes and definitions."""
+
     def __init__(self, closure: IncludeClosure) -> None:
         self.opening: LeadingIncludes | None = None
         self._closure = closure
@@ -38,7 +47,7 @@ class _Reader:
         self._seen: set[str] = set()
 
     def read(self, file: SourceFile) -> bool:
-        """Return whether the opening goes on after this file."""
+        """Read a file's leading includes, and return whether they may go on after this file."""
         directives = file.directives
         words = [WORD.findall(file.code, item.body_start, item.end) for item in directives]
         has_guard = [item.name for item in directives[:2]] == ["ifndef", "define"] and words[0] == words[1]
@@ -63,6 +72,7 @@ class _Reader:
         return not file.code[position:].strip()
 
     def _include(self, file: SourceFile, directive: Directive) -> bool:
+        """Record a library's header or read one of the project's, and return whether the leading includes may go on."""
         include = next((item for item in file.includes if directive.body_start <= item.start < directive.end), None)
         if include is None:
             return False

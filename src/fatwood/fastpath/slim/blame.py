@@ -1,6 +1,7 @@
-"""Tells an error that the slim text may have caused from one that the full text gives too.
+"""Tells an error that the slim text may have caused from an error that the full text would give too.
 
-The second kind is a typo or stale code, and must not cost the minutes of a plain compile. In doubt it is the first.
+The second kind is a typo or stale code, and must not cost the minutes of a plain compile. In case of doubt, the slim
+text takes the blame.
 """
 
 from __future__ import annotations
@@ -24,6 +25,10 @@ _QUOTED = re.compile(r"""[‘'"]([A-Za-z_][\w:]*)[’'"]""")
 
 
 def may_be_at_fault(printed: str, tables: Iterable[SymbolTable], is_project: Callable[[str], bool]) -> bool:
+    """Return whether slimming may have caused the first error in the compiler's output.
+
+    `is_project` tells whether a path is that of one of the project's files.
+    """
     error = _ERROR.search(printed)
     if not error or MISSING_BODY in printed:
         return True
@@ -37,7 +42,7 @@ def may_be_at_fault(printed: str, tables: Iterable[SymbolTable], is_project: Cal
 
 
 def _may_be_misread(names: set[str], table: SymbolTable) -> bool:
-    """Whether one of the names stands in a library's declaration which the front end took to declare another."""
+    """Return whether an unknown name stands in a library's head, which may have been misread as declaring another."""
     unknown = {name for name in names if not table.homes(name)} - table.opaque_words
     unknown -= {name for namespace in table.namespaces.all for name in namespace}
     heads = (item.head for item in table.unit if not table.unit.is_project(item) and not item.head.templates)
@@ -45,7 +50,7 @@ def _may_be_misread(names: set[str], table: SymbolTable) -> bool:
 
 
 def _may_be_overlooked(names: set[str], table: SymbolTable) -> bool:
-    """Whether one of the names is that of a library's method, which the project names without seeming to call it."""
+    """Return whether a name is that of a library's method, which the project mentions without seeming to call it."""
     project = table.unit.project
     uncalled = {name for name in names if any(name in item.words for item in project)}
     for item in walk(project):

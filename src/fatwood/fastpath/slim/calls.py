@@ -1,7 +1,7 @@
-"""Calls whose target depends on a type: those of methods, and those that argument-dependent lookup resolves.
+"""Tracks the calls whose target depends on a type: calls of methods, and those that argument-dependent lookup resolves.
 
-The front end knows no types. So a call by some name may mean each function of that name that its code could know of.
-Ordinary code knows what was declared before its header ends. A template may be given anything.
+The front end knows no types. So a call by some name may mean each function of that name that the calling code could
+know of. Ordinary code knows what was declared before its header ends. A template may be given any type at all.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from fatwood.cxx.unit import EVERYTHING
 from fatwood.fastpath.slim.needs import ABSENT, DECLARED, USED, Level
 
 _TORCH = frozenset({"at", "c10", "torch", "caffe2"})
-# What the standard library and pybind11 call on the classes that they are given.
+# The standard library and pybind11 call these names on the classes that they are given.
 FUNCTION_PROTOCOL = frozenset({"begin", "end", "get", "swap", "operator"})
 METHOD_PROTOCOL = FUNCTION_PROTOCOL | {
     *("cbegin", "cend", "rbegin", "rend", "size", "data", "empty", "what", "base", "reserve", "clear", "push_back"),
@@ -28,8 +28,11 @@ def is_torch(namespace: Namespace) -> bool:
 
 
 class Caller(NamedTuple):
+    """A caller describes the code in which a name is mentioned."""
+
     level: Level
-    horizon: int  # The position of the last declaration that it knows.
+    horizon: int  # The code knows no declaration beyond this position.
+    # Whether the code is torch's or the project's, and so may name torch's classes.
     knows_torch: bool
     is_template: bool
 
@@ -39,15 +42,20 @@ SYSTEM = Caller(USED, 0, knows_torch=False, is_template=True)
 
 
 class Calls:
+    """This table records which names kept code calls, and how far the callers of each name can see."""
+
     def __init__(self, protocol: frozenset[str]) -> None:
-        self.new: set[str] = set()  # The names that have been called in a new way since this was last emptied.
+        """`protocol` holds the names that another library's templates are expected to call on torch's classes."""
+        self.new: set[str] = set()  # These have been called in a new way since the set was last emptied.
         self.by_project: set[str] = set()
         self._protocol = protocol
-        # For each name, how far its callers see: those that know torch and the others, each DECLARED and USED.
+        # Each name has four horizons, or -1 where it has no such caller: those of the DECLARED and the USED callers
+        # that know torch, and then those of the DECLARED and the USED callers that don't.
         self._horizons: dict[str, list[int]] = {}
         self._known: dict[tuple[int, int], set[str]] = defaultdict(set)
 
     def add(self, names: AbstractSet[str], caller: Caller) -> None:
+        """Record that the caller calls each of the names."""
         slot = 2 * (not caller.knows_torch) + (caller.level is USED)
         horizon = EVERYTHING if caller.is_template else caller.horizon
         known = self._known[slot, horizon]
@@ -66,12 +74,12 @@ class Calls:
         return self._horizons.keys()
 
     def level(self, name: str, position: int, namespace: Namespace) -> Level:
-        """Return how far a function of that name is needed, given where it or its class is declared."""
+        """Return the level that the calls give a function of that name, given where it or its class is declared."""
         horizons = self._horizons.get(name)
         if horizons is None:
             return ABSENT
         declared, used, declared_elsewhere, used_elsewhere = horizons
-        if is_torch(namespace):  # Only a template of another library can come upon it.
+        if is_torch(namespace):  # Of another library's code, only a template can call one of torch's functions.
             declared_elsewhere = EVERYTHING if EVERYTHING in (declared_elsewhere, used_elsewhere) else -1
             used_elsewhere = used_elsewhere if used_elsewhere == EVERYTHING and name in self._protocol else -1
         if position <= used or position <= used_elsewhere:

@@ -1,7 +1,8 @@
-"""The classes without which a specialization can't match, or an overload can't be called.
+"""Finds a declaration's conditions: the classes without which a specialization can't match or an overload be called.
 
-A program has no value or type of a class whose name no kept token mentions. So a declaration that needs one can't
-take part in it. Only a plain name of a class counts: a dependent name or an alias template may stand for anything.
+A program has no value or type of a class whose name no kept token mentions. So a declaration that needs such a class
+can't take part in the program. Only a plain name of a class counts, since a dependent name or an alias template may
+stand for anything.
 """
 
 from __future__ import annotations
@@ -21,41 +22,54 @@ from fatwood.cxx.tokens import WORD, is_word
 from fatwood.fastpath.slim.calls import is_torch
 from fatwood.fastpath.slim.needs import ABSENT, DECLARED, USED, Level
 
-Class = tuple[Declaration, ...]  # All the declarations that its name may mean.
+Class = tuple[Declaration, ...]  # A class is given by all the declarations that its name may mean.
 
 _NO_PART_OF_NAME = QUALIFIERS | CLASS_KEYS | {"enum", "typedef", "&", "&&", "*"}
 _ENABLED_BY_CLASS = re.compile(r"std :: enable_if_t < std :: is_(?:base_of|same)_v (<[^!|=?+^-]*>) >")
 _FOR_INTEGERS = re.compile(r"enable_if_t < std :: is_integral < \w+ > :: value ,")
+# This stands for a class of the standard library, which counts as USED.
 _ALWAYS_THERE: Class = ()
 _STANDARD_CLASSES = frozenset({"vector", "array", "optional", "pair", "tuple", "shared_ptr", "unique_ptr", "weak_ptr"})
 _LONGEST_CHAIN_OF_ALIASES = 8
 
 
 class Conditions(NamedTuple):
-    exact: tuple[Class, ...] = ()  # No conversion can stand in for these.
-    deduced_first: tuple[Class, ...] = ()  # Nor for these, unless a call gives a template argument.
-    deduced_later: tuple[Class, ...] = ()  # Nor for these, unless a call gives several.
-    bound: tuple[Class, ...] = ()  # Only a conversion template could stand in for these.
-    operands: tuple[Class, ...] = ()  # A converting constructor could make these.
+    """This record holds the classes that a declaration needs, grouped by what could take their place in a call.
+
+    The first five groups can rule the declaration out. `likely` and `usual` can only cost a function its body, which is
+    safe because a missing body is noticed.
+    """
+
+    exact: tuple[Class, ...] = ()  # No conversion can stand in for these classes.
+    deduced_first: tuple[Class, ...] = ()  # These are exact, unless a call gives a template argument.
+    deduced_later: tuple[Class, ...] = ()  # These are exact, unless a call gives several template arguments.
+    bound: tuple[Class, ...] = ()  # Only a conversion template could stand in for these non-const references.
+    operands: tuple[Class, ...] = ()  # A converting constructor could make these operands of an operator.
     likely: tuple[Class, ...] = ()  # A call without these is possible, but too rare to keep the body for.
-    usual: tuple[Class, ...] = ()  # The same holds for these, if only a library calls this one of several overloads.
+    # These are like `likely`, but for one of several overloads that only a library calls.
+    usual: tuple[Class, ...] = ()
 
 
 class _Type(NamedTuple):
+    """This record describes a class that some tokens name, with the template arguments that they give it."""
+
     declarations: Class
     arguments: str
-    inner: tuple[Class, ...] = ()  # If it was named by an alias, the classes among the arguments there.
+    # If an alias named the class, these are the classes among the alias's template arguments.
+    inner: tuple[Class, ...] = ()
 
 
 class ConditionFinder:
+    """This class finds the conditions of declarations, and says which level they allow as the kept code grows."""
+
     def __init__(
         self,
         table: SymbolTable,
         level: Callable[[Declaration], Level],
         is_out_of_reach: Callable[[Declaration], bool] | None,
     ) -> None:
-        """`level` tells how far a declaration is kept so far."""
-        self._given_one: set[str] = set()  # The names that kept code gives template arguments.
+        """`level` gives a declaration's level so far, and `is_uncallable` is the predicate that `Reach` was given."""
+        self._given_one: set[str] = set()  # Kept code gives template arguments to these names.
         self._given_several: set[str] = set()
         self._table = table
         self._level = level
@@ -67,19 +81,23 @@ class ConditionFinder:
         self._known_sources = functools.cache(self._sources)
 
     def note_arguments(self, found: Mentions) -> None:
+        """Record which names some kept code gives template arguments to."""
         self._given_one |= found.given_arguments
         self._given_several |= found.given_several
 
     def note_member_operator(self, operator: Declaration) -> None:
-        """`template <class T> operator T()` makes an argument of any class out of one that doesn't name it."""
+        """Record whether a kept operator template converts to any class.
+
+        `template <class T> operator T()` makes an argument of any class out of a value that doesn't name that class.
+        """
         target = [word for word in operator.head.name.split()[1:] if word not in ("const", "&", "&&")]
         if len(target) == 1 and target[0] in _own_parameters(operator):
-            # Those of the standard library convert only to numbers and pairs.
+            # The standard library's conversion templates convert only to numbers and pairs.
             is_limited = operator.namespace[:1] == ("std",) or _FOR_INTEGERS.search(operator.head.templates[-1])
             self._converts_to_anything = self._converts_to_anything or not is_limited
 
     def has_loosened(self) -> bool:
-        """Return whether anything but the kept classes has changed since the last call."""
+        """Return whether conditions may allow more than at the last call, for any reason but a newly kept class."""
         state = (
             self._converts_to_anything,
             sum(len(names & self._deduced_names) for names in (self._given_one, self._given_several)),
@@ -98,7 +116,7 @@ class ConditionFinder:
     def allowed(self, declaration: Declaration, conditions: Conditions, is_named: bool) -> Level:
         """Return the highest level that a declaration can have, given the classes that are kept so far.
 
-        `is_named` says that the project calls it by name, with arguments that may need a conversion.
+        `is_named` says that the project calls the declaration by name, with arguments that may need a conversion.
         """
         needed, operands = conditions.exact, conditions.operands
         if conditions.deduced_first or conditions.deduced_later:
@@ -124,6 +142,7 @@ class ConditionFinder:
         return min(allowed, max(DECLARED, expected))
 
     def _can_be_made(self, target: Class, level: Level = DECLARED) -> bool:
+        """Return whether a class has that level, or may be made by a constructor from something that has it."""
         if self._class_level(target) >= level:
             return True
         sources = self._known_sources(target)
@@ -133,11 +152,15 @@ class ConditionFinder:
         return max(map(self._level, declarations), default=USED)
 
     def _of(self, declaration: Declaration, top: Declaration) -> Conditions | None:
+        """Return the conditions of a declaration, or None if it has none.
+
+        `top` is the declaration at namespace scope that it is, or that it is a member of.
+        """
         head = declaration.head
         if not head.arguments and (head.kind != Kind.FUNCTION or head.parameters == "()"):
             return None
         if head.is_template and head.qualifier and not head.arguments and declaration not in self._table.owners:
-            # It defines a member of an opaque class. If it is called after all, the link misses it.
+            # This template defines a member of an opaque class. If it is called after all, the link misses it.
             parameters = function_parameters(head.parameters) or ()
             types = (self._type(item.type, top) for item in parameters if "*" not in item.type)
             found = Conditions(exact=tuple(item.declarations for item in types if item and item.arguments))
@@ -156,11 +179,15 @@ class ConditionFinder:
         return Conditions(*(tuple(self._as_seen_by(top, item) for item in group) for group in found))
 
     def _as_seen_by(self, user: Declaration, declarations: Class) -> Class:
-        """Only code before a class's definition can do with its bare name, and such code doesn't see the user."""
+        """Narrow a class to those of its definitions that come before `user`, if it has any.
+
+        Only code before a class's definition can do with the bare name, and such code doesn't see `user`.
+        """
         placements = self._table.placements
         return tuple(item for item in declarations if item.body and placements[item] < placements[user]) or declarations
 
     def _in_arguments(self, arguments: str, user: Declaration) -> Iterator[Class]:
+        """Yield the classes that a list of template arguments in `user` names, at any depth."""
         for tokens in items(arguments) or ():
             if condition := _ENABLED_BY_CLASS.fullmatch(" ".join(tokens)):
                 first = (items(condition[1]) or [[]])[0]
@@ -169,16 +196,18 @@ class ConditionFinder:
                 yield from (found.declarations, *self._within(found, user))
 
     def _within(self, found: _Type, user: Declaration) -> tuple[Class, ...]:
+        """Return the classes among a type's template arguments."""
         return tuple(self._in_arguments(found.arguments, user)) if found.arguments else found.inner
 
     def _of_function(self, function: Declaration) -> Conditions:
+        """Sort the classes of a free function's parameters into the groups of `Conditions`."""
         head = function.head
         parameters = function_parameters(head.parameters) or []
         groups: dict[str, list[Class]] = defaultdict(list)
         own = _own_parameters(function)
         for parameter in parameters:
             found = None if parameter.has_default or parameter.is_pack else self._type(parameter.type, function)
-            if found is None or "*" in parameter.type:  # A null pointer converts to any other.
+            if found is None or "*" in parameter.type:  # A null pointer converts to a pointer of any type.
                 continue
             named = own.keys() & set(WORD.findall(found.arguments))
             only_here = [name for name in named if _only_source(name, parameter, parameters, function, found.arguments)]
@@ -198,6 +227,7 @@ class ConditionFinder:
         )
 
     def _usual(self, function: Declaration, top: Declaration) -> tuple[Class, ...]:
+        """Return the classes of an overloaded function's required parameters, for `Conditions.usual`."""
         head, owner = function.head, self._table.owners.get(function)
         if head.is_operator or head.is_virtual:
             return ()
@@ -219,7 +249,9 @@ class ConditionFinder:
         return tuple(found)
 
     def _sources(self, target: Class) -> list[Class] | None:
-        """Return the classes from which a constructor converts to it, or None if it may convert from anything else."""
+        """Return the classes from which a constructor converts to `target`, or None if it may convert from anything
+        else.
+        """
         found: list[Class] = []
         for declaration in target:
             if self._table.attached.get(declaration) and declaration.head.is_template:
@@ -243,7 +275,10 @@ class ConditionFinder:
         return found
 
     def _type(self, tokens: Sequence[str], user: Declaration, depth: int = 0) -> _Type | None:
-        """Return the class or enumeration that the tokens name, apart from `const`, references and pointers."""
+        """Return the class or enumeration that the tokens name, apart from `const`, references and pointers.
+
+        The name is looked up from the declaration `user`, and aliases are followed. Return None if there is any doubt.
+        """
         tokens = [token for token in tokens if token not in _NO_PART_OF_NAME]
         arguments = tokens.pop() if tokens and tokens[-1][0] == "<" else ""
         names = ["", *tokens[1::2]] if tokens[:1] == ["::"] else tokens[::2]
@@ -257,7 +292,8 @@ class ConditionFinder:
             return self._enclosing(tokens[:-2], names[-1], user, depth)
         is_own = any(item.body for item in found) or (found and all(is_torch(item.namespace) for item in found))
         if names[-1] in self._table.opaque_words and not is_own:
-            # Opaque code may use it, or declare another of that name. Its arguments may still be classes that go unused.
+            # Opaque code may use the class, or declare another of that name. Its template arguments may still be
+            # classes that go unused.
             return _Type(_ALWAYS_THERE, arguments) if names[-1] in _STANDARD_CLASSES and names[0] == "std" else None
         if found and all(item.head.kind in (Kind.CLASS, Kind.ENUM) for item in found):
             return _Type(tuple(found), arguments)
@@ -270,7 +306,7 @@ class ConditionFinder:
         return _Type(tuple(item for target in targets if target for item in target.declarations), "", inner)
 
     def _enclosing(self, tokens: Sequence[str], name: str, user: Declaration, depth: int) -> _Type | None:
-        """A nested class can't be there without the class around it."""
+        """Return the class that `tokens` name if `name` is a class nested in it, which can't be there without it."""
         outer = self._type(tokens, user, depth)
         members = (
             [member for item in outer.declarations for member in item.members if member.head.name == name]
@@ -281,6 +317,7 @@ class ConditionFinder:
         return outer._replace(arguments="", inner=()) if outer and is_nested else None
 
     def _target(self, declaration: Declaration, depth: int) -> _Type | None:
+        """Return the class that a declaration declares, or that it names as an alias or a using-declaration."""
         head = declaration.head
         if head.kind in (Kind.CLASS, Kind.ENUM):
             return _Type((declaration,), "")
@@ -298,7 +335,7 @@ class ConditionFinder:
 
 @functools.lru_cache(maxsize=1 << 12)
 def _own_parameters(declaration: Declaration) -> dict[str, Parameter]:
-    """Return its template parameters by name. If they can't be told apart, each word among them is taken for one."""
+    """Return a declaration's template parameters by name. If they can't be told apart, each word counts as one."""
     found: dict[str, Parameter] = {}
     for text in declaration.head.templates:
         unsure = [Parameter((), word, has_default=True) for word in WORD.findall(text)]
@@ -308,18 +345,19 @@ def _own_parameters(declaration: Declaration) -> dict[str, Parameter]:
 
 @functools.lru_cache(maxsize=1 << 10)
 def _member_types(declaration: Declaration) -> frozenset[str]:
+    """Return the names of all of a class's members that aren't functions."""
     return frozenset(member.head.name for member in declaration.members if member.head.kind != Kind.FUNCTION)
 
 
 def _deducible(arguments: str, names: set[str]) -> bool:
-    """Whether one of the template parameters is a whole argument, so that deduction compares the class itself."""
+    """Return whether one of the template parameters is a whole argument, so that deduction compares the class itself."""
     return any(tokens[0] in names and tokens[1:] in ([], ["..."]) for tokens in items(arguments) or ())
 
 
 def _only_source(
     name: str, parameter: Parameter, everything: list[Parameter], function: Declaration, arguments: str
 ) -> bool:
-    """Whether a template parameter can be deduced from this function parameter and from nothing else."""
+    """Return whether the template parameter `name` can be deduced from `parameter` and from nothing else."""
     own = _own_parameters(function)[name]
     others = (token for other in everything if other is not parameter for token in other.type)
     is_elsewhere = any(name in WORD.findall(token) for token in others)

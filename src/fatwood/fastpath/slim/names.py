@@ -1,4 +1,8 @@
-"""Turns the names in kept code into wishes for the declarations that they may mean."""
+"""Looks up the names in kept code, and requests the declarations that they may mean.
+
+Throughout, `top` is the declaration at namespace scope that some code stands in. A caller whose horizon is
+`END_OF_UNIT` is the project's own code.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from fatwood.cxx.unit import EVERYTHING
 from fatwood.fastpath.slim.calls import FUNCTION_PROTOCOL, METHOD_PROTOCOL, PROJECT, SYSTEM, Caller, Calls, is_torch
 from fatwood.fastpath.slim.needs import DECLARED, USED, Level, Needs
 
-# The language looks these up where the program doesn't spell them.
+# The language looks these names up where the program doesn't spell them.
 _IMPLICIT = mentions(
     "std::initializer_list; std::type_info; std::align_val_t; std::nothrow_t;"
     " std::destroying_delete_t; std::strong_ordering; std::weak_ordering; std::partial_ordering"
@@ -27,9 +31,11 @@ _COROUTINE = mentions(
     " return_void(); return_value(); yield_value(); unhandled_exception(); await_transform(); await_ready();"
     " await_suspend(); await_resume(); get_return_object_on_allocation_failure(); from_address(); address()"
 )
+# A head that matches this may hold an expression, and so may use an operator.
 _HAS_EXPRESSION = re.compile(
     r"decltype|requires|concept|sizeof|static_assert|noexcept\s*\(|\)\s*:|=[^-+*/%^&|~!;]*[-+*/%^&|~!]"
 )
+# The standard library calls these without a qualifier, so that a class can bring its own.
 _CUSTOMIZED = frozenset(
     {"swap", "begin", "end", "rbegin", "rend", "iter_move", "iter_swap", "make_error_code", "make_error_condition"}
 )
@@ -42,7 +48,7 @@ _FUNCTION, _CLASS, _USING = Kind.FUNCTION, Kind.CLASS, Kind.USING
 
 
 class Hidden(NamedTuple):
-    """The names that classes and templates hide from the code within them."""
+    """This record holds the names that enclosing classes and templates hide from the code within them."""
 
     methods: frozenset[str] = frozenset()
     types: frozenset[str] = frozenset()
@@ -52,28 +58,45 @@ _NOTHING = Hidden()
 
 
 class NameReader:
+    """The resolver is given each piece of kept code, and requests every declaration that its names may find.
+
+    Qualified and unqualified names are looked up at once. Calls are only recorded, since what they may mean grows with
+    the kept classes: `look_up_by_arguments` and `method_level` resolve them later.
+    """
+
     def __init__(
         self,
         table: SymbolTable,
         want: Callable[[Declaration, Level, int], None],
         note_arguments: Callable[[Mentions], None],
     ) -> None:
-        """`note_arguments` is told the mentions that have template arguments."""
+        """`request` is called with each declaration that is found, and with the level and horizon of the need.
+
+        `note_arguments` is called with the mentions that have template arguments.
+        """
         self.methods, self._calls = Calls(METHOD_PROTOCOL), Calls(FUNCTION_PROTOCOL)
         self.everywhere = Scope(table.namespaces, ())
         self._table = table
         self._want = want
         self._note_arguments = note_arguments
+        # These five record what has been looked up already, so that no work is done twice.
         self._read_before: dict[tuple[Scope, Caller, int], set[str | Chain]] = defaultdict(set)
         self._found: Needs[tuple[str, Namespace]] = Needs()
         self._operators_found: dict[Namespace, Needs[Declaration]] = defaultdict(Needs)
         self._found_by_arguments: Needs[Declaration] = Needs()
         self._sees_operators: Needs[Scope] = Needs()
-        self._in_class: dict[str, Needs[Declaration | None]] = defaultdict(Needs)  # For `Class::name`. None is any.
+        # For each method's name, these are the classes that are named in `Class::name`. None stands for any class.
+        self._in_class: dict[str, Needs[Declaration | None]] = defaultdict(Needs)
+        # These namespaces have a kept class, and argument-dependent lookup searches those that are associated with
+        # them.
         self._with_classes: Needs[Namespace] = Needs()
         self._associated: Needs[Namespace] = Needs()
         self._has_new_namespace = False
-        self._must_find: dict[tuple[str, frozenset[Namespace]], int] = {}  # With the position by which it must.
+        # The compiler rejects these lookups if they find nothing. Each has the position by which it must find
+        # something.
+        self._must_find: dict[tuple[str, frozenset[Namespace]], int] = {}
+        # Each of these using-declarations, given with the namespaces that it searches, goes if none of its targets
+        # stays.
         self._usings: dict[Declaration, frozenset[Namespace]] = {}
         self._sought_in_at: set[str] = set()
         self._of_system = self.everywhere.members_of(("std",)) | {()}
@@ -86,19 +109,22 @@ class NameReader:
         return self._sought_in_at.union(self._calls.names if _AT in self._associated else ())
 
     def note_class(self, namespace: Namespace, level: Level) -> None:
+        """Record that a class of the namespace is kept, which opens that namespace to argument-dependent lookup."""
         if self._with_classes.add(namespace, level):
             for associated in self._table.namespaces.associated(namespace):
                 self._has_new_namespace |= self._associated.add(associated, level)
 
     def note_virtual(self, name: str, level: Level) -> None:
+        """Record that a kept class has a virtual method, which a method of that name in any class may override."""
         if self._in_class[name].add(None, level):
             self.methods.new.add(name)
 
     def may_call(self, name: str) -> bool:
+        """Return whether kept code may call any method of that name."""
         return name in self._in_class or name in self.methods.names
 
     def method_level(self, method: Declaration, owner: Declaration, top: Declaration) -> Level:
-        """Return how far kept code needs a method of the class `owner`, which stands in `top`."""
+        """Return the level at which kept code needs a method of the class `owner`, which stands in `top`."""
         name = method.head.name
         level = self.methods.level(name, self._table.placements[top].position, top.namespace)
         if in_class := self._in_class.get(name):
@@ -107,7 +133,10 @@ class NameReader:
         return level
 
     def read_opaque(self, headers: Declaration) -> None:
-        """Any of their words may name what came before them, or be a call on a class that their templates are given."""
+        """Request what opaque headers may use.
+
+        Any of their words may name a declaration before them, or be a call on a class that their templates are given.
+        """
         called = headers.called_words
         self.methods.add(called, SYSTEM)
         # The standard library qualifies its calls, apart from these, and from the mathematics of its numeric classes.
@@ -122,6 +151,7 @@ class NameReader:
     def read_head(
         self, declaration: Declaration, top: Declaration, caller: Caller, horizon: int, hidden: Hidden
     ) -> None:
+        """Request what a declaration's head names. `horizon` is that of the need for the declaration."""
         found, kind = declaration.head_mentions, declaration.head.kind
         scope = self._table.scope(top, found)
         if kind is _USING and declaration is top:
@@ -150,16 +180,17 @@ class NameReader:
             self._use_operators(scope, caller)
 
     def read_demand(self, found: Mentions, scope: Scope, caller: Caller) -> None:
-        """Read the mentions of code that comes after the unit."""
+        """Request what is named by code that comes after the unit. See `pch/demand.py`."""
         self.read(found, scope, caller)
         self._use_operators(scope, caller)
 
     @property
     def called(self) -> AbstractSet[str]:
-        """The names that kept code may find by argument-dependent lookup."""
+        """Return the names that kept code may find by argument-dependent lookup."""
         return self._calls.names
 
     def read_body(self, function: Declaration, top: Declaration, caller: Caller, hidden: Hidden) -> None:
+        """Request what a function's body names, and the operators that it can see."""
         found = function.body_mentions
         scope = self._table.scope(top, found)
         self.read(
@@ -168,13 +199,18 @@ class NameReader:
         self._use_operators(scope, caller)
 
     def _without_locals(self, found: Mentions, function: Declaration) -> Mentions:
-        """A library's function doesn't call another by having a variable of its name."""
+        """Drop the mentions of a library function's own variables, where only functions have the same name."""
         doubtful = found.bare & self._table.names
         if doubtful and (own := set(filter(self._table.is_only_function, doubtful & function.local_names))):
             return Mentions(found.bare - own, *found[1:])
         return found
 
     def _read_using(self, using: Declaration, scope: Scope, caller: Caller, horizon: int) -> None:
+        """Request what a using-declaration at namespace scope names.
+
+        A library's using-declaration can go if nothing that it names stays. The project's own must find something, and
+        so must any that names the system's namespaces.
+        """
         name, homes = declared_names(using)[0], scope.members_of(using.head.qualifier)
         self._look_up(using.head.qualifier[-1], scope.visible, caller.level, caller.horizon, horizon)
         self._look_up(name, homes, caller.level, caller.horizon, horizon)
@@ -186,6 +222,7 @@ class NameReader:
             self._must_find[name, homes] = self._table.placements[using].position
 
     def read(self, found: Mentions, scope: Scope, caller: Caller, horizon: int = 0, hidden: Hidden = _NOTHING) -> None:
+        """Record the calls among some mentions, and request what each name finds from `scope`."""
         level, first_by = caller.level, caller.horizon
         horizon = max(horizon, first_by)
         before = self._read_before[scope, caller, horizon]
@@ -215,6 +252,7 @@ class NameReader:
                 self._read_qualified(names, scope, caller, horizon)
 
     def _read_qualified(self, names: Chain, scope: Scope, caller: Caller, horizon: int) -> None:
+        """Look up each part of a qualified name. Unless the qualifier is a namespace, the last part counts as a method."""
         level, first_by = caller.level, caller.horizon
         self._look_up(names[0], scope.visible, level, first_by, horizon)
         # In `return ::f()` or `const ::a::b`, the first word is no part of the name.
@@ -231,11 +269,14 @@ class NameReader:
             for item in classes:
                 self._in_class[names[-1]].add(item, level)
             self.methods.new.add(names[-1])
-        else:  # `Box<T>::size` also starts with nothing.
+        else:  # The `::size` of `Box<T>::size` comes here too, as a chain with an empty first part.
             self.methods.add({names[-1]}, caller)
 
     def _look_up(self, name: str, namespaces: frozenset[Namespace], level: Level, first_by: int, horizon: int) -> None:
-        """Find what is declared by `first_by`. A class of torch's stays incomplete if it is defined past the horizon."""
+        """Request the declarations of a name in each of the namespaces that has declared it by `visible_until`.
+
+        A class of torch's stays incomplete if it is defined beyond `horizon`.
+        """
         if _AT in namespaces:
             self._sought_in_at.add(name)
         placements = self._table.placements
@@ -257,6 +298,7 @@ class NameReader:
                         self._want(declaration, level, horizon)
 
     def _look_up_operators(self, operators: list[Declaration], home: Namespace, level: Level, first_by: int) -> None:
+        """Request those of a namespace's operators that are declared by `visible_until`."""
         if self._found.add((OPERATOR, home), level, first_by):
             found = self._operators_found[home]
             for operator in operators:
@@ -264,11 +306,13 @@ class NameReader:
                     self._want(operator, level, 0)
 
     def _use_operators(self, scope: Scope, caller: Caller) -> None:
+        """Record that the caller may use any operator, whether it is visible from `scope` or found by its arguments."""
         self._calls.add(_OPERATORS, caller)
         if self._sees_operators.add(scope, caller.level, caller.horizon):
             self._look_up(OPERATOR, scope.visible, caller.level, caller.horizon, 0)
 
     def look_up_by_arguments(self) -> None:
+        """Request the functions that argument-dependent lookup may find for the calls that are recorded so far."""
         names = sorted(self._calls.names if self._has_new_namespace else self._calls.new)
         self._has_new_namespace = False
         self._calls.new.clear()
@@ -284,7 +328,7 @@ class NameReader:
                             self._want(declaration, level, horizon)
 
     def unmet(self, kept: Container[Declaration]) -> list[Declaration]:
-        """Return a declaration for each name that must find one, although its conditions have ruled out all."""
+        """Return one declaration for each name that must find something, but whose declarations were all ruled out."""
         must_find, self._must_find = self._must_find, {}
         firsts = []
         for (name, homes), position in must_find.items():
@@ -297,7 +341,7 @@ class NameReader:
         return firsts
 
     def _targets(self, declarations: list[Declaration]) -> list[Declaration]:
-        """Follow each using-declaration among them."""
+        """Return the functions and classes among the declarations, with each using-declaration replaced by its own."""
         found = []
         for item in declarations:
             if item in self._usings:
@@ -307,6 +351,7 @@ class NameReader:
         return found
 
     def _named_by(self, using: Declaration) -> list[Declaration]:
+        """Return the earlier declarations that a using-declaration brings in."""
         position = self._table.placements[using].position
         found = self._table.find(declared_names(using)[0], self._usings[using])
         return [
@@ -316,7 +361,10 @@ class NameReader:
         ]
 
     def empty_usings(self, kept: Container[Declaration]) -> Iterator[Declaration]:
-        """Yield the using-declarations of which no function has been kept. Each must be removed before the next."""
+        """Yield the using-declarations of which no target has been kept.
+
+        The caller must remove each from `kept` before it takes the next, since one may be the target of another.
+        """
         for using in sorted(self._usings, key=self._table.placements.__getitem__):
             named = self._named_by(using)
             if named and using in kept and not any(item in kept for item in named):

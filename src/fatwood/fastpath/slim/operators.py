@@ -1,7 +1,7 @@
-"""torch's generated headers: three or more for each of its operators, and together half of all that it includes.
+"""Knows torch's generated headers: three or more for each operator, and together half of all that torch includes.
 
-They define no macro, and each declares only names that follow from its own. So they need not be read, or even
-preprocessed, until one of those names is looked up.
+These headers define no macro, and each declares only names that follow from its file's name. So they need not be read,
+or even preprocessed, until one of those names is looked up.
 """
 
 from __future__ import annotations
@@ -32,6 +32,11 @@ IRREGULAR_NAMESPACES = frozenset({"native", "meta"})
 
 
 class Operators:
+    """This class maps between torch's operators, their headers and the names that those declare.
+
+    It implements `DeferredHeaders`, with an operator's name as the key.
+    """
+
     def __init__(self, include_dir: str) -> None:
         self._include_dir = include_dir
         self._folder = os.path.join(include_dir, _FOLDER, "")
@@ -39,6 +44,7 @@ class Operators:
         self.names = frozenset(name.removesuffix("_ops.h") for name in files if name.endswith("_ops.h"))
 
     def key_of(self, path: str) -> str | None:
+        """Return the operator that a header belongs to, or None for any other file."""
         return self._operator_in(path[len(self._folder) :]) if path.startswith(self._folder) else None
 
     def _operator_in(self, file: str) -> str | None:
@@ -46,7 +52,10 @@ class Operators:
         return next((name for name in (file[:-2], match and match[1]) if name in self.names), None)
 
     def keys_for(self, name: str) -> Iterator[str]:
-        """`add_`, `add_out` and `_ops::add_Tensor` are all in the headers of `add`, and `__iand__` in those of `and`."""
+        """Yield the operators whose headers may declare a name.
+
+        `add_`, `add_out` and `_ops::add_Tensor` are all in the headers of `add`, and `__iand__` is in those of `and`.
+        """
         if name in IRREGULAR_NAMESPACES:
             yield from self.names
         name = _PYTHON_SPELLING.sub(r"\1", name) if name.startswith("__") else name
@@ -76,7 +85,9 @@ class Operators:
         )
 
     def lists(self, wanted: frozenset[str]) -> dict[str, str]:
-        """Return the headers that include all operators, by their real paths, with only the wanted ones."""
+        """Return the headers that include all operators, by their real paths, rewritten to include only the wanted
+        ones.
+        """
 
         def keep(include: re.Match[str]) -> str:
             operator = self._operator_in(include[1])

@@ -1,8 +1,12 @@
 """Finds all that some declarations can reach: by name, by argument-dependent lookup, or as a specialization.
 
-Each need has a level and a horizon. The level says whether code that runs may lead there. The horizon is the last
-declaration of the unit that matters to it. A header is complete by itself, so its code sees no further than its own
-end. An alias or the head of a function acts where it is used, and so takes over its user's horizon.
+The search runs to a fixed point, and a declaration passes through three steps in it:
+
+- It is requested, with a level and a horizon (see `needs.py`), when a name in kept code may mean it.
+- It is kept as far as its conditions allow (see `conditions.py`). If they hold it back, it waits for their classes.
+- It is visited whenever its need has grown. The names in it are then looked up, which leads to further requests.
+
+A method of a kept class waits until kept code calls its name. Needs only ever grow, so the search ends.
 """
 
 from __future__ import annotations
@@ -28,19 +32,22 @@ from fatwood.fastpath.slim.needs import DECLARED, USED, Level, Needs
 
 _WITHOUT_CODE = (Kind.NAMESPACE, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS, Kind.PRAGMA)
 _FUNCTION, _CLASS = Kind.FUNCTION, Kind.CLASS
-_AS_BASE = EVERYTHING - 1  # The horizon at which a class names its bases.
+_AS_BASE = EVERYTHING - 1  # A class names its bases with this horizon, which sees everything but isn't the project's.
+# These pragmas may name a function or a variable.
 _NAMES_SYMBOL = re.compile(r"weak|redefine_extname|omp|intrinsic|function")
 
 
 class _Place(NamedTuple):
-    """Where a declaration or a member stands."""
+    """This record says where a declaration or a member stands."""
 
-    top: Declaration  # The declaration of the unit that it is, or is in.
+    top: Declaration  # This is the declaration at namespace scope that it is, or that it is a member of.
     hidden: Hidden = Hidden()
     in_template: bool = False
 
 
 class Reach:
+    """A reach is the set of a unit's declarations that must stay, each with its level. `add` makes it grow."""
+
     def __init__(
         self,
         table: SymbolTable,
@@ -49,26 +56,28 @@ class Reach:
         whole_classes: bool = False,
         is_out_of_reach: Callable[[Declaration], bool] | None = None,
     ) -> None:
-        """`loses_body` tells the functions that are only ever DECLARED. With `keeps_bodies`, all others that stay are USED.
+        """Start with no roots.
 
-        With `whole_classes`, a class keeps all its members. `is_out_of_reach` tells the operators that no code can
-        mean by way of a conversion.
+        `loses_body` picks the functions that are never more than DECLARED. With `keeps_bodies`, all others that stay
+        are USED. `is_uncallable` picks the functions and operators that no code can mean by way of a conversion.
         """
         self.table = table
-        self.kept: Needs[Declaration] = Needs()  # With the members of classes.
+        self.kept: Needs[Declaration] = Needs()  # This includes the members of classes.
         self.level = self.kept.level
         self._loses_body = loses_body
         self._keeps_bodies = keeps_bodies
         self._whole_classes = whole_classes
         self._conditions = ConditionFinder(table, self.level, is_out_of_reach)
+        # This heap holds the visits that are due. The counter after each rank keeps equal ranks in their order.
         self._work: list[tuple[int, int, Declaration, _Place, Level, int]] = []
         self._count = itertools.count()
         self._bodies_read: Needs[Declaration] = Needs()
-        self._wanted: Needs[Declaration] = Needs()  # Those whose conditions have held them back.
+        self._wanted: Needs[Declaration] = Needs()  # These are the requests that conditions have held back.
         self._waiting_for_class: dict[Declaration, dict[Declaration, _Place | None]] = defaultdict(dict)
         self._waiting_for_name: dict[str, dict[tuple[Declaration, Declaration], Callable[[], None]]] = defaultdict(dict)
         self._to_try_again: dict[Declaration, _Place | None] = {}
         self.names = NameReader(table, self._want, self._conditions.note_arguments)
+        # No visit to an owner will request these, and opaque code may use them.
         for declaration in table.ownerless:
             if not (declaration.head.is_instantiation and "extern" in declaration.head.before):
                 self._want(declaration, USED, 0)
@@ -90,6 +99,7 @@ class Reach:
         return found
 
     def _visit_all(self) -> bool:
+        """Make the visits that are due, and return whether there were any. Skip those that a greater need has replaced."""
         is_busy = bool(self._work)
         while self._work:
             _, _, declaration, place, level, horizon = heapq.heappop(self._work)
@@ -99,6 +109,7 @@ class Reach:
         return is_busy
 
     def _call_methods(self) -> bool:
+        """Request the waiting methods whose names have new calls, and return whether any visit is due."""
         names = self.names.methods.new & self._waiting_for_name.keys()
         self.names.methods.new.clear()
         for react in [react for name in names for react in self._waiting_for_name[name].values()]:
@@ -106,6 +117,7 @@ class Reach:
         return bool(self._work)
 
     def _try_again(self) -> bool:
+        """Repeat the held-back requests whose conditions may now allow more, and return whether any visit is due."""
         if self._conditions.has_loosened():
             self._to_try_again.update(item for waiting in self._waiting_for_class.values() for item in waiting.items())
         waiting, self._to_try_again = self._to_try_again, {}
@@ -115,6 +127,10 @@ class Reach:
         return bool(self._work)
 
     def _look_further(self) -> bool:
+        """Do argument-dependent lookup, and return whether any visit is due.
+
+        If that finds nothing new, keep one declaration for each name that would otherwise find none and so not compile.
+        """
         self.names.look_up_by_arguments()
         if not self._work:
             for first in self.names.unmet(self.kept):
@@ -136,6 +152,7 @@ class Reach:
             self._keep(declaration, place or _Place(declaration), allowed, horizon)
 
     def _keep(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
+        """Keep a declaration whatever its conditions, and schedule a visit if its need has grown."""
         if self._keeps_bodies:
             level = USED
         if level is USED and self._loses_body and declaration.body and self._loses_body(declaration):
@@ -147,6 +164,7 @@ class Reach:
             heapq.heappush(self._work, (rank, next(self._count), declaration, place, level, horizon))
 
     def _visit(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
+        """Request all that a kept declaration names, its members, and the declarations that are attached to it."""
         head, table, top = declaration.head, self.table, place.top
         kind = head.kind
         if kind in _WITHOUT_CODE:
@@ -177,6 +195,7 @@ class Reach:
             self._offer(attached, declaration, level)
 
     def _visit_body(self, function: Declaration, top: Declaration, caller: Caller, hidden: Hidden) -> None:
+        """Read a function's body, once for each level. A method that is defined after its class sees the other methods."""
         if self._bodies_read.add(function, caller.level):
             owner = self.table.owners.get(function)
             if owner and owner.member and len(classes := self.table.definitions(owner)) == 1:
@@ -184,6 +203,11 @@ class Reach:
             self.names.read_body(function, top, caller, hidden)
 
     def _visit_class(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
+        """Keep or request the members of a class.
+
+        The project's classes keep all their members. In a library's class, an ordinary method waits until its name is
+        called, constructors and operators are requested at once, and all that isn't a function is kept.
+        """
         head = declaration.head
         is_whole = self._whole_classes or self.table.unit.is_project(place.top)
         if head.is_instantiation and "extern" not in head.before and (owner := self.table.owners.get(declaration)):
@@ -208,7 +232,7 @@ class Reach:
                 self._want(member, level if member.head.name[0] == "~" else made, horizon, place)
 
     def _offer(self, attached: Declaration, owner: Declaration, level: Level) -> None:
-        """Offer a specialization, or a member's definition, now that what it belongs to has that level."""
+        """Request a specialization, or the definition of a member, now that its owner has that level."""
         head = attached.head
         if not self.table.owners[attached].member:
             # An `extern template` would only make the compiler instantiate a class that nothing uses.
@@ -231,6 +255,7 @@ class Reach:
     def _when_called(
         self, method: Declaration, owner: Declaration, top: Declaration, act: Callable[[Level, int], None]
     ) -> None:
+        """Call `action` with a level and a horizon whenever kept code calls the method's name in a new way."""
         name, names = method.head.name, self.names
 
         def react() -> None:

@@ -11,18 +11,19 @@ from fatwood.cxx.outline import Blocks, Declaration
 
 
 class Change(NamedTuple):
-    """Replaces a span of a declaration's source. A change within the span of another is not made."""
+    """A change replaces a span of a declaration's source. A change within the span of another is not made."""
 
     start: int
     end: int
     text: str = ""
 
 
-Rewrite = Callable[[Declaration], Iterable[Change]]  # It is given each declaration and each member that stays.
+Rewrite = Callable[[Declaration], Iterable[Change]]  # A rewrite is called for each declaration and member that stays.
 Stays = Callable[[Declaration], bool]
 
 
 def render(declarations: Iterable[Declaration], stays: Stays, rewrite: Rewrite) -> str:
+    """Return the text of the declarations that stay, within their namespaces and with the changes of `rewrite`."""
     pieces: list[str] = []
     blocks: Blocks = ()
     previous: Declaration | None = None
@@ -41,12 +42,14 @@ def render(declarations: Iterable[Declaration], stays: Stays, rewrite: Rewrite) 
 
 
 def _between(old: Blocks, new: Blocks) -> Iterator[str]:
+    """Yield the text that closes the blocks of `old` and opens those of `new`, apart from those that they share."""
     shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
     yield "}" * (len(old) - shared)
     yield from (f" {block.opening}" for block in new[shared:])
 
 
 def _changed(declaration: Declaration, changes: Iterable[Change]) -> Iterator[str]:
+    """Yield a declaration's text with the changes made, and a line marker wherever a change would shift the lines."""
     source, position = declaration.source, declaration.start
     for change in sorted(changes, key=lambda change: change[:2]):
         if change.start >= position:
@@ -58,6 +61,10 @@ def _changed(declaration: Declaration, changes: Iterable[Change]) -> Iterator[st
 
 
 def _changes(declaration: Declaration, stays: Stays, rewrite: Rewrite) -> Iterator[Change]:
+    """Yield the rewrite's changes to a declaration and its members, and the removal of each member that doesn't stay.
+
+    Neighbouring members are removed in one change, unless an access label may stand between them.
+    """
     yield from rewrite(declaration)
     code = declaration.source.code
     for is_kept, group in itertools.groupby(declaration.members, stays):

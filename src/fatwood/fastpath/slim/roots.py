@@ -1,4 +1,4 @@
-"""Which declarations of a library stay although nothing names them, because they have an effect by being there."""
+"""Decides which of a library's declarations are roots: they stay although nothing names them, for their effect."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from fatwood.cxx.outline import Declaration, walk
 from fatwood.cxx.parameters import items
 from fatwood.cxx.tokens import is_word
 
-# With one of these, the compiler emits it in any case, or calls it in place of a function that it knows by itself.
+# With one of these attributes, the compiler emits a declaration in any case, or calls it in place of a function that it
+# knows by itself.
 _LASTING_ATTRIBUTES = frozenset(
     spelling
     for name in ("used", "retain", "constructor", "destructor", "alias", "ifunc", "section", "dllexport", "simd")
@@ -27,7 +28,7 @@ _ONLY_IN_PARAMETERS = BUILTIN_TYPES | QUALIFIERS | {"class", "struct", "enum", "
 
 
 def is_structural(declaration: Declaration, table: SymbolTable) -> bool:
-    """Whether it shapes the code around it, or couldn't be classified. Such a declaration stays in every pass."""
+    """Return whether a declaration shapes the code around it, or couldn't be classified. It then stays in every pass."""
     head = declaration.head
     if head.kind == Kind.NAMESPACE:
         return declaration in table.first_openings
@@ -37,7 +38,7 @@ def is_structural(declaration: Declaration, table: SymbolTable) -> bool:
 
 
 def has_effect(declaration: Declaration, table: SymbolTable) -> bool:
-    """Whether it may put a symbol or an initializer into the object."""
+    """Return whether a declaration may put a symbol or an initializer into the object."""
     head = declaration.head
     if head.is_instantiation:
         return "extern" not in head.before
@@ -59,7 +60,7 @@ def has_effect(declaration: Declaration, table: SymbolTable) -> bool:
 
 
 def _is_inline(function: Declaration, table: SymbolTable) -> bool:
-    """A member may have been declared so in its class."""
+    """Return whether a function is inline. The definition of a method is so if its class declared it inline."""
     if not INLINE.isdisjoint(function.head.before):
         return True
     owner = table.owners.get(function)
@@ -69,7 +70,10 @@ def _is_inline(function: Declaration, table: SymbolTable) -> bool:
 
 
 def _may_have_effect(variable: Declaration, table: SymbolTable) -> bool:
-    """A variable has none if it is only declared, or is local to the file and needs no code to initialize it."""
+    """Return whether a variable may have an effect.
+
+    It has none if it is only declared, or if it is local to the file and needs no code to initialize it.
+    """
     head = variable.head
     if "constexpr" in head.before or ("extern" in head.before and "=" not in head.after and "{" not in variable.code):
         return False
@@ -84,6 +88,7 @@ def _may_have_effect(variable: Declaration, table: SymbolTable) -> bool:
 
 
 def _has_inline_variable(declaration: Declaration, table: SymbolTable) -> bool:
+    """Return whether a class has an inline static member whose initializer may run code."""
     return bool(_INLINE_VARIABLE.search(declaration.source.code, declaration.start, declaration.end)) and any(
         member.head.kind == Kind.VARIABLE and "inline" in member.head.before and _may_have_effect(member, table)
         for member in walk(declaration.members)
@@ -91,7 +96,10 @@ def _has_inline_variable(declaration: Declaration, table: SymbolTable) -> bool:
 
 
 def _may_be_variable(function: Declaration, table: SymbolTable) -> bool:
-    """`Type name(argument);` defines a variable, unless the argument is a type."""
+    """Return whether what reads like a function's declaration may define a variable.
+
+    `Type name(argument);` defines a variable, unless the argument is a type.
+    """
     head = function.head
     if head.after or head.is_operator or head.before[-1:] in ((), ("void",)):
         return False

@@ -1,4 +1,4 @@
-"""The slim text of one pass: the project's code as it is, and of the libraries' what that code can reach."""
+"""Makes the slim text of one pass: the project's code as it is, and as much of the libraries as that code can reach."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change, Rewrite, render
 from fatwood.fastpath.slim.roots import has_effect, is_structural
 
-# A function whose body was left out calls this, or has it in its symbol. So an object that needs the body shows it.
+# A function whose body was left out calls this function, or has this name in its symbol. So an object that needs such a
+# body shows it in its symbols.
 MISSING_BODY = "fatwood_missing_body"
 STUB = f"{{ ::{MISSING_BODY}(); }}"
 _TAG = f'[[gnu::abi_tag("{MISSING_BODY}")]] '
 
-# Each is defined nowhere, so that no library which calls it can be linked, and no device code assembled.
+# The function is defined nowhere, so that no library which calls it can be linked, and no device code assembled.
 FOR_GNU = f'extern "C" __attribute__((noreturn, nothrow, visibility("hidden"))) void {MISSING_BODY}();\n'
 FOR_MSVC = f'extern "C" __declspec(noreturn) void {MISSING_BODY}() noexcept;\n'
 _ON_DEVICE = f'inline void {MISSING_BODY}() {{ asm volatile("{MISSING_BODY};"); for (;;); }}\n'
@@ -30,15 +31,18 @@ _COLUMN = re.compile(r"\b__builtin_COLUMN\b|\.\s*column\s*\(\s*\)")
 
 
 class Slim(NamedTuple):
+    """This record holds all that is needed to write a slim text: what stays, and how it is rewritten."""
+
     reach: Reach
     rewrite: Rewrite
-    preface: str  # The declarations that the rewritten code needs.
+    preface: str  # This goes before the text, and declares what the rewritten code needs.
 
     def text(self) -> str:
         return self.preface + render(self.reach.table.unit, self.reach.staying().__contains__, self.rewrite)
 
 
 def declaration_of_stub(is_msvc: bool, is_cuda: bool, is_device_pass: bool) -> str:
+    """Return the declaration of the function that is called in place of each body that was left out."""
     if not is_cuda:
         return FOR_MSVC if is_msvc else FOR_GNU
     spaces = "__declspec(__host__) __declspec(__device__) " if is_msvc else "__attribute__((host, device)) "
@@ -48,6 +52,7 @@ def declaration_of_stub(is_msvc: bool, is_cuda: bool, is_device_pass: bool) -> s
 
 
 def check_supported(table: SymbolTable, is_msvc: bool) -> None:
+    """Raise Unsupported if the project's code could mean something else when compiled from its preprocessed text."""
     if is_msvc and not all(item.text.isascii() for item in table.unit.project):
         raise Unsupported("cl might read its characters otherwise the second time")
     if "source_location" in table.opaque_words and any(_COLUMN.search(item.code) for item in table.unit.project):
@@ -55,6 +60,7 @@ def check_supported(table: SymbolTable, is_msvc: bool) -> None:
 
 
 def host_roots(table: SymbolTable) -> list[Declaration]:
+    """Return the declarations that stay in any case: the project's, the structural ones and those with an effect."""
     unit = table.unit
     return [item for item in unit if unit.is_project(item) or is_structural(item, table) or has_effect(item, table)]
 
@@ -62,7 +68,8 @@ def host_roots(table: SymbolTable) -> list[Declaration]:
 def stub_unused(reach: Reach, can_tag: bool) -> Rewrite:
     """Return the rewrite that leaves out the body of each function that is only DECLARED.
 
-    A method that is defined after its class goes altogether. Where it can't be tagged, only the link can miss it.
+    A method that is defined after its class loses that definition altogether. With `can_tag`, its declaration gets an
+    ABI tag, so that a call shows in the object's symbols. Without the tag, only the link can notice such a call.
     """
     table = reach.table
     definitions: dict[bool, set[tuple[object, ...]]] = {False: set(), True: set()}
@@ -87,6 +94,7 @@ def stub_unused(reach: Reach, can_tag: bool) -> Rewrite:
 
 
 def _is_only_declared(member: Declaration) -> bool:
+    """Return whether a member is a method that its class declares but doesn't define."""
     head = member.head
     is_defaulted = head.after[-1:] == ("=",) and not head.is_virtual
     return head.kind == Kind.FUNCTION and not member.body and "friend" not in head.before and not is_defaulted

@@ -1,4 +1,4 @@
-"""nvcc accepts `using Load = Load<T>;` in a class, and qualifies the second name for gcc, which would refuse it."""
+"""Qualifies the second name in a member like `using Load = Load<T>;`, as nvcc does, since gcc would refuse it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from fatwood.fastpath.slim.render import Change
 
 
 def qualified_aliases(top: Declaration, table: SymbolTable) -> Iterator[Change]:
-    """A name is qualified only where it can mean nothing else: no base or outer class could have it as a member."""
+    """Yield the changes that qualify the template's name in each such alias within a class.
+
+    A name is qualified only where it can mean nothing else: no base or outer class could have it as a member.
+    """
     if top.head.qualifier:
         return
     for alias in _aliases(top, frozenset()):
@@ -29,6 +32,7 @@ def qualified_aliases(top: Declaration, table: SymbolTable) -> Iterator[Change]:
 
 
 def _aliases(declaration: Declaration, outer_names: frozenset[str]) -> Iterator[Declaration]:
+    """Yield the aliases in a class and its nested classes whose names no base or outer class could have as a member."""
     if ":" in declaration.head.after:
         return
     for member in declaration.members:

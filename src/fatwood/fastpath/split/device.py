@@ -1,4 +1,4 @@
-"""The device half: a device pass without the bodies of its host functions, and without the host names that go unused."""
+"""Makes the device half: a device pass without the bodies of host functions, and without unused host declarations."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from fatwood.fastpath.slim.roots import is_structural
 from fatwood.fastpath.slim.text import Slim
 
 _DEVICE_FUNCTION = re.compile(r"\(\(device\)\)[^;{}]*?(\w+)\s*\((?!\()")
+# Code that matches this may ask whether an operator can be called, as a concept or a type trait does.
 _PROBE = re.compile(
     r"\brequires\b|(?:decltype|sizeof|noexcept)\s*\([^;{]*\bdeclval\b|->\s*decltype|compara|invoca|ordered"
 )
@@ -31,10 +32,12 @@ _STATEFUL = re.compile(r"\bfriend\s+(?:(?:constexpr|consteval|inline)\s+)*(?:aut
 
 @functools.lru_cache(maxsize=8)
 def _device_functions_in(headers: Declaration) -> frozenset[str]:
+    """Return the names of the functions that opaque headers mark as `__device__`."""
     return frozenset(_DEVICE_FUNCTION.findall(headers.code))
 
 
 def _parameter_types(function: Declaration) -> list[tuple[str, ...]] | None:
+    """Return the types of a function's parameters without `const`, or None if they can't be told apart."""
     parameters = function_parameters(function.head.parameters)
     return (
         None if parameters is None else [tuple(token for token in item.type if token != "const") for item in parameters]
@@ -42,7 +45,7 @@ def _parameter_types(function: Declaration) -> list[tuple[str, ...]] | None:
 
 
 class _HostCode:
-    """Tells what is positively known to be the host's alone."""
+    """This class tells which declarations are known for certain to be the host's alone."""
 
     def __init__(self, table: SymbolTable) -> None:
         self._table = table
@@ -51,7 +54,11 @@ class _HostCode:
         self.is_function = functools.cache(self._is_function)
 
     def _is_function(self, declaration: Declaration) -> bool:
-        """A function takes the execution space of each of its declarations. If we miss one, ptxas misses the body."""
+        """Return whether a declaration is a function that only the host has.
+
+        A function takes the execution space of each of its declarations, so the others are checked too. If a
+        `__device__` among them is overlooked, ptxas reports the missing body.
+        """
         head, table = declaration.head, self._table
         if head.kind != Kind.FUNCTION or cuda.names_device(declaration):
             return False
@@ -77,9 +84,11 @@ class _HostCode:
         return declaration.has_separable_body and self.is_function(declaration)
 
     def is_uncallable(self, declaration: Declaration) -> bool:
+        """Return whether device code can't call a function. nvcc may let it call a host function that is `constexpr`."""
         return "constexpr" not in declaration.head.before and self.is_function(declaration)
 
     def stays_only_if_named(self, declaration: Declaration) -> bool:
+        """Return whether a declaration is a host function or variable that no code can use without spelling its name."""
         head = declaration.head
         if head.kind == Kind.VARIABLE:
             return not cuda.names_device(declaration) and not head.is_specialization
@@ -89,28 +98,33 @@ class _HostCode:
 
 
 def _asks_about_operators(declaration: Declaration, host: _HostCode) -> bool:
+    """Return whether the part of a declaration that the device half keeps may ask if an operator can be called."""
     end = declaration.head_end if declaration.members or host.loses_body(declaration) else declaration.end
     return bool(_PROBE.search(declaration.source.code, declaration.start, end))
 
 
 def uses_of(addresses: Iterable[str]) -> str:
-    """Return the code, to go after a device half, that names each kernel and variable which the host half has."""
+    """Return the code that goes after a device half and names each kernel and variable which the host half has."""
     uses = "".join(f"  *fatwood_uses++ = {address};\n" for address in addresses)
     return f'# 1 "fatwood"\nvoid fatwood_use(const volatile void** fatwood_uses) {{\n{uses}}}\n'
 
 
 def asks_about_operators(reach: Reach) -> bool:
+    """Return whether the project's kept code may ask if an operator can be called, as a concept does."""
     host = _HostCode(reach.table)
     return any(_asks_about_operators(item, host) for item in walk(reach.table.unit.project) if item in reach.kept)
 
 
 def names_reaching_beyond(reach: Reach) -> list[str]:
-    """Return the names by which the device half of a preamble may have a say in the functions that come after it."""
+    """Return the names by which a preamble's device half may affect the functions that come after the preamble.
+
+    These are the built-in device functions, and the names that its code may find by argument-dependent lookup.
+    """
     return sorted(_HostCode(reach.table).built_in.union(reach.names.called) - {OPERATOR})
 
 
 def host_only_names(reach: Reach) -> set[str]:
-    """Return the names of the project's functions that a device half has left out, or without their bodies."""
+    """Return the names of the project's functions that a device half has left out, or kept without their bodies."""
     functions = (item for item in reach.table.unit.project if item.head.kind == Kind.FUNCTION)
     return {item.head.name for item in functions if reach.level(item) < Level.USED and not cuda.names_device(item)}
 
@@ -118,7 +132,11 @@ def host_only_names(reach: Reach) -> set[str]:
 def device_half(
     table: SymbolTable, uses: str, keeps_bodies: bool, demand: Demand = frozenset(), may_ask: bool = False
 ) -> Slim:
-    """`uses` is to go after it. `may_ask` says that the code of the demand may ask whether an operator can be called."""
+    """Return the device half of one device pass.
+
+    `uses` is the code from `uses_of`, which the caller appends to the text. `demand` is what later code needs if the
+    table is a preamble's. `may_ask` says that the code may ask whether an operator can be called.
+    """
     unit, host = table.unit, _HostCode(table)
     if any(_STATEFUL.search(item.code) for item in unit.project if item.head.kind == Kind.CLASS):
         raise Unsupported("it declares a friend whose type an instantiation may decide")
@@ -135,7 +153,7 @@ def device_half(
         return device_half(table, uses, keeps_bodies, demand, may_ask=True)
 
     def rewrite(declaration: Declaration) -> Iterator[Change]:
-        """If a function is called after all, ptxas finds it undefined."""
+        """Remove the bodies of unused functions. If such a function is called after all, ptxas finds it undefined."""
         head = declaration.head
         if head.is_instantiation and host.is_function(declaration):
             yield Change(declaration.start, declaration.end)

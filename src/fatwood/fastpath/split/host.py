@@ -1,4 +1,4 @@
-"""The host half: the host pass with each kernel as a stub, each device variable as a shadow, and no device code."""
+"""Makes the host half: the host pass with each kernel as a stub, each device variable as a shadow, and no device code."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ from fatwood.fastpath.slim.text import FOR_GNU, Slim, host_roots, stub_unused
 from fatwood.fastpath.split.aliases import qualified_aliases
 from fatwood.fastpath.split.launches import launches
 
-# Each stub has a static variable of this name. Its symbol names the kernel, and it is given the stub's address.
+# Each stub has a static variable of this name, its handle. The handle's symbol names the kernel, and the registration
+# stores the stub's address in it.
 HANDLE = "fatwood_kernel"
 
 _SPACE = re.compile(r"__attribute__\s*\(\(\s*(?:global|device|constant|shared|managed)\s*\)\)")
@@ -41,7 +42,8 @@ _EXTENDED_LAMBDA = re.compile(
     rf"\](?<!\]\])\s*(?:{PARENTHESES}[\s\w]*?)?(?:__attribute__\s*\(\(\s*host\s*\)\)\s*)?__attribute__\s*\(\(\s*device\b"
 )
 _NEVER = "template <class> struct fatwood_never { static constexpr bool value = false; };\n"
-# A reference is passed as a pointer, which a stub has no address for. So such a stub doesn't compile.
+# A kernel takes a reference as a pointer, which a stub has no address for. This template keeps such a stub from
+# compiling.
 _BY_VALUE = (
     "template <class> struct fatwood_by_value { typedef void* address; };\n"
     "template <class T> struct fatwood_by_value<T&>;\n"
@@ -50,18 +52,28 @@ _TEXTURE_TYPES = frozenset({"texture", "surface"})
 
 
 def launch_function(table: SymbolTable) -> str:
-    """CUDA's headers rename its function for launches where each thread has a default stream of its own."""
+    """Return the name of CUDA's launch function, which differs if each thread has a default stream of its own."""
     return "cudaLaunchKernel_ptsz" if "cudaLaunchKernel_ptsz" in table.opaque_words else "cudaLaunchKernel"
 
 
 def _loses_body(declaration: Declaration) -> bool:
+    """Return whether a declaration is a kernel or a device function whose body the host half can leave out."""
     return (cuda.is_kernel(declaration) or cuda.is_device_only(declaration)) and declaration.has_separable_body
 
 
 class HostHalf:
+    """This class makes the host half of a host pass, and gives it as `slim`.
+
+    Both the constructor and the writing of the text raise Unsupported for code that can't be split.
+    """
+
     def __init__(
         self, table: SymbolTable, has_static_templates: bool, keeps_bodies: bool, demand: Demand = frozenset()
     ) -> None:
+        """`has_static_templates` says that nvcc gives the stubs of kernel templates internal linkage.
+
+        `demand` is what later code needs if the table is a preamble's.
+        """
         self._table = table
         self._has_static_templates = has_static_templates
         self._launch = f"fatwood_{launch_function(table)}"
@@ -71,7 +83,8 @@ class HostHalf:
         reach.add(host_roots(table), "__cudaPushCallConfiguration()")
         self._reach = reach
         self._stub_unused = stub_unused(reach, can_tag=True)
-        # The qualified name of each device variable, and whether it is in constant memory. None is for a doubtful one.
+        # This maps each device variable's qualified name to whether it is in constant memory. The value is None for a
+        # declaration that may be either a variable or a function.
         self.variables = {
             "::".join((*item.namespace, item.head.name)): "constant" in item.head.attributes if is_sure else None
             for item in table.unit
@@ -81,6 +94,7 @@ class HostHalf:
         self.slim = Slim(reach, self.rewrite, preface)
 
     def rewrite(self, declaration: Declaration) -> Iterator[Change]:
+        """Yield the changes that turn a declaration or a member into code for the host compiler."""
         head, code = declaration.head, declaration.source.code
         if declaration in self._table.placements:
             spans = (found.span() for found in _NOINLINE.finditer(code, declaration.start, declaration.end))
@@ -113,6 +127,7 @@ class HostHalf:
             yield from self._stub_unused(declaration)
 
     def _lambda_traits(self, declaration: Declaration) -> Iterator[Change]:
+        """Replace each of nvcc's traits of device lambdas with `false`, which is right if no such lambda is kept."""
         for trait in _LAMBDA_TRAIT.finditer(declaration.source.code, declaration.start, declaration.end):
             if self._extended_lambda:
                 raise Unsupported(f"it may need the type of the device lambda at {self._extended_lambda.location}")
@@ -121,7 +136,7 @@ class HostHalf:
 
     @lazy
     def _extended_lambda(self) -> Declaration | None:
-        """A function that keeps its body and has a lambda for the device in it."""
+        """Return a function that keeps its body and has a `__device__` lambda in it, if there is one."""
         kept = self._reach.kept
         functions = (
             item for item in kept if item.head.kind == Kind.UNKNOWN or (item.definition and not _loses_body(item))
@@ -130,7 +145,10 @@ class HostHalf:
         return next((item for item in with_bodies if _EXTENDED_LAMBDA.search(item.code)), None)
 
     def _may_need_registering(self, unknown: Declaration) -> bool:
-        """Device functions can stay as they are, since the host compiler emits them only if they are called."""
+        """Return whether a declaration of unknown kind may be a kernel or a device variable.
+
+        Device functions can stay as they are, since the host compiler emits them only if they are called.
+        """
         if _KERNEL.search(unknown.code):
             return True
         # Neither a member nor anything that is marked `__host__` can be a device variable.
@@ -140,6 +158,7 @@ class HostHalf:
         return not is_library_template and bool(_DEVICE_CODE.search(unknown.code))
 
     def _kernel(self, kernel: Declaration) -> Iterator[Change]:
+        """Yield the changes that turn a kernel's declaration or definition into that of its stub."""
         head = kernel.head
         attributes = _LAUNCH_ATTRIBUTE.finditer(kernel.source.code, kernel.start, kernel.head_end)
         yield from (Change(*found.span()) for found in attributes)
@@ -158,6 +177,7 @@ class HostHalf:
             yield from self._stub(kernel, kernel.body)
 
     def _stub(self, kernel: Declaration, body: tuple[int, int]) -> Iterator[Change]:
+        """Replace a kernel's body with a launch that passes the address of each parameter. Unnamed ones get a name."""
         head = kernel.head
         parameters = function_parameters(head.parameters)
         if parameters is None:
@@ -187,14 +207,17 @@ def _has_shadow(declaration: Declaration) -> bool:
 
 
 def _may_be_device_variable(declaration: Declaration) -> bool:
-    """`__device__ int count(0);` reads like a function. The object shows which it is."""
+    """Return whether a declaration is like `__device__ int count(0);`, which reads like a function.
+
+    The host half's object later shows which of the two it is.
+    """
     head = declaration.head
     is_marked = not head.attributes.isdisjoint(("device", "constant", "managed"))
     return head.kind == Kind.FUNCTION and is_marked and not declaration.body and not head.is_operator
 
 
 def _defines_device_variable_with_type(declaration: Declaration) -> bool:
-    """`__constant__ struct { int n; } sizes;` does."""
+    """Return whether a declaration is like `__constant__ struct { int n; } sizes;`."""
     if declaration.head.kind not in (Kind.CLASS, Kind.ENUM) or not declaration.body:
         return False
     code, (start, end) = declaration.source.code, declaration.body
@@ -203,7 +226,7 @@ def _defines_device_variable_with_type(declaration: Declaration) -> bool:
 
 
 def _shadow(variable: Declaration) -> Iterator[Change]:
-    """As with nvcc, the host has a static variable of the same type."""
+    """Turn a device variable into its shadow, which is a static variable of the same type, as with nvcc."""
     head = variable.head
     if "shared" in head.attributes and "extern" in head.before:
         return
@@ -214,7 +237,8 @@ def _shadow(variable: Declaration) -> Iterator[Change]:
     is_constant = "constexpr" in head.before or "const" in head.before[_after_last_pointer(head.before) :]
     if is_constant or "auto" in head.before or head.templates:
         return
-    # Host code that reads the shadow finds zeros. If an alias hides a `const`, the host compiler misses the value.
+    # The initializer goes, so that host code which reads the shadow finds zeros. If an alias hides a `const`, the host
+    # compiler reports the missing value.
     code = variable.code[:-1].rstrip()
     if head.after[:2] == ("[", "]") and (name := re.search(rf"\b{head.name}\s*\[", code)):
         # Only the initializer tells the size, so it goes to an array of another name.
@@ -227,16 +251,21 @@ def _shadow(variable: Declaration) -> Iterator[Change]:
 
 
 def _after_last_pointer(tokens: tuple[str, ...]) -> int:
+    """Return the index of a type's last `*`, or 0. A `const` from there on applies to the variable itself."""
     return max((index for index, token in enumerate(tokens) if token == "*"), default=0)
 
 
 def _in_place_of_space(declaration: Declaration, specifier: str) -> Iterator[Change]:
+    """Replace the attribute that gives a declaration's execution or memory space with a specifier."""
     if space := _SPACE.search(declaration.source.code, declaration.start, declaration.head_end):
         yield Change(*space.span(), specifier)
 
 
 def _check_execution_spaces(project: list[Declaration]) -> None:
-    """A function that is defined as `__device__` is the host's too if it was declared so, and other files may call it."""
+    """Raise Unsupported if a function that is defined as `__device__` may have been declared for the host.
+
+    Such a function is the host's too, and other files may call it.
+    """
     scopes = [("", project), *((item.head.name, item.members) for item in walk(project))]
     for_host = {
         (owner, item.head.name, _arity(item))
@@ -256,10 +285,10 @@ def _arity(function: Declaration) -> int:
 
 
 def _check_project(table: SymbolTable) -> None:
-    """Decline what only nvcc's own host pass can translate, or would refuse."""
+    """Raise Unsupported for project code that only nvcc's own host pass can translate, or that nvcc would refuse."""
     declarations = list(walk(table.unit.project))
     kernels = {item.head.name for item in declarations if cuda.is_kernel(item)}
-    for item in declarations:  # It is a kernel if its template is one.
+    for item in declarations:  # A specialization is a kernel if its template is one.
         if item.body and item.head.is_specialization and item.head.name in kernels and not cuda.names_device(item):
             raise Unsupported(f"it may specialize the kernel {item.head.name} without `__global__`")
     kernels -= {item.head.name for item in declarations if not cuda.is_kernel(item)} | table.opaque_words

@@ -1,4 +1,4 @@
-"""Rewrites each launch as the calls that nvcc makes of it."""
+"""Rewrites each kernel launch as the calls that nvcc makes of it."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ from fatwood.fastpath.slim.render import Change
 
 _OPENING = re.compile(r"<\s*<\s*<")
 _CONFIGURATION = re.compile(rf"((?:[^();]|{PARENTHESES})*?)>\s*>\s*>\s*(?=\()")
+# These two patterns run on reversed text, where `template` reads "etalpmet" and `->` reads ">-".
 _NAME_BACKWARDS = re.compile(r"\s*(\w+)")
 _LINK_BACKWARDS = re.compile(r"\s*(?:etalpmet\s*)?(::|\.|>-)")
 _BEFORE_STATEMENT = frozenset({"if", "else", "for", "while", "switch", "do", "return", "constexpr"})
 
 
 def launches(declaration: Declaration) -> Iterator[Change]:
-    """`k<<<c>>>(a)` becomes `(__cudaPushCallConfiguration(c) ? (void)0 : k(a))`.
+    """Yield the changes that turn each `k<<<c>>>(a)` into `(__cudaPushCallConfiguration(c) ? (void)0 : k(a))`.
 
-    Whatever is taken for `k` by mistake leaves text that is no expression, so the compiler shows it.
+    If the start of `k` is misjudged, the result is no valid expression, so the compiler reports it.
     """
     source = declaration.source
     for opening in _OPENING.finditer(source.code, declaration.start, declaration.end):
@@ -40,7 +41,7 @@ def launches(declaration: Declaration) -> Iterator[Change]:
 
 
 def _callee_start(code: str) -> int:
-    """Return where the postfix expression starts that ends the code."""
+    """Return the offset of the postfix expression at the end of the code, such as `n::k<T>` or `table[i].k`."""
     position = len(code.rstrip())
     while True:
         groups_end = position
@@ -62,6 +63,7 @@ def _callee_start(code: str) -> int:
 
 
 def _opening(code: str, end: int) -> int | None:
+    """Return the offset of the bracket that matches the one just before `end`, which may be an angle bracket."""
     if code[end - 1] != ">":
         return group_start(code, end)
     depth, position = 0, end

@@ -47,10 +47,13 @@ __attribute__((constructor)) static void fatwood_register() {{
 
 
 class Registration:
-    """Changes the host object, so that a second one can refer to its stubs and shadows."""
+    """This class writes the program that registers a fat binary.
+
+    It also changes the symbols of the host half's object, so that the program can refer to the stubs and shadows.
+    """
 
     def __init__(self, host: ObjectFile, tag: str, has_hidden_kernels: bool) -> None:
-        """`tag` tells this source from the others of its library."""
+        """`tag` is unique to this source among those of its library, and goes into the names of new symbols."""
         self._host = host
         self._tag = tag
         self._has_hidden_kernels = has_hidden_kernels
@@ -64,6 +67,10 @@ class Registration:
         fat_binary: str,
         launch: str,
     ) -> str:
+        """Return the C++ that embeds the fat binary at the path `fat_binary`, and registers its kernels and variables.
+
+        `names` maps each host symbol to its name in the fat binary, and `launch` names CUDA's launch function.
+        """
         lines = []
         for kernel in kernels:
             stub = self._refer_to(kernel.symbol, "void {}()", hide=self._has_hidden_kernels)
@@ -86,7 +93,10 @@ class Registration:
         )
 
     def _refer_to(self, name: str, declarator: str, hide: bool) -> str:
-        """Return the name by which the program reaches a symbol. A local one gets a second, hidden name."""
+        """Declare a symbol of the host half in the program, and return its name there.
+
+        A local symbol gets a second, hidden name in the object. With `hide`, any other symbol is made hidden itself.
+        """
         host, index = self._host, self._host.index[name]
         symbol, alias = host.symbols[index], f"fatwood_{self._tag}_{len(self._declarations)}"
         if symbol.binding == LOCAL:

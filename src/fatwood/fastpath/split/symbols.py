@@ -1,4 +1,4 @@
-"""The kernels and device variables that a host half's object has, and their names in the device half."""
+"""Finds the kernels and device variables in a host half's object, and their names in the device half."""
 
 from __future__ import annotations
 
@@ -33,29 +33,36 @@ _NVCC_ONLY = re.compile(r"(?:rsqrt|rcbrt|(?:sin|cos|sincos)pi|erfc?inv|erfcx|nor
 
 
 class Kernel(NamedTuple):
-    symbol: str  # Its stub's.
+    """This record describes a kernel whose stub is in the host half's object."""
+
+    symbol: str  # This is the symbol of the stub.
+    # This is the symbol of the stub's static variable. See `HANDLE`.
     handle: str
-    address: str  # An expression for it.
+    address: str  # This is a C++ expression for the kernel's address.
 
 
 class Variable(NamedTuple):
-    symbol: str  # Its shadow's.
+    """This record describes a device variable whose shadow is in the host half's object."""
+
+    symbol: str  # This is the symbol of the shadow.
     size: int
     is_constant_memory: bool
     address: str
 
 
 def readable(symbol: str) -> str:
-    """Return a symbol as it reads whether nvcc or the host compiler made it."""
+    """Demangle a symbol, so that it reads the same whether nvcc or the host compiler made it."""
     return _INTERNAL.sub("", demangle(_INTERNAL.sub("", symbol)) or symbol)
 
 
 def check_host_object(host: ObjectFile) -> None:
+    """Raise Unsupported if the host half calls a mathematical function that only nvcc's host pass defines."""
     if name := next(filter(_NVCC_ONLY.fullmatch, host.undefined), None):
         raise Unsupported(f"its host code calls CUDA's {name}")
 
 
 def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
+    """Return the kernels whose stubs the host half's object defines. Raise Unsupported if C++ can't name one."""
     found = []
     for handle in sorted(name for name in host.index if HANDLE in name and host.defined(name)):
         match = _HANDLE_SYMBOL.fullmatch(handle)
@@ -78,12 +85,15 @@ def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
 
 
 def _without_signatures(instance: str) -> str:
-    """A function among the template arguments is demangled with its types, where C++ wants its name alone."""
+    """Reduce each function among the template arguments to its name. The demangler adds its types, which C++ rejects."""
     return _FUNCTION_ARGUMENT.sub(lambda found: f"&{_parts(found[1])[1]}", instance)
 
 
 def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool | None]) -> list[Variable]:
-    """The mapping has each device variable by its qualified name. The host has no use for one that its object lacks."""
+    """Return the device variables whose shadows the host half's object defines. The host has no use for the others.
+
+    `in_constant_memory` is `HostHalf.variables`.
+    """
     words = {name.rpartition("::")[2] for name in in_constant_memory}
     found = []
     for symbol in sorted(host.index) if words else ():
@@ -99,7 +109,7 @@ def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool | None]
 
 
 def _parts(demangled: str) -> tuple[str, str, str]:
-    """`void n::k<int>(int*)` gives `k`, `n::k<int>` and `(int*)`."""
+    """Split a demangled function such as `void n::k<int>(int*)` into `k`, `n::k<int>` and `(int*)`."""
     start, name_end, depth = 0, None, 0
     for index, character in enumerate(demangled):
         if depth == 0 and character == "(":
@@ -114,7 +124,10 @@ def _parts(demangled: str) -> tuple[str, str, str]:
 
 
 def defined_in_all(modules: Iterable[str]) -> list[str]:
-    """Return the kernels and variables that the PTX of every architecture has."""
+    """Return the kernels and variables that the PTX of every architecture defines.
+
+    Raise Unsupported if any PTX calls a C++ function that it doesn't define.
+    """
     defined = []
     for ptx in modules:
         if undefined := _PTX_UNDEFINED.search(ptx):

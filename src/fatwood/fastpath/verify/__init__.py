@@ -1,1 +1,1 @@
-"""Compares a library with its plain build. It needs no GPU."""
+"""Compares a library from the fast path with its plain build. The comparison needs no GPU."""

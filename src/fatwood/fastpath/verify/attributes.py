@@ -1,4 +1,4 @@
-"""What a cubin says of each kernel apart from its instructions."""
+"""Reads what a cubin says of each kernel apart from its instructions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from elftools.elf.elffile import ELFFile
 
-# The records of `.nv.info.KERNEL` that come from the source. Most others hold offsets or numbers of symbols.
+# These records of `.nv.info.KERNEL` come from the source. Most others hold offsets or numbers of symbols.
 _ATTRIBUTES = {
     0x17: "the parameter layout",  # EIATTR_KPARAM_INFO
     0x19: "the parameter layout",  # EIATTR_CBANK_PARAM_SIZE
@@ -20,15 +20,15 @@ _ATTRIBUTES = {
     0x3E: "the cluster size",  # EIATTR_EXPLICIT_CLUSTER
     0x3F: "the cluster size",  # EIATTR_MAX_CLUSTER_RANK
 }
-_RECORD = struct.Struct("<BBH")  # format, attribute, and a value or the size of what follows
+_RECORD = struct.Struct("<BBH")  # A record has a format, an attribute, and a value or the size of what follows.
 _SIZED = 4
 _SECTION = re.compile(r"\.nv\.(info|shared|constant[1-9]\d*)\.(.+)")
 
-Attributes = dict[str, bytes]  # by the words for each in a message
+Attributes = dict[str, bytes]  # The key is the phrase that names the attribute in a message.
 
 
 def kernel_attributes(cubin: ELFFile) -> dict[str, Attributes]:
-    """Returns them by each kernel's symbol."""
+    """Return the attributes of each kernel in a cubin, by the kernel's symbol."""
     found: dict[str, Attributes] = defaultdict(dict)
     for section in cubin.iter_sections():
         if not (match := _SECTION.fullmatch(section.name)):
@@ -45,6 +45,7 @@ def kernel_attributes(cubin: ELFFile) -> dict[str, Attributes]:
 
 
 def _records(data: bytes) -> Attributes:
+    """Return the attributes in a kernel's `.nv.info` section."""
     found: Attributes = {}
     start = 0
     while start + _RECORD.size <= len(data):

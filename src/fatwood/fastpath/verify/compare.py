@@ -1,4 +1,4 @@
-"""What must be the same in a fast and a plain build, in the device code and in the host code.
+"""Compares what must be the same in a fast and a plain build, in the device code and in the host code.
 
 Identical device code is not enough: a launcher that calls `pow` for `powf` hands the same kernel other numbers. Weak
 symbols differ legitimately, as they follow the inline functions that a compiler happened to emit.
@@ -31,7 +31,10 @@ _OPERATOR = re.compile(r"_ZN2at(?:4_ops|6native)")
 
 
 def differences(fast: str, plain: str, programs: Programs) -> list[str]:
-    """Returns a sentence for each difference. A repair may have given the fast build more architectures."""
+    """Return a sentence for each difference between the libraries at two paths.
+
+    The fast build may have more architectures, since a repair may have added some.
+    """
     found = []
     if not set(device_code(plain)) <= set(device_code(fast)):
         found.append(f"the fast build has code for {device_code(fast)}, and the plain one for {device_code(plain)}")
@@ -49,7 +52,8 @@ def _host_differences(fast: Library, plain: Library, device_names: set[str], pro
     ours, theirs = _strong_exports(fast, device_names), _strong_exports(plain, device_names)
     if obstacle := _why_unreadable(plain, programs):
         console.detail("note", f"the check leaves out the host's functions and static initializers: {obstacle}")
-        if device_code(plain.path):  # nvcc's placeholders for device functions can't be told from the rest
+        # Without a disassembly, nvcc's placeholders for device functions look like other exports.
+        if device_code(plain.path):
             theirs &= ours
         return found + _one_sided("exports", ours, theirs)
     assert programs.objdump is not None
@@ -60,6 +64,7 @@ def _host_differences(fast: Library, plain: Library, device_names: set[str], pro
 
 
 def _why_unreadable(library: Library, programs: Programs) -> str | None:
+    """Return why the library's host code can't be disassembled, or None if it can."""
     if (library.format, library.machine) != ("ELF", "x86_64"):
         return "it reads them only on Linux for x86-64"
     if programs.objdump is None:
@@ -70,14 +75,17 @@ def _why_unreadable(library: Library, programs: Programs) -> str | None:
 
 
 def _one_sided(verb: str, ours: set[str], theirs: set[str]) -> list[str]:
+    """Return a sentence for each symbol that only one of the builds has."""
     found = [f"only the fast build {verb} {readable(name)}" for name in sorted(ours - theirs)]
     return found + [f"only the plain build {verb} {readable(name)}" for name in sorted(theirs - ours)]
 
 
 def _strong_exports(library: Library, device_names: set[str]) -> set[str]:
+    """Return the strong exports, apart from those that each build names or generates in its own way."""
     names = (symbol.name for symbol in library.exports if symbol.binding == "global")
     return {name for name in names if not (HASHED.search(name) or is_generated(name) or readable(name) in device_names)}
 
 
 def _arithmetic_imports(library: Library) -> set[str]:
+    """Return the functions of the mathematical library and the operators of torch that a library imports."""
     return {item.name for item in library.imports if _LIBM.fullmatch(item.name) or _OPERATOR.match(item.name)}

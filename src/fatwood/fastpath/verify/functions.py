@@ -25,12 +25,16 @@ _SOURCE_NAME = re.compile(rb"\.(?:[chi]|cc|[chi]pp|cxx|cuh?|inl)\b")
 _STOPS = ("abort", "exit")
 _LAUNCH = "__cudaPushCallConfiguration"
 _STUB = re.compile(r"__cudaPopCallConfiguration|__device_stub_|__nv_")
-_SMALL = 40  # instructions; the same calls in a function of this size mean that the same was inlined
+_SMALL = 40  # Up to this many instructions, the same calls mean that the same functions were inlined.
 _LONGEST_TEXT = 4096
 _SHOWN = 3
 
 
 def function_differences(fast: HostCode, plain: HostCode, device_names: set[str]) -> list[str]:
+    """Return a sentence for each of the project's host functions and variables that differs between the builds.
+
+    If several symbols have one name, each is compared with its closest match.
+    """
     ours, theirs = _own_symbols(fast, device_names), _own_symbols(plain, device_names)
     found = []
     for name in sorted(ours.keys() & theirs.keys()):
@@ -43,13 +47,16 @@ def function_differences(fast: HostCode, plain: HostCode, device_names: set[str]
 
 
 def placeholders(code: HostCode) -> set[str]:
-    """Returns the symbols of the host bodies that nvcc gives to `__device__` functions, which only call `exit`."""
+    """Return the symbols of the host bodies that nvcc gives to `__device__` functions, which only call `exit`."""
     candidates = (symbol for symbol in code.symbols if symbol.is_function and symbol.is_strong)
     return {symbol.name for symbol in candidates if _only_stops(symbol, code)}
 
 
 def _own_symbols(code: HostCode, device_names: set[str]) -> dict[str, list[Symbol]]:
-    """A name with a dot is that of a part or a specialized copy of a function, or of a local variable in C."""
+    """Return the project's host functions and variables by their demangled names.
+
+    A symbol with a dot is left out. It names a part or a specialized copy of a function, or a local variable in C.
+    """
     found = defaultdict(list)
     for symbol in code.symbols:
         # A project may add its functions to one of torch's namespaces.
@@ -60,6 +67,7 @@ def _own_symbols(code: HostCode, device_names: set[str]) -> dict[str, list[Symbo
 
 
 def _unequal(symbol: Symbol, fast: HostCode, other: Symbol, plain: HostCode) -> Iterator[str]:
+    """Yield a phrase for each way in which `symbol` of the fast build differs from `other` of the plain one."""
     if not (symbol.is_function and other.is_function):
         values = fast.read(symbol.address, symbol.size), plain.read(other.address, other.size)
         if values[0] and values[1] and values[0] != values[1] and not _SOURCE_NAME.search(values[0]):
@@ -77,12 +85,14 @@ def _unequal(symbol: Symbol, fast: HostCode, other: Symbol, plain: HostCode) -> 
 
 
 def _one_sided(ours: set[str], theirs: set[str]) -> Iterator[str]:
+    """Yield a phrase for each build that has facts which the other lacks."""
     for build, facts in (("fast", ours - theirs), ("plain", theirs - ours)):
         if facts:
             yield f"only the {build} build {', '.join(sorted(facts)[:_SHOWN])}"
 
 
 def _only_stops(function: Symbol, code: HostCode) -> bool:
+    """Return whether a function does nothing but end the process."""
     listing = code.instructions(function)
     calls = {item.name for item in code.calls(function)}
     if any(item.mnemonic.startswith(("ret", "j")) and not item.is_call for item in listing):
@@ -91,28 +101,35 @@ def _only_stops(function: Symbol, code: HostCode) -> bool:
 
 
 def _is_stub(function: Symbol, code: HostCode) -> bool:
-    """Whether it holds code that nvcc or fatwood wrote: a kernel's stub, or the wrapper of a device lambda."""
+    """Return whether a function holds code that nvcc or fatwood wrote: a kernel's stub, or a device lambda's wrapper."""
     return any(_STUB.search(item.name) for item in code.calls(function))
 
 
 def _launches(function: Symbol, code: HostCode) -> bool:
+    """Return whether a function launches a kernel."""
     return any(item.name == _LAUNCH or is_generated(item.name) for item in code.calls(function))
 
 
 def _is_unoptimized(listing: list[Instruction]) -> bool:
-    """Such code keeps a frame pointer, has every variable in the frame, and zeroes no register with `xor`."""
+    """Return whether a function was compiled without optimization.
+
+    Such code keeps a frame pointer, has every variable in the frame, and zeroes no register with `xor`.
+    """
     code = [item for item in listing if not _PADDING.match(item.mnemonic)]
     if [item.operands for item in code[:2]] != ["%rbp", "%rsp,%rbp"]:
         return False
     zeroings = sum(item.mnemonic == "xor" and bool(_ZEROING.fullmatch(item.operands)) for item in code)
-    has_canary = any("%fs:0x28" in item.operands for item in code)  # storing it takes one
+    has_canary = any("%fs:0x28" in item.operands for item in code)  # Storing the stack's canary takes one `xor`.
     in_frame = sum("(%rbp)" in item.operands for item in code)
     is_aligned = any(item.mnemonic in ("nopl", "nopw") for item in listing[: listing.index(code[-1])])
     return zeroings <= has_canary and not is_aligned and (len(code) <= _SMALL or in_frame * 8 >= len(code))
 
 
 def _facts(function: Symbol, code: HostCode, launches: bool) -> set[str]:
-    """Returns what an unoptimized function does. Each build spells a launch in its own way, with zeros and ones."""
+    """Return phrases that say what an unoptimized function does.
+
+    Each build spells a launch in its own way, with zeros and ones, so less is said of a function that launches.
+    """
     calls = {item.name for item in code.calls(function) if not is_generated(item.name)}
     facts = _constants(function, code) | {
         f"calls {readable(name)}" for name in calls if not name.startswith(("__", "_U"))
@@ -126,13 +143,14 @@ def _facts(function: Symbol, code: HostCode, launches: bool) -> set[str]:
 
 
 def _arithmetic(function: Symbol, code: HostCode) -> Counter[str]:
-    """Counts the instructions that compute with a constant, such as `addl $0x1`."""
+    """Count the instructions that compute with a constant, such as `addl $0x1`."""
     listing = (item for item in code.instructions(function) if not item.operands.endswith("%rsp"))
     computing = (item for item in listing if _COMPUTING.match(item.mnemonic) and item.operands.startswith("$"))
     return Counter(f"{item.mnemonic} {item.operands.partition(',')[0]}" for item in computing)
 
 
 def _constants(function: Symbol, code: HostCode) -> set[str]:
+    """Return a phrase for each immediate operand and floating-point constant that a function uses."""
     found = set()
     for item in code.instructions(function):
         if not item.operands.endswith("%rsp") and not _LOGIC.match(f"{item.mnemonic} {item.operands}"):
@@ -144,7 +162,7 @@ def _constants(function: Symbol, code: HostCode) -> set[str]:
 
 
 def _texts(function: Symbol, code: HostCode) -> Iterator[str]:
-    """Yields its string literals, other than those that name a source file or spell out a function's type."""
+    """Yield a function's string literals, other than those that name a source file or spell out a function's type."""
     for item in code.instructions(function):
         if item.mnemonic == "lea" and item.address and not item.target:
             text = (code.read(item.address, _LONGEST_TEXT) or b"").partition(b"\0")[0]
@@ -154,7 +172,7 @@ def _texts(function: Symbol, code: HostCode) -> Iterator[str]:
 
 
 def _lost_calls(function: Symbol, code: HostCode, other: Symbol, other_code: HostCode) -> set[str]:
-    """Returns the function's calls that no inlining can explain, because nothing that `other` leads to has them."""
+    """Return the function's calls that no inlining can explain, because nothing that `other` leads to has them."""
     calls = {item.name for item in code.calls(function) if item.is_strong and is_own(item.name)}
     calls -= {item.name for item in other_code.calls(other)}
     if not calls or _is_stub(function, code) or _is_stub(other, other_code):
@@ -168,6 +186,7 @@ def _lost_calls(function: Symbol, code: HostCode, other: Symbol, other_code: Hos
 
 
 def _inlined_alike(function: Symbol, fast: HostCode, other: Symbol, plain: HostCode) -> bool:
+    """Return whether both builds seem to have inlined the same into a function, so that its constants must agree."""
     ours, theirs = (
         Counter(readable(item.name) for item in code.calls(symbol))
         for symbol, code in ((function, fast), (other, plain))

@@ -1,4 +1,4 @@
-"""The host's functions and variables in an x86-64 ELF library, with each address read as the symbol there."""
+"""Reads the host's functions and variables in an x86-64 ELF library, and resolves each address to its symbol."""
 
 from __future__ import annotations
 
@@ -25,32 +25,38 @@ _LINE = re.compile(
 
 
 class Symbol(NamedTuple):
+    """A symbol is a function or a variable that a library defines or imports."""
+
     name: str
-    address: int = 0  # 0 for an import
+    address: int = 0  # An import has the address 0.
     size: int = 0
     is_function: bool = True
-    is_strong: bool = True  # it is exported or imported, and no other file has a copy
+    is_strong: bool = True  # Whether the symbol is exported or imported, and no other file has a copy.
     is_writable: bool = False
 
 
 class Instruction(NamedTuple):
+    """This record holds one line of the disassembly."""
+
     mnemonic: str
     operands: str
-    target: Symbol | None  # the other function that it calls, or what its address names
-    address: int  # the address that it reads or takes, or 0
+    target: Symbol | None  # This is the other function that it calls, or the symbol that its address names.
+    address: int  # This is the address that it reads or takes, or 0.
 
     @property
     def is_call(self) -> bool:
-        """A jump to another function counts too."""
+        """Return whether the instruction calls another function or jumps to one."""
         return self.target is not None and self.target.is_function and self.mnemonic.startswith(("call", "j"))
 
 
 def _preference(symbol: Symbol) -> tuple[int, bool, bool, str]:
-    """Orders symbols by address. Of several aliases, the last is the name that the source has."""
+    """Return a key that orders symbols by address. Of several aliases, the name that the source has comes last."""
     return symbol.address, not is_generated(symbol.name) and "." not in symbol.name, symbol.is_strong, symbol.name
 
 
 class HostCode:
+    """This class holds the symbols of a library and the disassembly of its functions."""
+
     def __init__(self, library: str, objdump: str) -> None:
         self._content = Path(library).read_bytes()
         with open(library, "rb") as stream:
@@ -66,7 +72,7 @@ class HostCode:
         self.instructions: Callable[[Symbol], list[Instruction]] = functools.cache(self._instructions)
 
     def initializers(self) -> list[Symbol]:
-        """Returns the functions that run when the library is loaded."""
+        """Return the functions that run when the library is loaded."""
         arrays = (section for section in self._sections if section["sh_type"] == "SHT_INIT_ARRAY")
         slots = (array["sh_addr"] + offset for array in arrays for offset in range(0, array["sh_size"], 8))
         return [function for slot in slots if (function := self._pointers.get(slot))]
@@ -75,6 +81,7 @@ class HostCode:
         return [item.target for item in self.instructions(function) if item.target and item.is_call]
 
     def reachable(self, start: Symbol, successors: Callable[[Symbol], Iterable[Symbol]]) -> set[Symbol]:
+        """Return `start` and all the symbols to which `successors` leads from it, in any number of steps."""
         found, waiting = {start}, [start]
         while waiting:
             new = set(successors(waiting.pop())) - found
@@ -83,7 +90,7 @@ class HostCode:
         return found
 
     def read(self, address: int, size: int) -> bytes | None:
-        """Returns the bytes as the file has them, or None if they are not there or the loader changes them."""
+        """Return the bytes at an address as the file has them, or None if they aren't there or the loader changes them."""
         following = bisect.bisect_left(self._relocated, address)
         if self._relocated[following:] and self._relocated[following] < address + size:
             return None
@@ -114,6 +121,7 @@ class HostCode:
 
     @functools.cached_property
     def _got(self) -> list[range]:
+        """Return the addresses of the global offset tables."""
         tables = (section for section in self._sections if section.name.startswith(".got"))
         return [range(table["sh_addr"], table["sh_addr"] + table["sh_size"]) for table in tables]
 
@@ -130,7 +138,10 @@ class HostCode:
         return self._content[section["sh_offset"] : section["sh_offset"] + section["sh_size"]]
 
     def _symbols(self, kind: str) -> Iterator[Symbol]:
-        """Unpacked here, since pyelftools is slow. Labels of sections and of thread-local data have no size."""
+        """Yield the symbols in the tables of one kind. They are unpacked here, since pyelftools is slow.
+
+        The labels of sections and of thread-local data get no size.
+        """
         for table in (section for section in self._sections if section["sh_type"] == kind):
             names = self._data(self._sections[table["sh_link"]])
             for start, info, _, index, address, size in _SYMBOL.iter_unpack(self._data(table)):
@@ -144,7 +155,7 @@ class HostCode:
         return bool(section["sh_flags"] & _WRITABLE) and not section.name.startswith(".data.rel.ro")
 
     def _relocations(self) -> Iterator[tuple[int, Symbol | None]]:
-        """Yields each address at which the loader writes a pointer, with what that points to."""
+        """Yield each address at which the loader writes a pointer, with the symbol that it points to."""
         dynamic = list(self._symbols("SHT_DYNSYM"))
         for table in (section for section in self._sections if section["sh_type"] == "SHT_RELA"):
             for address, info, addend in _RELOCATION.iter_unpack(self._data(table)):

@@ -24,20 +24,22 @@ _CONSTANT = re.compile(r"(MOV R\d+, |IMAD\.MOV\.U32 R\d+, RZ, RZ, )(RZ|0x[0-9a-f
 
 
 class Kernel(NamedTuple):
+    """This record holds a kernel as it was compiled for one architecture."""
+
     cubin: Path
     symbol: str
     code: bytes
     attributes: Attributes
-    addresses: dict[int, str]  # its file's table of addresses
+    addresses: dict[int, str]  # This is the cubin's table of addresses, from `CubinData.address_table`.
 
 
 class DeviceCode:
-    """The cubins of a library, unpacked into `folder`. With no `cuobjdump` it is empty."""
+    """This class unpacks a library's cubins into `folder` and reads them. Without `cuobjdump` it is empty."""
 
     def __init__(self, library: str, cuobjdump: str | None, folder: Path) -> None:
-        # By name and architecture. There are several of one name where files each have their own.
+        # The key is the name and the architecture. Several files may each have their own kernel of one name.
         self.kernels: dict[tuple[str, str], list[Kernel]] = defaultdict(list)
-        self.variables: set[tuple[Variable, str]] = set()  # each with its architecture
+        self.variables: set[tuple[Variable, str]] = set()  # Each variable comes with its architecture.
         self.architectures: set[str] = set()
         self._cuobjdump = cuobjdump or ""
         self._disassembled = functools.cache(self._disassemble)
@@ -49,10 +51,11 @@ class DeviceCode:
 
     @property
     def names(self) -> set[str]:
-        """The names of its kernels and variables, for which each build has host symbols of its own making."""
+        """Return the names of the kernels and variables, for which each build generates host symbols in its own way."""
         return {name for name, _ in self.kernels} | {variable.name for variable, _ in self.variables}
 
     def listing(self, kernel: Kernel) -> list[str]:
+        """Return a kernel's instructions, with each slot of the table of addresses replaced by its target."""
         return with_targets(self._disassembled(kernel.cubin).get(kernel.symbol, []), kernel.addresses)
 
     def _read(self, cubin: Path) -> None:
@@ -75,7 +78,10 @@ class DeviceCode:
 
 
 def device_differences(fast: DeviceCode, plain: DeviceCode) -> list[str]:
-    """What only the plain build has is something that nothing uses, or the fast one wouldn't have linked."""
+    """Return a sentence for each kernel or variable of the fast build that the plain one lacks or has otherwise.
+
+    What only the plain build has is no difference: nothing uses it, or the fast build wouldn't have linked.
+    """
     found = []
     for (name, arch), kernels in fast.kernels.items():
         if arch not in plain.architectures:
@@ -92,6 +98,7 @@ def device_differences(fast: DeviceCode, plain: DeviceCode) -> list[str]:
 
 
 def _unequal(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: DeviceCode) -> Iterator[str]:
+    """Yield a phrase for each part in which `kernel` of the fast build differs from `other` of the plain one."""
     if not _has_same_code(kernel, fast, other, plain):
         yield "the machine code"
     for what in sorted({*kernel.attributes, *other.attributes}):
@@ -100,7 +107,10 @@ def _unequal(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: DeviceCode)
 
 
 def _has_same_code(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: DeviceCode) -> bool:
-    """Equal bytes are enough only if the slots that both files have point to the same things."""
+    """Return whether two kernels have the same machine code.
+
+    Equal bytes are enough only if the slots that both tables of addresses have point to the same things.
+    """
     slots_agree = all(other.addresses.get(slot, target) == target for slot, target in kernel.addresses.items())
     if kernel.code == other.code and slots_agree:
         return True
@@ -109,7 +119,7 @@ def _has_same_code(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: Devic
 
 
 def with_targets(instructions: list[str], targets: dict[int, str]) -> list[str]:
-    """Each slot of the file's table of addresses becomes what it points to, also where a register holds its number.
+    """Replace each slot of a cubin's table of addresses with what it points to, also where a register holds its number.
 
     Unused variables of other headers take slots too, so the numbers differ where the kernels don't.
     """

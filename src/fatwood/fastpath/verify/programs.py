@@ -15,11 +15,14 @@ from fatwood.util.errors import FatwoodError
 
 
 class Programs(NamedTuple):
+    """This record holds the paths of the disassemblers, with None for one that wasn't found."""
+
     objdump: str | None
     cuobjdump: str | None
 
 
 def find_programs(target: Target, cuda: bool) -> Programs:
+    """Find the disassemblers, and prefer those of the target's toolchain. Look for cuobjdump only if `cuda` is set."""
     found = toolchain.find(toolchain.Requirements(target, cuda=cuda))
     # conda's binutils have the prefix of its compiler, as in x86_64-conda-linux-gnu-objdump.
     beside_compiler = re.sub(r"[gc]\+\+[-\d.]*$", "objdump", found.host.cxx) if found else ""
@@ -29,7 +32,10 @@ def find_programs(target: Target, cuda: bool) -> Programs:
 
 
 def _find_cuobjdump(target: Target, nvcc: str | None) -> str | None:
-    """NVIDIA's nvcc wheel has none, but Triton, which comes with torch, does."""
+    """Look for cuobjdump beside nvcc, in the target's packages and on PATH.
+
+    NVIDIA's nvcc wheel has none, but Triton, which comes with torch, does.
+    """
     packages = os.path.dirname(target.torch.root)
     folders = [os.path.dirname(nvcc)] if nvcc else []
     folders += [os.path.join(packages, "nvidia", f"cu{(target.torch.cuda or [0])[0]}", "bin")]
@@ -40,7 +46,8 @@ def _find_cuobjdump(target: Target, nvcc: str | None) -> str | None:
 
 
 def dump(program: str, path: str | Path, *options: str, folder: Path | None = None) -> str:
-    search = os.pathsep.join([os.path.dirname(program), *os.get_exec_path()])  # cuobjdump runs nvdisasm
+    """Run a disassembler on a file, in `folder` if one is given, and return its output."""
+    search = os.pathsep.join([os.path.dirname(program), *os.get_exec_path()])  # cuobjdump runs nvdisasm.
     done = subprocess.run(
         [program, *options, os.path.abspath(path)],
         cwd=folder,

@@ -1,4 +1,4 @@
-"""The data beside the kernels: device variables, tables and literals, with the values that they start from."""
+"""Reads the data in a cubin: device variables, tables and literals, with their initial values."""
 
 from __future__ import annotations
 
@@ -17,11 +17,15 @@ _SECTIONS = (".nv.constant3", ".nv.global.init", ".nv.global")
 
 
 class Variable(NamedTuple):
+    """This record holds a device variable's demangled name and its initial value."""
+
     name: str
     value: bytes
 
 
 class Data:
+    """This class reads the variables of one cubin, and the table of addresses by which its kernels reach them."""
+
     def __init__(self, cubin: ELFFile) -> None:
         self._cubin = cubin
         symbols = cubin.get_section_by_name(".symtab")
@@ -35,7 +39,7 @@ class Data:
         return {self._variable(symbol) for symbol in symbols if symbol["st_shndx"] in sections and symbol["st_size"]}
 
     def address_table(self) -> dict[int, str]:
-        """By its offset, what each slot points to."""
+        """Return a description of what each slot of the table of addresses points to, by the slot's offset."""
         targets = {}
         for section in self._cubin.iter_sections():
             if isinstance(section, RelocationSection) and section.name.endswith(".nv.constant4"):
@@ -49,6 +53,6 @@ class Data:
         value = data[symbol["st_value"] : symbol["st_value"] + symbol["st_size"]]
         if not symbol.name.startswith(("$str", "__unnamed_")):
             return Variable(readable(symbol.name), value)
-        value = re.sub(rb"\A.*/(?=[^/]+\.[chi]\w*\0\Z)", b"", value)  # an assertion's file, wherever it lay
-        value = value.partition(b" [with ")[0]  # and its function, whose types may be spelled otherwise
-        return Variable("a literal", value)  # its name is only a number
+        value = re.sub(rb"\A.*/(?=[^/]+\.[chi]\w*\0\Z)", b"", value)  # Drop the folder of an assertion's file.
+        value = value.partition(b" [with ")[0]  # Drop the types of its function, which may be spelled otherwise.
+        return Variable("a literal", value)  # A literal's own name is only a number.
