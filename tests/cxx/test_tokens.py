@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.cxx.markers import Location, Source, by_file, escaped, unescaped
-from fatwood.cxx.tokens import group_end, group_start, mask, mask_preprocessed, words_in
+from fatwood.cxx.tokens import group_end, group_start, mask_preprocessed, words_in
 
 ANY_TEXT = st.lists(st.sampled_from([*"\"'\\/*#()\n aR1{", 'R"x(', ')x"', "//", "/*", "*/", "u8"])).map("".join)
 CONTENT = st.text("ab{}();/*#' ", max_size=8)
@@ -26,7 +26,7 @@ PATHS = st.text('ab/\\" .\né', min_size=1, max_size=8)
 
 @given(ANY_TEXT)
 def test_masking_keeps_every_offset(text):
-    assert len(mask(text)) == len(mask_preprocessed(text)) == len(text)
+    assert len(mask_preprocessed(text)) == len(text)
 
 
 @given(st.lists(LITERALS, min_size=1, max_size=5))

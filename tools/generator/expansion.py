@@ -41,5 +41,9 @@ class Expansion:
     def _word(self, word: str) -> str:
         if word not in self._words:
             name = f"{self._chance.choice(_STEMS)}_{word.lower()}{len(self._words)}_{self._tag}"
-            self._words[word] = name.upper() if word.isupper() else name.capitalize() if word[0].isupper() else name
+            if word.isupper():
+                name = name.upper()
+            elif word[0].isupper():
+                name = name.capitalize()
+            self._words[word] = name
         return self._words[word]

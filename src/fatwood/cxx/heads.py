@@ -193,7 +193,8 @@ def template_length(raw: list[str]) -> int:
         index = _angle_end(raw, index + 2) or index + 1
         while raw[index] in ("requires", "&&", "||", "::"):
             index += 2 if raw[index + 1] not in ("requires", "::") else 1
-            index = _angle_end(raw, index + 1) or index if raw[index] == "<" else index
+            if raw[index] == "<":
+                index = _angle_end(raw, index + 1) or index
     return index
 
 
@@ -248,7 +249,10 @@ def _classify(tokens: list[str], has_braces: bool) -> Head:
         return head
     if "," in tokens:
         return _UNKNOWN
-    end = tokens.index("[") if "[" in tokens else len(tokens) - (last in ("=", ":"))
+    if "[" in tokens:
+        end = tokens.index("[")
+    else:
+        end = len(tokens) - 1 if last in ("=", ":") else len(tokens)
     head = _named(Kind.ALIAS if "typedef" in tokens else Kind.VARIABLE, tokens, end)
     return head._replace(after=tuple(tokens[end:])) if head.before else _UNKNOWN
 

@@ -32,7 +32,10 @@ def items(bracketed: str) -> list[list[str]] | None:
     groups: list[list[str]] = [[]]
     depth = 0
     for token in found[0]:
-        depth += (token in ("{", "[")) - (token in ("}", "]"))
+        if token in ("{", "["):
+            depth += 1
+        elif token in ("}", "]"):
+            depth -= 1
         if token == "," and not depth:
             groups.append([])
         else:

@@ -16,7 +16,6 @@ _LITERAL = r"""
         | [^"\\\n]*(?:\\(?:\r\n|.)[^"\\\n]*)*")
     | '(?:(?<![0-9A-Fa-f]')|(?<=\bu8')|(?<=case'))(?:\\.|[^'\\\n])+'
 """
-_LITERALS = re.compile(_LITERAL, re.VERBOSE | re.DOTALL)
 _LITERALS_AND_DIRECTIVES = re.compile(_LITERAL + r"| \#[^\n]*", re.VERBOSE | re.DOTALL)
 _DEEPEST = 96
 
@@ -52,11 +51,6 @@ def _blank(match: re.Match[str]) -> str:
     if match.end() == len(match.string) and text[-1] != text[0]:
         return "(" * len(text)  # An unfinished raw string must leave its statement unfinished too.
     return text[0] + " " * (len(text) - 2) + text[0]
-
-
-def mask(text: str) -> str:
-    """Blank the comments and the insides of literals, line ends included. Every offset keeps its meaning."""
-    return _LITERALS.sub(_blank, text)
 
 
 def mask_preprocessed(text: str) -> str:

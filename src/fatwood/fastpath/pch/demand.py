@@ -77,15 +77,13 @@ def demand_of(reach: Reach, vocabulary: Vocabulary, code: str = "") -> Demand | 
 
 def demand_of_code(code: str, vocabulary: Vocabulary, beside: Demand) -> Demand:
     """Return the demand that some code has in the global namespace, and in each scope of the demand `beside`."""
-    scopes = {"", *(item.split(" ")[1] for item in beside)}
     found = mentions(code)
-    return frozenset(
-        item
-        for namespace, *usings in (scope.split(",") for scope in scopes)
-        for item in _items(
-            USED, tuple(filter(None, namespace.split("::"))), found, usings, vocabulary, vocabulary.namespaces
-        )
-    )
+    demand: set[str] = set()
+    for scope in {"", *(item.split(" ")[1] for item in beside)}:
+        namespace, *usings = scope.split(",")
+        path = tuple(filter(None, namespace.split("::")))
+        demand.update(_items(USED, path, found, usings, vocabulary, vocabulary.namespaces))
+    return frozenset(demand)
 
 
 def _does_more(declaration: Declaration, vocabulary: Vocabulary) -> bool:

@@ -56,7 +56,7 @@ class Calls:
 
     def add(self, names: AbstractSet[str], caller: Caller) -> None:
         """Record that the caller calls each of the names."""
-        slot = 2 * (not caller.knows_torch) + (caller.level is USED)
+        slot = (0 if caller.knows_torch else 2) + (1 if caller.level is USED else 0)
         horizon = EVERYTHING if caller.is_template else caller.horizon
         known = self._known[slot, horizon]
         for name in names - known:

@@ -122,8 +122,10 @@ class ConditionFinder:
         if conditions.deduced_first or conditions.deduced_later:
             name = declaration.head.name
             self._deduced_names.add(name)
-            needed += () if name in self._given_one else conditions.deduced_first
-            needed += () if name in self._given_several else conditions.deduced_later
+            if name not in self._given_one:
+                needed += conditions.deduced_first
+            if name not in self._given_several:
+                needed += conditions.deduced_later
         if self._is_out_of_reach and self._is_out_of_reach(declaration):
             if declaration.head.is_operator and declaration.head.is_template and not any(conditions):
                 return ABSENT
@@ -191,7 +193,8 @@ class ConditionFinder:
         for tokens in items(arguments) or ():
             if condition := _ENABLED_BY_CLASS.fullmatch(" ".join(tokens)):
                 first = (items(condition[1]) or [[]])[0]
-                yield from (found.declarations for found in [self._type(first, user)] if found)
+                if found := self._type(first, user):
+                    yield found.declarations
             elif found := self._type(tokens, user):
                 yield from (found.declarations, *self._within(found, user))
 
@@ -238,7 +241,7 @@ class ConditionFinder:
             is_overloaded = any(head.name in item.overloaded_methods for item in classes)
         else:
             homes = self._table.homes(head.name).values()
-            is_overloaded = any(item.head.parameters not in ("", head.parameters) for items in homes for item in items)
+            is_overloaded = any(item.head.parameters not in ("", head.parameters) for group in homes for item in group)
         if not is_overloaded:
             return ()
         parameters = [item for item in function_parameters(head.parameters) or () if not item.has_default]
@@ -263,9 +266,7 @@ class ConditionFinder:
                 if head.kind != Kind.FUNCTION or head.name != declaration.head.name or "explicit" in head.before:
                     continue
                 parameters = function_parameters(head.parameters)
-                if parameters == [] or (
-                    parameters and not all(item.has_default or item.is_pack for item in parameters[1:])
-                ):
+                if parameters is not None and not _takes_one_argument(parameters):
                     continue
                 is_plain = parameters and not head.templates and "*" not in parameters[0].type
                 source = self._type(parameters[0].type, declaration) if parameters and is_plain else None
@@ -347,6 +348,11 @@ def _own_parameters(declaration: Declaration) -> dict[str, Parameter]:
 def _member_types(declaration: Declaration) -> frozenset[str]:
     """Return the names of all of a class's members that aren't functions."""
     return frozenset(member.head.name for member in declaration.members if member.head.kind != Kind.FUNCTION)
+
+
+def _takes_one_argument(parameters: list[Parameter]) -> bool:
+    """Return whether a function with these parameters can be called with a single argument."""
+    return bool(parameters) and all(item.has_default or item.is_pack for item in parameters[1:])
 
 
 def _deducible(arguments: str, names: set[str]) -> bool:

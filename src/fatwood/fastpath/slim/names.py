@@ -57,6 +57,11 @@ class Hidden(NamedTuple):
 _NOTHING = Hidden()
 
 
+def _is_qualified_friend(declaration: Declaration) -> bool:
+    """Return whether a declaration is like `friend class n::C;`, which must find an earlier declaration."""
+    return bool(declaration.head.qualifier) and not declaration.body and "friend" in declaration.head.before
+
+
 class NameReader:
     """The resolver is given each piece of kept code, and requests every declaration that its names may find.
 
@@ -157,12 +162,7 @@ class NameReader:
         if kind is _USING and declaration is top:
             self._read_using(declaration, scope, caller, horizon)
             return
-        if (
-            kind is _CLASS
-            and declaration.head.qualifier
-            and not declaration.body
-            and "friend" in declaration.head.before
-        ):
+        if kind is _CLASS and _is_qualified_friend(declaration):
             self._must_find[declaration.head.name, scope.members_of(declaration.head.qualifier)] = caller.horizon
             if not declaration.head.arguments and scope.members_of(declaration.head.qualifier):
                 name = (*declaration.head.qualifier, declaration.head.name)
@@ -193,9 +193,9 @@ class NameReader:
         """Request what a function's body names, and the operators that it can see."""
         found = function.body_mentions
         scope = self._table.scope(top, found)
-        self.read(
-            found if caller.horizon == EVERYTHING else self._without_locals(found, function), scope, caller, 0, hidden
-        )
+        if caller.horizon != EVERYTHING:
+            found = self._without_locals(found, function)
+        self.read(found, scope, caller, 0, hidden)
         self._use_operators(scope, caller)
 
     def _without_locals(self, found: Mentions, function: Declaration) -> Mentions:
@@ -233,7 +233,10 @@ class NameReader:
             self._calls.add(called - hidden.methods, caller)
             if "using" in bare:  # After `using std::abs;`, a method of that name no longer hides the others.
                 self._calls.add(called.intersection(names[-1] for names in found.qualified), caller)
-        if methods := (called | found.methods | (bare & hidden.methods) if hidden.methods else called | found.methods):
+        methods = called | found.methods
+        if hidden.methods:
+            methods |= bare & hidden.methods
+        if methods:
             self.methods.add(methods, caller)
         for name in (bare | called).difference(before, hidden.methods, hidden.types):
             before.add(name)

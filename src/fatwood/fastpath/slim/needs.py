@@ -45,7 +45,9 @@ class Needs(dict[_Key, tuple[int, int]]):
 
     def level(self, key: _Key) -> Level:
         horizons = self.get(key)
-        return ABSENT if horizons is None else DECLARED if horizons[1] < 0 else USED
+        if horizons is None:
+            return ABSENT
+        return DECLARED if horizons[1] < 0 else USED
 
     def of(self, key: _Key) -> list[tuple[Level, int]]:
         """Return the key's needs as (level, horizon), the higher level first."""

@@ -53,7 +53,6 @@ class Reach:
         table: SymbolTable,
         loses_body: Callable[[Declaration], bool] | None = None,
         keeps_bodies: bool = False,
-        whole_classes: bool = False,
         is_out_of_reach: Callable[[Declaration], bool] | None = None,
     ) -> None:
         """Start with no roots.
@@ -66,7 +65,6 @@ class Reach:
         self.level = self.kept.level
         self._loses_body = loses_body
         self._keeps_bodies = keeps_bodies
-        self._whole_classes = whole_classes
         self._conditions = ConditionFinder(table, self.level, is_out_of_reach)
         # This heap holds the visits that are due. The counter after each rank keeps equal ranks in their order.
         self._work: list[tuple[int, int, Declaration, _Place, Level, int]] = []
@@ -104,7 +102,8 @@ class Reach:
         while self._work:
             _, _, declaration, place, level, horizon = heapq.heappop(self._work)
             declared, used = self.kept[declaration]
-            if horizon == used if level is USED else used < horizon == declared:
+            is_current = horizon == used if level is USED else used < horizon == declared
+            if is_current:
                 self._visit(declaration, place, level, horizon)
         return is_busy
 
@@ -112,7 +111,8 @@ class Reach:
         """Request the waiting methods whose names have new calls, and return whether any visit is due."""
         names = self.names.methods.new & self._waiting_for_name.keys()
         self.names.methods.new.clear()
-        for react in [react for name in names for react in self._waiting_for_name[name].values()]:
+        callbacks = [react for name in names for react in self._waiting_for_name[name].values()]
+        for react in callbacks:
             react()
         return bool(self._work)
 
@@ -209,7 +209,7 @@ class Reach:
         called, constructors and operators are requested at once, and all that isn't a function is kept.
         """
         head = declaration.head
-        is_whole = self._whole_classes or self.table.unit.is_project(place.top)
+        is_whole = self.table.unit.is_project(place.top)
         if head.is_instantiation and "extern" not in head.before and (owner := self.table.owners.get(declaration)):
             for item in self.table.definitions(owner):  # It emits every member, for other files to use.
                 self.names.methods.add(item.method_names, PROJECT)

@@ -72,7 +72,7 @@ class _HostCode:
         elif head.qualifier:
             return False
         else:
-            homes = table.homes("operator" if head.is_operator else head.name)
+            homes = table.homes(OPERATOR if head.is_operator else head.name)
             others = homes.get(declaration.namespace, [])
         if not (owner and owner.member) and head.name in self.built_in and declaration.namespace in ((), ("std",)):
             return False

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fatwood.cxx import cuda
-from fatwood.cxx.heads import INLINE, Kind
+from fatwood.cxx.heads import INLINE, Head, Kind
 from fatwood.cxx.lazy import lazy
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
@@ -85,11 +85,11 @@ class HostHalf:
         self._stub_unused = stub_unused(reach, can_tag=True)
         # This maps each device variable's qualified name to whether it is in constant memory. The value is None for a
         # declaration that may be either a variable or a function.
-        self.variables = {
-            "::".join((*item.namespace, item.head.name)): "constant" in item.head.attributes if is_sure else None
-            for item in table.unit
-            if item in reach.kept and ((is_sure := _has_shadow(item)) or _may_be_device_variable(item))
-        }
+        self.variables: dict[str, bool | None] = {}
+        for item in table.unit:
+            if item in reach.kept and ((is_sure := _has_shadow(item)) or _may_be_device_variable(item)):
+                name = "::".join((*item.namespace, item.head.name))
+                self.variables[name] = "constant" in item.head.attributes if is_sure else None
         preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n{_NEVER}{_BY_VALUE}'
         self.slim = Slim(reach, self.rewrite, preface)
 
@@ -111,7 +111,7 @@ class HostHalf:
             yield from _shadow(declaration)
         elif _defines_device_variable_with_type(declaration):
             raise Unsupported(f"the device variable at {declaration.location} is defined together with its type")
-        elif head.kind == Kind.FUNCTION and not head.has_type and head.after[:1] == ("->",) and not head.is_operator:
+        elif head.kind == Kind.FUNCTION and _is_deduction_guide(head):
             # gcc allows no attribute before a deduction guide.
             yield from (
                 Change(*found.span()) for found in _ANY_SPACE.finditer(code, declaration.start, declaration.end)
@@ -200,6 +200,10 @@ class HostHalf:
             f"{{ static const void* volatile {HANDLE}; void* fatwood_arguments[] = {{{addresses}nullptr}};"
             f" ::{self._launch}({HANDLE}, fatwood_arguments); }}",
         )
+
+
+def _is_deduction_guide(function: Head) -> bool:
+    return not function.has_type and function.after[:1] == ("->",) and not function.is_operator
 
 
 def _has_shadow(declaration: Declaration) -> bool:

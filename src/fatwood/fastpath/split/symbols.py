@@ -65,9 +65,7 @@ def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
     """Return the kernels whose stubs the host half's object defines. Raise Unsupported if C++ can't name one."""
     found = []
     for handle in sorted(name for name in host.index if HANDLE in name and host.defined(name)):
-        match = _HANDLE_SYMBOL.fullmatch(handle)
-        plain = match and _C_NAME.fullmatch(match[1])
-        symbol = plain[2] if plain and int(plain[1]) == len(plain[2]) else f"_Z{match[1]}" if match else ""
+        symbol = _stub_symbol(handle)
         if not host.defined(symbol):
             raise Unsupported(f"the host compiler has merged or renamed the stub of {readable(handle)}")
         text = _ABI_TAG.sub("", readable(symbol).replace(_ANONYMOUS, ""))
@@ -82,6 +80,15 @@ def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
         cast = f"static_cast<void (*){parameters}>" if is_overloaded else ""
         found.append(Kernel(symbol, handle, f"(void*){cast}({_without_signatures(instance)})"))
     return found
+
+
+def _stub_symbol(handle: str) -> str:
+    """Return the symbol of the stub that holds a handle, or "" if the handle's symbol has an unexpected form."""
+    match = _HANDLE_SYMBOL.fullmatch(handle)
+    if not match:
+        return ""
+    c_name = _C_NAME.fullmatch(match[1])
+    return c_name[2] if c_name and int(c_name[1]) == len(c_name[2]) else f"_Z{match[1]}"
 
 
 def _without_signatures(instance: str) -> str:

@@ -41,8 +41,8 @@ def function_differences(fast: HostCode, plain: HostCode, device_names: set[str]
         for symbol in ours[name]:
             nearest = min((list(_unequal(symbol, fast, other, plain)) for other in theirs[name]), key=len)
             if nearest:
-                what = "the host code" if symbol.is_function else "the host variable"
-                found.append(f"{what} {'of ' if symbol.is_function else ''}{name} differs: {'; '.join(nearest)}")
+                what = "the host code of" if symbol.is_function else "the host variable"
+                found.append(f"{what} {name} differs: {'; '.join(nearest)}")
     return list(dict.fromkeys(found))
 
 
@@ -122,7 +122,9 @@ def _is_unoptimized(listing: list[Instruction]) -> bool:
     has_canary = any("%fs:0x28" in item.operands for item in code)  # Storing the stack's canary takes one `xor`.
     in_frame = sum("(%rbp)" in item.operands for item in code)
     is_aligned = any(item.mnemonic in ("nopl", "nopw") for item in listing[: listing.index(code[-1])])
-    return zeroings <= has_canary and not is_aligned and (len(code) <= _SMALL or in_frame * 8 >= len(code))
+    return (
+        zeroings <= (1 if has_canary else 0) and not is_aligned and (len(code) <= _SMALL or in_frame * 8 >= len(code))
+    )
 
 
 def _facts(function: Symbol, code: HostCode, launches: bool) -> set[str]:
