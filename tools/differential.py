@@ -20,7 +20,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).absolute().parent.parent / "src"))
 
-from generator.machine import Machine, examine
+from generator.machine import Machine, probe_machine
 from generator.program import BATCH_SIZE, settings_of
 from generator.worker import Failure, Report, Worker
 
@@ -74,7 +74,7 @@ def show_summary(report: Report, asked: int, machine: Machine, seconds: float) -
 def main() -> int:
     options, started = parse_arguments(), time.monotonic()
     folder = (options.folder or Path(tempfile.mkdtemp(prefix="fatwood-differential-"))).absolute()
-    machine, total = examine(), Report()
+    machine, total = probe_machine(), Report()
     seeds = range(options.seed, options.seed + options.programs)
     batches = [list(batch) for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH_SIZE)]
     if options.time_limit == float("inf"):  # With a limit, this order would leave out only light programs.

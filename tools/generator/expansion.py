@@ -20,27 +20,27 @@ class Expansion:
     `tag` makes the names unique within the program.
     """
 
-    def __init__(self, chance: random.Random, tag: str, cuda: bool, qualifier: str) -> None:
-        self._chance = chance
+    def __init__(self, rng: random.Random, tag: str, cuda: bool, qualifier: str) -> None:
+        self._rng = rng
         self._tag = tag
         both = ("__host__ __device__ inline", "inline C10_HOST_DEVICE", "__device__ __host__ __forceinline__")
-        self._words = {str(index): str(n) for index, n in enumerate(chance.sample(range(2, 60), 9), start=1)}
+        self._words = {str(index): str(n) for index, n in enumerate(rng.sample(range(2, 60), 9), start=1)}
         self._words |= {
-            "INT": chance.choice(_INTEGERS),
-            "REAL": chance.choice(("float", "double")),
-            "LOCAL": chance.choice(_LOCALS),
-            "HD": chance.choice(both if cuda else ("inline", "inline C10_HOST_DEVICE")),
+            "INT": rng.choice(_INTEGERS),
+            "REAL": rng.choice(("float", "double")),
+            "LOCAL": rng.choice(_LOCALS),
+            "HD": rng.choice(both if cuda else ("inline", "inline C10_HOST_DEVICE")),
             "Q": qualifier,
         }
 
     def __call__(self, template: str) -> str:
         text = textwrap.dedent(template).strip("\n")
-        text = _CHOICE.sub(lambda choice: self._chance.choice(choice[1].split("|")), text)
+        text = _CHOICE.sub(lambda choice: self._rng.choice(choice[1].split("|")), text)
         return _PLACEHOLDER.sub(lambda word: self._word(word[1] or word[2]), text)
 
     def _word(self, word: str) -> str:
         if word not in self._words:
-            name = f"{self._chance.choice(_STEMS)}_{word.lower()}{len(self._words)}_{self._tag}"
+            name = f"{self._rng.choice(_STEMS)}_{word.lower()}{len(self._words)}_{self._tag}"
             if word.isupper():
                 name = name.upper()
             elif word[0].isupper():

@@ -29,7 +29,7 @@ class Machine:
     probe_environment: dict[str, str]
 
 
-def examine() -> Machine:
+def probe_machine() -> Machine:
     """Describe the machine for the running Python, and install a CUDA toolkit if it needs one."""
     target = probe_python(sys.executable).require_torch()
     toolkit = toolchain.provide(toolchain.Requirements(target, cuda=True, libraries=("cudart",))).cuda

@@ -25,21 +25,21 @@ KERNELS = (
 )
 
 
-def choose_namespace(chance: random.Random, tag: str) -> str:
+def choose_namespace(rng: random.Random, tag: str) -> str:
     """Return the qualified name of a random namespace, or "" for the global one."""
-    return chance.choice(("", "", f"ops_{tag}", f"ops_{tag}", f"project_{tag}::detail"))
+    return rng.choice(("", "", f"ops_{tag}", f"ops_{tag}", f"project_{tag}::detail"))
 
 
 def in_namespace(code: str, namespace: str) -> str:
     return f"namespace {namespace} {{\n{code}\n}}" if namespace else code
 
 
-def in_macro(chance: random.Random, code: str, tag: str) -> str:
+def in_macro(rng: random.Random, code: str, tag: str) -> str:
     """Wrap the code at random in a condition, a linkage block, a macro or nothing.
 
     Code that has directives of its own is never put into a macro.
     """
-    name, form = f"WRAP_{tag.upper()}", chance.randrange(8)
+    name, form = f"WRAP_{tag.upper()}", rng.randrange(8)
     if form == 0:
         return f"#define {name}(x) (x > 1)\n#if {name}(2)\n{code}\n#else\n#error not taken }}\n#endif"
     if form == 1:
@@ -51,9 +51,9 @@ def in_macro(chance: random.Random, code: str, tag: str) -> str:
     return f"#define {name} \\\n" + code.replace("\n", " \\\n") + f"\n{name}"
 
 
-def in_header(chance: random.Random, code: str, tag: str) -> tuple[str, dict[str, str]]:
+def in_header(rng: random.Random, code: str, tag: str) -> tuple[str, dict[str, str]]:
     """Move the code into a header at random. Return what then stands in the source, and the headers by name."""
-    name, form = f"part_{tag}.{chance.choice(('h', 'cuh', 'inl'))}", chance.randrange(7)
+    name, form = f"part_{tag}.{rng.choice(('h', 'cuh', 'inl'))}", rng.randrange(7)
     if form == 0:
         return f'#include "{name}"', {name: f"#pragma once\n{code}\n"}
     if form == 1:

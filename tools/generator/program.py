@@ -48,23 +48,23 @@ class Program:
 
 
 def settings_of(seed: int) -> Settings:
-    chance = random.Random(f"batch {seed // BATCH_SIZE}")
-    (weight,) = chance.choices(list(Weight), (80, 14, 6))
-    cuda = chance.random() < (0.3 if weight == Weight.TENSOR else 0.8)
-    standard = chance.choice((0, 17, 20) if weight == Weight.LIGHT else (0, 20))
-    flags = [*chance.choice(((), (), ("-O2",), ("-O3",)))]
+    rng = random.Random(f"batch {seed // BATCH_SIZE}")
+    (weight,) = rng.choices(list(Weight), (80, 14, 6))
+    cuda = rng.random() < (0.3 if weight == Weight.TENSOR else 0.8)
+    standard = rng.choice((0, 17, 20) if weight == Weight.LIGHT else (0, 20))
+    flags = [*rng.choice(((), (), ("-O2",), ("-O3",)))]
     if standard:
         flags.append(f"-std=c++{standard}")
-    if weight == Weight.LIGHT and chance.random() < 0.05:  # Such a program calls nothing of torch's.
+    if weight == Weight.LIGHT and rng.random() < 0.05:  # Such a program calls nothing of torch's.
         flags.append("-D_GLIBCXX_USE_CXX11_ABI=0")
-    nvcc_flags = chance.choice(((), (), (), ("--use_fast_math",), ("-lineinfo",), ("--maxrregcount=64",)))
+    nvcc_flags = rng.choice(((), (), (), ("--use_fast_math",), ("-lineinfo",), ("--maxrregcount=64",)))
     return Settings(cuda, standard, weight, tuple(flags), nvcc_flags)
 
 
 def generate(seed: int) -> Program:
-    chance, program = random.Random(f"program {seed}"), Program(seed, settings_of(seed))
-    for index, fragment in enumerate(_choose(chance, program)):
-        _add(program, fragment, chance, f"p{seed}{'abc'[index]}")
+    rng, program = random.Random(f"program {seed}"), Program(seed, settings_of(seed))
+    for index, fragment in enumerate(_choose(rng, program)):
+        _add(program, fragment, rng, f"p{seed}{'abc'[index]}")
     return program
 
 
@@ -78,35 +78,35 @@ def _fits(fragment: Fragment, program: Program) -> bool:
     return fragment.standard in (0, settings.standard)
 
 
-def _choose(chance: random.Random, program: Program) -> list[Fragment]:
+def _choose(rng: random.Random, program: Program) -> list[Fragment]:
     """Choose a program's fragments. The first is as heavy as the batch allows, so that no header is compiled in vain."""
-    allows_rare = chance.random() < _RARE_SHARE
+    allows_rare = rng.random() < _RARE_SHARE
     fitting = [item for family in FAMILIES.values() for item in family if _fits(item, program)]
     fitting = [item for item in fitting if allows_rare or not item.is_rare]
-    first = chance.choice([item for item in fitting if item.weight == program.settings.weight])
-    return [first, *chance.sample([item for item in fitting if item is not first], chance.randrange(3))]
+    first = rng.choice([item for item in fitting if item.weight == program.settings.weight])
+    return [first, *rng.sample([item for item in fitting if item is not first], rng.randrange(3))]
 
 
-def _add(program: Program, fragment: Fragment, chance: random.Random, tag: str) -> None:
+def _add(program: Program, fragment: Fragment, rng: random.Random, tag: str) -> None:
     """Fill in a fragment, place it at random, and append it and its probes to the program."""
-    namespace = "" if fragment.is_global else placement.choose_namespace(chance, tag)
-    expand = Expansion(chance, tag, program.settings.cuda, f"{namespace}::" if namespace else "")
-    code = placement.in_namespace(placement.in_macro(chance, expand(fragment.code), tag), namespace)
-    code, headers = placement.in_header(chance, f"{code}\n{expand(fragment.outside)}", tag)
+    namespace = "" if fragment.is_global else placement.choose_namespace(rng, tag)
+    expand = Expansion(rng, tag, program.settings.cuda, f"{namespace}::" if namespace else "")
+    code = placement.in_namespace(placement.in_macro(rng, expand(fragment.code), tag), namespace)
+    code, headers = placement.in_header(rng, f"{code}\n{expand(fragment.outside)}", tag)
     program.fragments.append(fragment.name)
     program.includes += fragment.includes
     program.headers |= headers | {expand(name): expand(text) + "\n" for name, text in fragment.headers.items()}
     if fragment.other_file:
         program.other_file.append(expand(fragment.other_file))
-    probes = "\n".join(_probes(program, fragment, chance, expand, tag))
-    if namespace and chance.random() < 0.3:
+    probes = "\n".join(_probes(program, fragment, rng, expand, tag))
+    if namespace and rng.random() < 0.3:
         probes = f"namespace user_{tag} {{\nusing namespace {namespace};\n{probes}\n}}"
     else:
         probes = placement.in_namespace(probes, namespace)
     program.code += [f"// Seed {program.seed}: {fragment.name}", code, probes, ""]
 
 
-def _probes(program: Program, fragment: Fragment, chance: random.Random, expand: Expansion, tag: str) -> list[str]:
+def _probes(program: Program, fragment: Fragment, rng: random.Random, expand: Expansion, tag: str) -> list[str]:
     """Return the code of a fragment's probes, and record their names in the program."""
     lines = []
     for index, value in enumerate(filter(None, (fragment.both, fragment.host))):
@@ -114,7 +114,7 @@ def _probes(program: Program, fragment: Fragment, chance: random.Random, expand:
         lines.append(f'extern "C" double {program.host_probes[-1]}() {{ return {expand(value)}; }}')
     launch = expand(fragment.launch)
     if program.settings.cuda and (value := fragment.device or fragment.both):
-        kernel, launch = map(expand, chance.choice(placement.KERNELS))
+        kernel, launch = map(expand, rng.choice(placement.KERNELS))
         lines.append(kernel.replace("= VALUE", f"= {expand(value)}").replace("return VALUE", f"return {expand(value)}"))
     if launch:
         program.device_probes.append(f"device_{tag}")

@@ -9,7 +9,7 @@ _ON_DEVICE = frozenset({"device", "global", "constant", "shared", "managed", "de
 _MEMORY_SPACES = frozenset({"device", "constant", "shared", "managed"})
 
 
-def names_device(declaration: Declaration) -> bool:
+def is_marked_for_device(declaration: Declaration) -> bool:
     """Return whether the declaration is marked as a kernel, or as something that device code may use."""
     return not _ON_DEVICE.isdisjoint(declaration.head.attributes)
 

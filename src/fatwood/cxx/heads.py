@@ -131,7 +131,7 @@ class Head(NamedTuple):
 _UNKNOWN = Head(Kind.UNKNOWN)
 
 
-def folded(code: str, stop_at: Sequence[str] = ("=", ":")) -> tuple[list[str], frozenset[str]] | None:
+def fold_tokens(code: str, stop_at: Sequence[str] = ("=", ":")) -> tuple[list[str], frozenset[str]] | None:
     """Return the tokens up to and with the first of `stop_at`, and the words of the attributes that were among them.
 
     A list in angle brackets is folded into one token, and so is an operator's name. A computed type becomes the token
@@ -201,10 +201,10 @@ def template_length(raw: list[str]) -> int:
 @functools.lru_cache(maxsize=1 << 16)  # A header that differs between two passes still has mostly the same heads.
 def read_head(code: str, has_braces: bool) -> Head:
     """Read a head from masked code. `has_braces` says whether a brace follows the head, and not a semicolon."""
-    found = folded(code)
-    if not (found and _has_no_angle(found[0])):
-        readings = (folded(comparison.sub(" ? ", code)) for comparison in _LIKELY_COMPARISONS)
-        found = next((item for item in readings if item and _has_no_angle(item[0])), None)
+    found = fold_tokens(code)
+    if not (found and _has_no_stray_angle(found[0])):
+        readings = (fold_tokens(comparison.sub(" ? ", code)) for comparison in _LIKELY_COMPARISONS)
+        found = next((item for item in readings if item and _has_no_stray_angle(item[0])), None)
     if found is None:
         return _UNKNOWN
     tokens, attributes = found
@@ -216,7 +216,7 @@ def read_head(code: str, has_braces: bool) -> Head:
     return Head(*head[:4], tuple(templates), *head[5:8], attributes) if templates or attributes else head
 
 
-def _has_no_angle(tokens: list[str]) -> bool:
+def _has_no_stray_angle(tokens: list[str]) -> bool:
     return bool(tokens) and "<" not in tokens and ">" not in tokens
 
 
@@ -240,36 +240,38 @@ def _classify(tokens: list[str], has_braces: bool) -> Head:
     if first in ("static_assert", "_Static_assert"):
         return Head(Kind.ASSERTION)
     if first in ("using", "concept", "namespace"):
-        return _alias(tokens)
+        return _read_alias(tokens)
     group = next((index for index, token in enumerate(tokens) if token[0] in "(["), None)
     if group is not None and tokens[group] != "[":
-        return _function(tokens, group)
+        return _read_function(tokens, group)
     key = next((index for index, token in enumerate(tokens) if token in CLASS_KEYS or token == "enum"), None)
-    if key is not None and last != "=" and (head := _type(tokens, key, has_braces)):
+    if key is not None and last != "=" and (head := _read_type(tokens, key, has_braces)):
         return head
     if "," in tokens:
         return _UNKNOWN
     if "[" in tokens:
         end = tokens.index("[")
+    elif last in ("=", ":"):
+        end = len(tokens) - 1
     else:
-        end = len(tokens) - 1 if last in ("=", ":") else len(tokens)
-    head = _named(Kind.ALIAS if "typedef" in tokens else Kind.VARIABLE, tokens, end)
+        end = len(tokens)
+    head = _read_name(Kind.ALIAS if "typedef" in tokens else Kind.VARIABLE, tokens, end)
     return head._replace(after=tuple(tokens[end:])) if head.before else _UNKNOWN
 
 
-def _alias(tokens: list[str]) -> Head:
+def _read_alias(tokens: list[str]) -> Head:
     """Read a head that starts with `using`, `concept` or `namespace`."""
     if len(tokens) == 3 and tokens[2] == "=":
         return Head(Kind.NAMESPACE_ALIAS if tokens[0] == "namespace" else Kind.ALIAS, tokens[1], after=("=",))
     if tokens[0] != "using" or "," in tokens or "enum" in tokens:
         return _UNKNOWN
-    head = _named(Kind.USING_NAMESPACE if "namespace" in tokens else Kind.USING, tokens, len(tokens))
+    head = _read_name(Kind.USING_NAMESPACE if "namespace" in tokens else Kind.USING, tokens, len(tokens))
     is_directive = head.kind == Kind.USING_NAMESPACE and head.before == ("using", "namespace")
     is_declaration = head.kind == Kind.USING and head.qualifier
     return head._replace(before=()) if is_directive or is_declaration else _UNKNOWN
 
 
-def _type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
+def _read_type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
     """Read the head of a class or an enumeration, whose keyword is at the index `key`.
 
     Return None if the class or enumeration is only the type of something else, as in `struct S* a`.
@@ -281,17 +283,17 @@ def _type(tokens: list[str], key: int, has_braces: bool) -> Head | None:
         end -= 1
     if end == start:
         return Head(kind, before=tuple(tokens[:start]), after=tuple(tokens[end:])) if has_braces else _UNKNOWN
-    head = _named(kind, tokens, end)
+    head = _read_name(kind, tokens, end)
     return head._replace(after=tuple(tokens[end:])) if len(head.before) == start else None
 
 
-def _function(tokens: list[str], group: int) -> Head:
+def _read_function(tokens: list[str], group: int) -> Head:
     """Read a head whose first parentheses are at the index `group`: a function, a pointer to one, or a `typedef`."""
     after = tokens[group + 1 :]
     if after and after[0][0] in "([":  # The name itself is in the parentheses.
         returning = _INNER_FUNCTION.fullmatch(tokens[group])
         if returning and {",", "=", "typedef"}.isdisjoint(tokens):
-            return _function([*tokens[:group], *returning.groups()], group + 2)
+            return _read_function([*tokens[:group], *returning.groups()], group + 2)
         inner = _POINTER_NAME.fullmatch(tokens[group])
         if not inner or not group or "," in after:
             return _UNKNOWN
@@ -299,16 +301,16 @@ def _function(tokens: list[str], group: int) -> Head:
             return Head(Kind.ALIAS, inner[1], before=tuple(tokens[: group + 1]))
         if tokens[group].strip("() ") != inner[1]:
             return Head(Kind.VARIABLE, inner[1], before=tuple(tokens[:group]), after=tuple(after))
-        return _function([*tokens[:group], inner[1], *after], group + 1)
+        return _read_function([*tokens[:group], inner[1], *after], group + 1)
     if "," in after or (after and after[0] not in _AFTER_PARAMETERS):
         return _UNKNOWN
     if "typedef" in tokens:
-        return _named(Kind.ALIAS, tokens, group)._replace(parameters=tokens[group])
-    head = _named(Kind.FUNCTION, tokens, group)
+        return _read_name(Kind.ALIAS, tokens, group)._replace(parameters=tokens[group])
+    head = _read_name(Kind.FUNCTION, tokens, group)
     return Head(*head[:6], tokens[group], tuple(after)) if head.kind else head
 
 
-def _named(kind: Kind, tokens: list[str], end: int) -> Head:
+def _read_name(kind: Kind, tokens: list[str], end: int) -> Head:
     """Read the qualified name that ends before `end`."""
     index, arguments = end - 1, ""
     if index > 0 and tokens[index][0] == "<":

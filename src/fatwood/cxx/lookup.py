@@ -10,18 +10,18 @@ from typing import NamedTuple
 from fatwood.cxx.heads import OPERATOR, Kind
 from fatwood.cxx.mentions import Chain, Mentions, literal_operator
 from fatwood.cxx.outline import Blocks, Declaration
-from fatwood.cxx.unit import EVERYTHING, TranslationUnit
+from fatwood.cxx.unit import END_OF_UNIT, TranslationUnit
 
 # A namespace is given by its path: `a::b` is ("a", "b"), and the global namespace is ().
 Namespace = tuple[str, ...]
 _GLOBAL: Namespace = ()
 _NO_MENTIONS = Mentions()
-_NOWHERE: dict[Namespace, list[Declaration]] = {}
+_NO_DECLARATIONS: dict[Namespace, list[Declaration]] = {}
 _CONNECTING = frozenset({Kind.NAMESPACE, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS})
 _INLINE_NAMESPACE = re.compile(r"inline\s+namespace\s+(\w+)")
 
 
-class Namespaces:
+class NamespaceGraph:
     """This graph records which namespaces exist, and how using-directives, inline namespaces and aliases link them."""
 
     def __init__(self, inline_names: set[str]) -> None:
@@ -83,9 +83,9 @@ class Scope:
     namespace aliases within that code itself.
     """
 
-    def __init__(self, graph: Namespaces, namespace: Namespace, own: Mentions = _NO_MENTIONS) -> None:
+    def __init__(self, graph: NamespaceGraph, namespace: Namespace, own: Mentions = _NO_MENTIONS) -> None:
         self.graph = graph
-        self._members: dict[Chain, frozenset[Namespace]] = {}
+        self._searched: dict[Chain, frozenset[Namespace]] = {}
         self.visible = self._reached(namespace[:length] for length in range(len(namespace) + 1))
         self._aliases: dict[str, set[Namespace]] = defaultdict(set)
         for _ in range(len(own.nominated) + len(own.aliases)):  # Repeat, since each may depend on any other.
@@ -105,11 +105,11 @@ class Scope:
             found = self.graph.named(name, self._reached(found))
         return found
 
-    def members_of(self, qualifier: Chain) -> frozenset[Namespace]:
+    def searched_after(self, qualifier: Chain) -> frozenset[Namespace]:
         """Return the namespaces in which a name after this qualifier is looked up. They are none if it names a class."""
-        if qualifier not in self._members:
-            self._members[qualifier] = self._reached(self.namespaces(qualifier)) if qualifier else self.visible
-        return self._members[qualifier]
+        if qualifier not in self._searched:
+            self._searched[qualifier] = self._reached(self.namespaces(qualifier)) if qualifier else self.visible
+        return self._searched[qualifier]
 
 
 class Owner(NamedTuple):
@@ -154,7 +154,7 @@ class SymbolTable:
         self.first_openings: set[Declaration] = set()
         self._by_name: dict[str, dict[Namespace, list[Declaration]]] = defaultdict(dict)
         self.names = self._by_name.keys()
-        self._asked: set[str] = set()
+        self._looked_up: set[str] = set()
         self._scopes: dict[tuple[object, ...], Scope] = {}
         # These are the scopes of code that has no using-directive or namespace alias of its own.
         self._plain_scopes: dict[Declaration, Scope] = {}
@@ -165,26 +165,28 @@ class SymbolTable:
         inline = {name for item in opaque for name in _INLINE_NAMESPACE.findall(item.source.code)}
         # The project's using-directives don't reach the headers before them, which are nearly all of the text. So those
         # headers get a graph without them.
-        self._early, self.namespaces = Namespaces(inline), Namespaces(inline)
+        self._early_graph, self.namespaces = NamespaceGraph(inline), NamespaceGraph(inline)
         directives = (item for item in unit.project if item.head.kind == Kind.USING_NAMESPACE)
-        self._late_from = min((self.placements[item].position for item in directives), default=EVERYTHING)
-        self._enter(declarations)
+        self._first_project_directive = min(
+            (self.placements[item].position for item in directives), default=END_OF_UNIT
+        )
+        self._add(declarations)
 
-    def _enter(self, declarations: list[Declaration]) -> None:
+    def _add(self, declarations: list[Declaration]) -> None:
         """Add declarations to the table. The attached ones come last, so that their owners can be found."""
-        nameless = []
+        attached = []
         for declaration in declarations:
             head = declaration.head
             kind = head.kind
             if kind in _CONNECTING:
                 self._connect(declaration)
             elif head.is_attached:
-                nameless.append(declaration)
+                attached.append(declaration)
             else:
                 for name in declared_names(declaration):
                     if name:
                         self._by_name[name].setdefault(declaration.namespace, []).append(declaration)
-        for declaration in nameless:
+        for declaration in attached:
             self._attach(declaration)
 
     def _connect(self, declaration: Declaration) -> None:
@@ -196,8 +198,8 @@ class SymbolTable:
             self._opened.add(declaration.blocks)
             self.first_openings.add(declaration)
         self.namespaces.add(declaration)
-        if kind != Kind.USING_NAMESPACE or self.placements[declaration].position < self._late_from:
-            self._early.add(declaration)
+        if kind != Kind.USING_NAMESPACE or self.placements[declaration].position < self._first_project_directive:
+            self._early_graph.add(declaration)
         self._scopes.clear()
         self._plain_scopes.clear()
 
@@ -208,7 +210,7 @@ class SymbolTable:
         length = 0
         while length < len(head.qualifier) and scope.namespaces(names[: length + 1]):
             length += 1
-        found = self.find(names[length], scope.members_of(names[:length]))
+        found = self.find(names[length], scope.searched_after(names[:length]))
         member = head.name if length < len(head.qualifier) else ""
         kinds = (Kind.CLASS,) if member else (head.kind,)
         if found := [owner for owner in found if owner.head.kind in kinds]:
@@ -231,7 +233,11 @@ class SymbolTable:
             return known
         owner = self.owners.get(declaration)
         namespace = max(declaration.namespace, owner.namespace, key=len) if owner else declaration.namespace
-        graph = self.namespaces if self.placements[declaration].position >= self._late_from else self._early
+        graph = (
+            self.namespaces
+            if self.placements[declaration].position >= self._first_project_directive
+            else self._early_graph
+        )
         key = namespace, graph, own.nominated, own.aliases
         if key not in self._scopes:
             self._scopes[key] = Scope(graph, namespace, own)
@@ -250,12 +256,17 @@ class SymbolTable:
 
     def homes(self, name: str) -> dict[Namespace, list[Declaration]]:
         """Return the declarations of a name by their namespace, after reading any deferred header that may declare it."""
-        if name not in self._asked:
-            self._asked.add(name)
+        if name not in self._looked_up:
+            self._looked_up.add(name)
             if deferred := self.unit.read_deferred(name):
-                self._enter(deferred)
-        return self._by_name.get(name, _NOWHERE)
+                self._add(deferred)
+        return self._by_name.get(name, _NO_DECLARATIONS)
 
     def find(self, name: str, namespaces: frozenset[Namespace]) -> list[Declaration]:
         """Return the declarations of a name in any of the namespaces."""
-        return [item for home, declarations in self.homes(name).items() if home in namespaces for item in declarations]
+        return [
+            item
+            for namespace, declarations in self.homes(name).items()
+            if namespace in namespaces
+            for item in declarations
+        ]

@@ -61,20 +61,20 @@ def mentions(code: str) -> Mentions:
     found = set(_MENTION.findall(code))
     if "->" in code:
         found.update(("", name, "", "") for name in _RETURN_TYPE.findall(code))
-    for access, name, follows, closes_after_one in found:
+    for access, name, next_character, has_one_argument in found:
         if ":" in name:
             qualified.append(chain(name))
             name = qualified[-1][-1]  # noqa: PLW2901
-        elif not follows:
+        elif not next_character:
             if name and not access:
                 bare.append(name)
         elif access:
             methods.append(name)
         else:
             called.append(name)
-        if follows == "<":
+        if next_character == "<":
             given_arguments.append(name)
-            if not closes_after_one:
+            if not has_one_argument:
                 given_several.append(name)
     methods += _METHOD_IN_PARENTHESES.findall(code)
     # A range-based `for` and a structured binding call functions that the code doesn't spell.

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fatwood.cxx.heads import QUALIFIERS, SPECIFIERS, Head, Kind, folded, read_head, template_length
+from fatwood.cxx.heads import QUALIFIERS, SPECIFIERS, Head, Kind, fold_tokens, read_head, template_length
 from fatwood.cxx.lazy import lazy
 from fatwood.cxx.markers import Location, Source
 from fatwood.cxx.mentions import Mentions, local_names, mentions
@@ -29,7 +29,7 @@ _LOCAL_PRAGMA = re.compile(
     r"|unroll)|warning|(?:no|nv_)?unroll|ivdep|omp)\b"
 )
 # No declaration starts with one of these tokens. So after a closing brace, they continue the same declaration.
-_GOES_ON = re.compile(r"\s*(?:[-,{<>.&|=+*/?(!^%]|:(?!:)|\[(?!\[)|catch\b)")
+_CONTINUATION = re.compile(r"\s*(?:[-,{<>.&|=+*/?(!^%]|:(?!:)|\[(?!\[)|catch\b)")
 _REQUIRES = re.compile(r"(?:(?:\brequires|&&|\|\||[!=])\s*requires|\brequires)\s*\Z")
 _LOOKS_LIKE_FUNCTION = re.compile(r"\)(?:\s|const|noexcept|override|final|&)*(?:->[^{};]*)?\Z")
 _ENUMERATOR = re.compile(r"[{,]\s*([A-Za-z_]\w*)")
@@ -99,7 +99,7 @@ class Declaration:
     @lazy
     def declarators(self) -> list[str] | None:
         """Return the names after the braces, as in `struct {} a, *b;`, or None if anything less simple stands there."""
-        found = folded(self.source.code[self.body[1] : self.end - 1], ()) if self.body else ([], None)
+        found = fold_tokens(self.source.code[self.body[1] : self.end - 1], ()) if self.body else ([], None)
         if found is None or not all(is_word(token) or token in "*,[]{}" or token.isdigit() for token in found[0]):
             return None
         return [token for token in found[0] if is_word(token) and token not in SPECIFIERS | QUALIFIERS]
@@ -260,10 +260,10 @@ def outline(
         else:
             stop = _skip(_UP_TO_BRACE, code, first, end)
             if code.startswith("{", stop, end) and _OPENS_BLOCK.fullmatch(code, first, stop):
-                blocks, position = (*blocks, _block(source, first, stop, blocks)), stop + 1
+                blocks, position = (*blocks, _read_block(source, first, stop, blocks)), stop + 1
                 found.append(Declaration(source, position, position, blocks, Head(Kind.NAMESPACE)))
             else:
-                head, body, position = _declaration(code, first, stop, end)
+                head, body, position = _read_declaration(code, first, stop, end)
                 found.append(Declaration(source, prefix or first, position, blocks, head, body))
 
 
@@ -272,9 +272,9 @@ def _skip(pattern: re.Pattern[str], code: str, start: int, end: int) -> int:
     return match.end() if match else start
 
 
-def _block(source: Source, start: int, brace: int, outer: Blocks) -> Block:
+def _read_block(source: Source, start: int, brace: int, outer: Blocks) -> Block:
     """Read the opening of a namespace or of `extern "C"`, which stands within the blocks `outer`."""
-    tokens = (folded(source.code[start:brace], ()) or ([], None))[0]
+    tokens = (fold_tokens(source.code[start:brace], ()) or ([], None))[0]
     namespace = outer[-1].namespace if outer else ()
     opening = source.excerpt(start, brace + 1)
     if "namespace" not in tokens:
@@ -284,40 +284,40 @@ def _block(source: Source, start: int, brace: int, outer: Blocks) -> Block:
     return Block(opening, (*namespace, *names), is_inline and bool(names), not names)
 
 
-def _declaration(code: str, start: int, stop: int, end: int) -> tuple[Head, tuple[int, int] | None, int]:
+def _read_declaration(code: str, start: int, stop: int, end: int) -> tuple[Head, tuple[int, int] | None, int]:
     """Read the declaration at `start`, and return its head, the span of its body and its end.
 
     `stop` is the offset of its first brace or semicolon.
     """
     head: Head | None = None
     body = None
-    heading = code[start:stop]
+    head_code = code[start:stop]
     while code.startswith("{", stop, end):
         closed = group_end(code, stop)
         if closed is None or closed > end:
             break
-        if head is None and _is_expression(code, start, stop, closed, heading):
-            heading += "()"
+        if head is None and _is_expression(code, start, stop, closed, head_code):
+            head_code += "()"
         else:
-            head = head or read_head(heading, has_braces=True)
+            head = head or read_head(head_code, has_braces=True)
             if head.kind in (Kind.CLASS, Kind.ENUM):
                 body = body or (stop, closed)
-            elif _ends_with_body(head, code, start, stop) and not _GOES_ON.match(code, closed, end):
+            elif _ends_with_body(head, code, start, stop) and not _CONTINUATION.match(code, closed, end):
                 is_try_block = "try" in head.after or code[start:stop].rstrip().endswith("try")
                 return (Head(Kind.UNKNOWN), None, closed) if is_try_block else (head, (stop, closed), closed)
         stop = _skip(_UP_TO_BRACE, code, closed, end)
-        heading += code[closed:stop]
+        head_code += code[closed:stop]
     if not code.startswith(";", stop, end):
         raise Unreadable("a declaration is unfinished")
-    head = head or read_head(heading, has_braces=False)
-    if head.kind == Kind.VARIABLE and not head.templates and "," in heading and _has_more_declarators(heading):
+    head = head or read_head(head_code, has_braces=False)
+    if head.kind == Kind.VARIABLE and not head.templates and "," in head_code and _has_more_declarators(head_code):
         head = Head(Kind.UNKNOWN, attributes=head.attributes)
     return head, body, stop + 1
 
 
-def _is_expression(code: str, start: int, brace: int, closed: int, heading: str) -> bool:
+def _is_expression(code: str, start: int, brace: int, closed: int, head_code: str) -> bool:
     """Return whether the braces stand within the head: in template arguments, or as a requires-expression."""
-    if "requires" in heading:
+    if "requires" in head_code:
         before = code[start:brace].rstrip()
         if before.endswith(")"):
             match = _REQUIRES.search(before, 0, group_start(before, len(before)) or 0)
@@ -325,7 +325,7 @@ def _is_expression(code: str, start: int, brace: int, closed: int, heading: str)
                 return True
         elif _REQUIRES.search(before):
             return True
-    return "<" in heading and _GOES_ON.match(code, closed) is not None and folded(heading) is None
+    return "<" in head_code and _CONTINUATION.match(code, closed) is not None and fold_tokens(head_code) is None
 
 
 def _ends_with_body(head: Head, code: str, start: int, brace: int) -> bool:
@@ -335,13 +335,13 @@ def _ends_with_body(head: Head, code: str, start: int, brace: int) -> bool:
     return head.kind == Kind.FUNCTION and head.after[-1:] != ("=",)
 
 
-def _has_more_declarators(heading: str) -> bool:
+def _has_more_declarators(head_code: str) -> bool:
     """Return whether a variable's declaration may declare several names, as `int a = 1, b = 2;` does.
 
     So may `bool a = b < c, d = e > f;`, although its comma seems to be in angle brackets.
     """
-    found = folded(heading, ())
-    return found is None or "," in found[0] or TOKEN.findall(heading).count("=") > 1
+    found = fold_tokens(head_code, ())
+    return found is None or "," in found[0] or TOKEN.findall(head_code).count("=") > 1
 
 
 def walk(declarations: list[Declaration]) -> Iterator[Declaration]:

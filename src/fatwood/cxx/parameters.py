@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from fatwood.cxx.heads import BUILTIN_TYPES, CLASS_KEYS, QUALIFIERS, folded
+from fatwood.cxx.heads import BUILTIN_TYPES, CLASS_KEYS, QUALIFIERS, fold_tokens
 from fatwood.cxx.tokens import TOKEN, WORD, is_word
 
 _NOT_A_TYPE = QUALIFIERS | CLASS_KEYS | {"enum", "typename", "::"}
@@ -24,9 +24,9 @@ class Parameter(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def items(bracketed: str) -> list[list[str]] | None:
+def split_list(bracketed: str) -> list[list[str]] | None:
     """Return the tokens of each item in `(a, b)` or `<a, b>`, or None if the commas can't be told apart."""
-    found = folded(bracketed[1:-1], ())
+    found = fold_tokens(bracketed[1:-1], ())
     if found is None:
         return None
     groups: list[list[str]] = [[]]
@@ -49,8 +49,8 @@ def items(bracketed: str) -> list[list[str]] | None:
 @functools.lru_cache(maxsize=1 << 14)
 def function_parameters(parenthesized: str) -> list[Parameter] | None:
     """Return the parameters in `(int a, T b = 1)`, or None if they can't be told apart."""
-    groups = items(parenthesized)
-    return None if groups is None else [_parameter(group) for group in groups if group != ["void"]]
+    groups = split_list(parenthesized)
+    return None if groups is None else [_read_parameter(group) for group in groups if group != ["void"]]
 
 
 def name_offsets(parenthesized: str) -> list[int]:
@@ -58,7 +58,7 @@ def name_offsets(parenthesized: str) -> list[int]:
     tokens = TOKEN.finditer(parenthesized, 1, len(parenthesized) - 1)
     commas = [*(token.start() for token in tokens if token[0] == ","), len(parenthesized) - 1]
     offsets, start, index = [], 1, 0
-    for group in items(parenthesized) or ():
+    for group in split_list(parenthesized) or ():
         index += TOKEN.findall(" ".join(group)).count(",")
         own = TOKEN.finditer(parenthesized, start, commas[index])
         offsets.append(next((token.start() for token in own if token[0] == "="), commas[index]))
@@ -66,7 +66,7 @@ def name_offsets(parenthesized: str) -> list[int]:
     return offsets
 
 
-def _parameter(tokens: list[str]) -> Parameter:
+def _read_parameter(tokens: list[str]) -> Parameter:
     """Split a parameter's tokens into its type and its name."""
     has_default = "=" in tokens
     tokens = tokens[: tokens.index("=")] if has_default else tokens
@@ -89,11 +89,13 @@ def _parameter(tokens: list[str]) -> Parameter:
 
 def template_parameters(bracketed: str) -> list[Parameter] | None:
     """Return the parameters in `<class T, int N>`, or None if they can't be told apart."""
-    groups = items(bracketed)
+    groups = split_list(bracketed)
     if groups is None:
         return None
     # With `int` in place of `class`, a type parameter reads like any other.
-    return [_parameter(["int" if token in ("class", "typename") else token for token in group]) for group in groups]
+    return [
+        _read_parameter(["int" if token in ("class", "typename") else token for token in group]) for group in groups
+    ]
 
 
 @functools.lru_cache(maxsize=1 << 12)

@@ -17,20 +17,24 @@ _LITERAL = r"""
     | '(?:(?<![0-9A-Fa-f]')|(?<=\bu8')|(?<=case'))(?:\\.|[^'\\\n])+'
 """
 _LITERALS_AND_DIRECTIVES = re.compile(_LITERAL + r"| \#[^\n]*", re.VERBOSE | re.DOTALL)
-_DEEPEST = 96
+_MAX_DEPTH = 96
 
 
-def _nested(opening: str, closing: str) -> str:
+def _nested_pattern(opening: str, closing: str) -> str:
     """Return a pattern for a pair of brackets with all that they hold. Nesting beyond `_MAX_DEPTH` doesn't match."""
     other = rf"[^\{opening}\{closing}]*"
     pattern = rf"\{opening}{other}\{closing}"
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         pattern = rf"\{opening}{other}(?:{pattern}{other})*\{closing}"
     return pattern
 
 
-PARENTHESES = _nested("(", ")")
-_GROUPS = {"(": re.compile(PARENTHESES), "{": re.compile(_nested("{", "}")), "[": re.compile(_nested("[", "]"))}
+PARENTHESES = _nested_pattern("(", ")")
+_GROUPS = {
+    "(": re.compile(PARENTHESES),
+    "{": re.compile(_nested_pattern("{", "}")),
+    "[": re.compile(_nested_pattern("[", "]")),
+}
 _BRACKET = re.compile(r"[(){}\[\]]")
 
 _ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))

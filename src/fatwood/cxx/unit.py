@@ -19,11 +19,11 @@ from fatwood.cxx.markers import Source
 from fatwood.cxx.outline import Blocks, Declaration, outline
 from fatwood.cxx.tokens import Unreadable
 
-EVERYTHING = 1 << 50  # This position lies beyond every declaration. As a horizon, it marks the project's code.
+END_OF_UNIT = 1 << 50  # This position lies beyond every declaration. As a horizon, it marks the project's code.
 
 # A declaration that seems to span more pieces has been misread, and each further try would read it again.
-_MOST_INCLUDES = 200
-_ROOM = 1 << 20  # Each piece of text has this many positions for its declarations.
+_MAX_PIECES_PER_DECLARATION = 200
+_POSITIONS_PER_PIECE = 1 << 20  # Each piece of text has this many positions for its declarations.
 _DEVICE_CODE = re.compile(r"__attribute__\(\((?:global|device|constant|managed)\)\)")
 
 
@@ -56,7 +56,7 @@ class Placement(NamedTuple):
     origin: Origin
 
 
-class Catalogue(Protocol):
+class DeferredHeaders(Protocol):
     """This protocol identifies the headers that need not be read until one of their names is looked up."""
 
     def key_of(self, path: str) -> str | None:
@@ -70,29 +70,29 @@ class Parser:
     """The parser outlines pieces of text and caches each result, since most headers come out the same in every pass."""
 
     def __init__(self) -> None:
-        self.known: dict[tuple[str, Blocks | None], tuple[list[Declaration], Blocks] | None] = {}
+        self._cache: dict[tuple[str, Blocks | None], tuple[list[Declaration], Blocks] | None] = {}
 
     def outline(self, text: str, blocks: Blocks) -> tuple[list[Declaration], Blocks] | None:
         """Return the text's declarations and the blocks that stay open, or None if the last declaration is unfinished."""
         key = text, blocks
-        if key not in self.known:
+        if key not in self._cache:
             found = None
             with contextlib.suppress(Unreadable):
                 found = outline(Source(text), blocks)
-            self.known.setdefault(key, found)
-        return self.known[key]
+            self._cache.setdefault(key, found)
+        return self._cache[key]
 
     def opaque(self, text: str) -> Declaration | None:
         """Return the text as one declaration, or None if it leaves a brace or a declaration open."""
         key = text, None
-        if key not in self.known:
+        if key not in self._cache:
             source = Source(text)
             code = source.code.rstrip()
             is_closed = code.count("{") == code.count("}") and code[-1:] in ";}"
-            self.known.setdefault(
+            self._cache.setdefault(
                 key, ([Declaration(source, 0, len(text), (), Head(Kind.OPAQUE))], ()) if is_closed else None
             )
-        found = self.known[key]
+        found = self._cache[key]
         return found[0][0] if found else None
 
 
@@ -103,13 +103,13 @@ class TranslationUnit:
     constructor raises Unreadable if the text can't be cut into declarations.
     """
 
-    def __init__(self, pieces: Sequence[Piece], parser: Parser, catalogue: Catalogue | None = None) -> None:
+    def __init__(self, pieces: Sequence[Piece], parser: Parser, deferrable: DeferredHeaders | None = None) -> None:
         self.placements: dict[Declaration, Placement] = {}
         self.project: list[Declaration] = []
         self._pieces = pieces
         self._parser = parser
-        self._catalogue = catalogue
-        self._file_ends = {piece.path: (index + 1) * _ROOM - 1 for index, piece in enumerate(pieces)}
+        self._deferrable = deferrable
+        self._file_ends = {piece.path: (index + 1) * _POSITIONS_PER_PIECE - 1 for index, piece in enumerate(pieces)}
         self._sections: dict[int, list[Declaration]] = {}
         self._deferred: dict[str, list[int]] = defaultdict(list)
         self._read_all()
@@ -135,7 +135,7 @@ class TranslationUnit:
                     blocks = found[1]
                     self._place(index, found[0], max(Origin.LIBRARY, *(item.origin for item in unfinished)))
                     unfinished = []
-                elif len(unfinished) > _MOST_INCLUDES:
+                elif len(unfinished) > _MAX_PIECES_PER_DECLARATION:
                     raise Unreadable(f"a declaration in {unfinished[0].path} is unfinished")
         if unfinished or blocks:
             raise Unreadable(
@@ -144,7 +144,7 @@ class TranslationUnit:
 
     def _defer(self, index: int, piece: Piece) -> bool:
         """Set a piece aside if it belongs to a deferred header, and return whether it does."""
-        key = self._catalogue.key_of(piece.path) if self._catalogue and piece.origin == Origin.TORCH else None
+        key = self._deferrable.key_of(piece.path) if self._deferrable and piece.origin == Origin.TORCH else None
         if key is not None:
             self._deferred[key].append(index)
         return key is not None
@@ -154,8 +154,8 @@ class TranslationUnit:
         if not declarations:
             return
         self._sections[index] = declarations
-        horizon = EVERYTHING if origin == Origin.PROJECT else self._file_ends[self._pieces[index].path]
-        for position, declaration in enumerate(declarations, index * _ROOM):
+        horizon = END_OF_UNIT if origin == Origin.PROJECT else self._file_ends[self._pieces[index].path]
+        for position, declaration in enumerate(declarations, index * _POSITIONS_PER_PIECE):
             # A header without a guard may give the same declaration twice.
             self.placements.setdefault(declaration, Placement(position, horizon, origin))
         if origin == Origin.PROJECT:
@@ -171,7 +171,7 @@ class TranslationUnit:
     def read_deferred(self, name: str) -> list[Declaration]:
         """Read the deferred headers that may declare a name, and return their declarations."""
         found = []
-        for key in self._catalogue.keys_for(name) if self._catalogue and self._deferred else ():
+        for key in self._deferrable.keys_for(name) if self._deferrable and self._deferred else ():
             for index in self._deferred.pop(key, ()):
                 outlined = self._parser.outline(self._pieces[index].text, ())
                 if outlined is None or outlined[1]:
@@ -181,7 +181,7 @@ class TranslationUnit:
         return found
 
 
-def _origin_given(text: str, origin: Origin) -> Origin:
+def _corrected_origin(text: str, origin: Origin) -> Origin:
     """Return LIBRARY in place of OPAQUE for text that has device code.
 
     A library may be installed among the system's headers, and its kernels and device variables must be read.
@@ -192,7 +192,7 @@ def _origin_given(text: str, origin: Origin) -> Origin:
 def pieces_of(files: Iterable[tuple[str, str]], origin: Callable[[str], Origin]) -> list[Piece]:
     """Return a piece for each (path, text), but leave out the texts that are only a line marker, which most are."""
     return [
-        Piece(path, text, _origin_given(text, origin(path)))
+        Piece(path, text, _corrected_origin(text, origin(path)))
         for path, text in files
         if not text[text.find("\n", 1) :].isspace() and "\n" in text[1:]
     ]

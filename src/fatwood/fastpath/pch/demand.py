@@ -14,7 +14,7 @@ from fatwood.cxx.heads import OPERATOR, Kind
 from fatwood.cxx.lookup import Namespace, Scope, SymbolTable
 from fatwood.cxx.mentions import Chain, Mentions, mentions
 from fatwood.cxx.outline import Declaration, walk
-from fatwood.fastpath.slim.calls import PROJECT
+from fatwood.fastpath.slim.calls import PROJECT_CALLER
 from fatwood.fastpath.slim.needs import DECLARED, USED, Level
 from fatwood.fastpath.slim.reach import Reach
 
@@ -58,7 +58,7 @@ def demand_of(reach: Reach, vocabulary: Vocabulary, code: str = "") -> Demand | 
     parts: list[tuple[Level, Namespace, Mentions]] = [(USED, (), mentions(code))]
     for top in project:
         for declaration in (item for item in walk([top]) if item in reach.kept and item.head.kind != Kind.NAMESPACE):
-            if _does_more(declaration, vocabulary):
+            if _does_more_than_name(declaration, vocabulary):
                 return None
             level, namespace = reach.level(declaration), _namespace_of(top, vocabulary)
             parts.append((level, namespace, declaration.head_mentions))
@@ -72,7 +72,7 @@ def demand_of(reach: Reach, vocabulary: Vocabulary, code: str = "") -> Demand | 
     names += [f"{alias}={'::'.join(chain)}" for found in everything for alias, chain in found.aliases]
     known = vocabulary.namespaces.union(alias for found in everything for alias, _ in found.aliases)
     usings = sorted({name for name in names if name.replace("=", "::").lstrip("+").rpartition("::")[2] in known})
-    return frozenset(item for part in parts for item in _items(*part, usings, vocabulary, known))
+    return frozenset(item for part in parts for item in _demand_items(*part, usings, vocabulary, known))
 
 
 def demand_of_code(code: str, vocabulary: Vocabulary, beside: Demand) -> Demand:
@@ -82,11 +82,11 @@ def demand_of_code(code: str, vocabulary: Vocabulary, beside: Demand) -> Demand:
     for scope in {"", *(item.split(" ")[1] for item in beside)}:
         namespace, *usings = scope.split(",")
         path = tuple(filter(None, namespace.split("::")))
-        demand.update(_items(USED, path, found, usings, vocabulary, vocabulary.namespaces))
+        demand.update(_demand_items(USED, path, found, usings, vocabulary, vocabulary.namespaces))
     return frozenset(demand)
 
 
-def _does_more(declaration: Declaration, vocabulary: Vocabulary) -> bool:
+def _does_more_than_name(declaration: Declaration, vocabulary: Vocabulary) -> bool:
     """Return whether a declaration can make the libraries keep something that it doesn't name."""
     head = declaration.head
     converts_to_anything = head.is_operator and head.is_template and head.name.split()[1].isidentifier()
@@ -102,7 +102,7 @@ def _namespace_of(top: Declaration, vocabulary: Vocabulary) -> Namespace:
     return path[:length]
 
 
-def _items(
+def _demand_items(
     level: Level,
     namespace: Namespace,
     found: Mentions,
@@ -112,23 +112,23 @@ def _items(
 ) -> Iterator[str]:
     """Yield the items of a demand for some mentions. A USED name is listed as DECLARED too, so that subsets work."""
     scope = ",".join(["::".join(namespace), *usings])
-    in_sight = vocabulary.names if namespace or any(item[0] == "+" for item in usings) else vocabulary.global_names
+    visible = vocabulary.names if namespace or any(item[0] == "+" for item in usings) else vocabulary.global_names
     wanted = {field: getattr(found, field) & vocabulary.names for field in _FIELDS}
-    wanted["bare"] = found.bare & in_sight | {OPERATOR}
+    wanted["bare"] = found.bare & visible | {OPERATOR}
     wanted["qualified"] = {
-        "::".join(_from_library(chain, namespaces, in_sight))
+        "::".join(_canonical_chain(chain, namespaces, visible))
         for chain in found.qualified
         if not vocabulary.names.isdisjoint(chain)
     }
     levels = (DECLARED, USED) if level == USED else (DECLARED,)
     for field, names in wanted.items():
         place = scope if field in ("bare", "called", "qualified") else ""
-        yield from (f"{int(each)} {place} {field} {name}" for name in names for each in levels)
+        yield from (f"{int(item_level)} {place} {field} {name}" for name in names for item_level in levels)
 
 
-def _from_library(chain: Chain, namespaces: frozenset[str], in_sight: frozenset[str]) -> Chain:
+def _canonical_chain(chain: Chain, namespaces: frozenset[str], visible: frozenset[str]) -> Chain:
     """Replace a chain's first part with `x` if the libraries don't know it, so that all such chains are one item."""
-    return chain if not chain[0] or chain[0] in namespaces or chain[0] in in_sight else ("x", *chain[1:])
+    return chain if not chain[0] or chain[0] in namespaces or chain[0] in visible else ("x", *chain[1:])
 
 
 def meet(reach: Reach, demand: Demand) -> None:
@@ -137,7 +137,7 @@ def meet(reach: Reach, demand: Demand) -> None:
     for item in demand:
         level, scope, field, name = item.split(" ")
         grouped[Level(int(level)), scope][field].add(name)
-    for (each, scope), fields in sorted(grouped.items()):
+    for (item_level, scope), fields in sorted(grouped.items()):
         namespace, *usings = scope.split(",")
         found = Mentions(
             **{field: frozenset(fields[field]) for field in _FIELDS},
@@ -148,5 +148,7 @@ def meet(reach: Reach, demand: Demand) -> None:
             ),
         )
         path = tuple(filter(None, namespace.split("::")))
-        reach.names.read_demand(found, Scope(reach.table.namespaces, path, found), PROJECT._replace(level=each))
-        reach.names.note_class(path, each)
+        reach.names.read_demand(
+            found, Scope(reach.table.namespaces, path, found), PROJECT_CALLER._replace(level=item_level)
+        )
+        reach.names.note_class(path, item_level)

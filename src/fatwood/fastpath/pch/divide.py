@@ -22,7 +22,7 @@ _COLD = re.compile(
     r"/pybind11/|/torch/(?:library|custom_class)|/torch/csrc/(?:autograd/(?!generated)|jit/)"
     r"|/ATen/core/(?:dispatch|op_registration|boxing)/"
 )
-_SHORTEST = 80  # A body with fewer characters, not counting spaces, may be worth inlining.
+_MIN_BODY_LENGTH = 80  # A body with fewer characters, not counting spaces, may be worth inlining.
 _MUST_STAY = frozenset({"always_inline", "__always_inline__", "gnu_inline", "device"})
 
 
@@ -37,7 +37,7 @@ def _can_move(function: Declaration, reach: Reach) -> bool:
         same_name = reach.table.homes(declared_names(function)[0]).get(function.namespace, ())
         if "inline" not in head.before or any("static" in item.head.before for item in same_name):
             return False
-    return len("".join(function.source.code[slice(*function.body)].split())) >= _SHORTEST
+    return len("".join(function.source.code[slice(*function.body)].split())) >= _MIN_BODY_LENGTH
 
 
 def _movable(declarations: list[Declaration], reach: Reach) -> Iterator[Declaration]:
@@ -50,14 +50,14 @@ def _movable(declarations: list[Declaration], reach: Reach) -> Iterator[Declarat
                 yield item
 
 
-def _declared(function: Declaration) -> Change:
+def _declare_only(function: Declaration) -> Change:
     """Return the change that leaves only a function's declaration."""
     if function.head.qualifier or function.definition is None:
         return Change(function.start, function.end)
     return Change(function.definition, function.end, ";")
 
 
-def _emitted(function: Declaration) -> Change:
+def _force_emission(function: Declaration) -> Change:
     """Return the change that makes the compiler emit an inline function although nothing calls it."""
     if function.code.startswith("extern"):  # No attribute may stand before `extern "C"`.
         start = function.source.code.index("inline", function.start)
@@ -81,4 +81,4 @@ def divided(slim: Slim) -> tuple[str, str | None]:
 
         return slim._replace(rewrite=rewrite).text()
 
-    return text(_declared), text(_emitted) if cold else None
+    return text(_declare_only), text(_force_emission) if cold else None

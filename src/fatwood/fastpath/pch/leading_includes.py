@@ -11,10 +11,12 @@ from fatwood.cxx.source_file import Directive, SourceFile
 from fatwood.cxx.tokens import WORD
 
 # These headers are large enough to be worth a preamble.
-_LARGE = re.compile(r"(?:torch|ATen|c10|pybind11|thrust|cub)/.*")
+_LARGE_HEADER = re.compile(r"(?:torch|ATen|c10|pybind11|thrust|cub)/.*")
 # These headers of C, C++, CUDA and Python may be in a preamble too. Those of other libraries may not, since they may
 # register something in each file that includes them.
-_OTHER = re.compile(r"[a-z_]+|(?:cuda/|sys/)?[\w/]*(?:cu\w*|std\w+|math|float|assert|limits|string|time|omp|Python)\.h")
+_HARMLESS_HEADER = re.compile(
+    r"[a-z_]+|(?:cuda/|sys/)?[\w/]*(?:cu\w*|std\w+|math|float|assert|limits|string|time|omp|Python)\.h"
+)
 
 
 class LeadingIncludes(NamedTuple):
@@ -33,14 +35,14 @@ def leading_includes(closure: IncludeClosure, forced: Sequence[str]) -> LeadingI
     for path in (*(closure.spellings.get(name) for name in forced), closure.source.path):
         if path is None or not reader.read(closure.files[path]):
             break
-    return reader.opening
+    return reader.result
 
 
 class _Reader:
     """The reader follows the project's files from their start, until it meets anything but includes and definitions."""
 
     def __init__(self, closure: IncludeClosure) -> None:
-        self.opening: LeadingIncludes | None = None
+        self.result: LeadingIncludes | None = None
         self._closure = closure
         self._includes: list[str] = []
         self._macros: set[str] = set()
@@ -79,6 +81,6 @@ class _Reader:
         if target := self._closure.target_of(file, include):
             return self.read(self._closure.files[target])
         self._includes.append(include.name)
-        if _LARGE.fullmatch(include.name):
-            self.opening = LeadingIncludes(tuple(self._includes), frozenset(self._macros))
-        return bool(_LARGE.fullmatch(include.name) or _OTHER.fullmatch(include.name))
+        if _LARGE_HEADER.fullmatch(include.name):
+            self.result = LeadingIncludes(tuple(self._includes), frozenset(self._macros))
+        return bool(_LARGE_HEADER.fullmatch(include.name) or _HARMLESS_HEADER.fullmatch(include.name))

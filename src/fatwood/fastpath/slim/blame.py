@@ -17,24 +17,24 @@ from fatwood.fastpath.slim.text import MISSING_BODY
 
 _ERROR = re.compile(r"^(.+?)(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal |catastrophic )?error\b(.*)", re.MULTILINE)
 # A class that was left incomplete, or an operator or specialization that was left out, need not be named in the error.
-_NAMELESS = re.compile(
+_ERROR_WITHOUT_NAME = re.compile(
     r"incomplete|undefined type|forward decl|operator|operands|speciali[sz]|-Werror|abi.tag|C20(?:27|79)|C267\d"
 )
 _CLASH = re.compile(r"ambiguous|more than one|redefinition|redeclar|already been|conflict")
 _QUOTED = re.compile(r"""[‘'"]([A-Za-z_][\w:]*)[’'"]""")
 
 
-def may_be_at_fault(printed: str, tables: Iterable[SymbolTable], is_project: Callable[[str], bool]) -> bool:
+def may_be_at_fault(output: str, tables: Iterable[SymbolTable], is_project: Callable[[str], bool]) -> bool:
     """Return whether slimming may have caused the first error in the compiler's output.
 
     `is_project` tells whether a path is that of one of the project's files.
     """
-    error = _ERROR.search(printed)
-    if not error or MISSING_BODY in printed:
+    error = _ERROR.search(output)
+    if not error or MISSING_BODY in output:
         return True
     if _CLASH.search(error[2]):  # Leaving declarations out makes no clash.
         return False
-    if _NAMELESS.search(error[2]) or not is_project(error[1]):
+    if _ERROR_WITHOUT_NAME.search(error[2]) or not is_project(error[1]):
         return True
     quoted = _QUOTED.findall(error[2].partition("; did you mean")[0])
     names = {name for text in quoted for name in WORD.findall(text)}

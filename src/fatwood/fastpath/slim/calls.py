@@ -11,7 +11,7 @@ from collections.abc import Set as AbstractSet
 from typing import NamedTuple
 
 from fatwood.cxx.lookup import Namespace
-from fatwood.cxx.unit import EVERYTHING
+from fatwood.cxx.unit import END_OF_UNIT
 from fatwood.fastpath.slim.needs import ABSENT, DECLARED, USED, Level
 
 _TORCH = frozenset({"at", "c10", "torch", "caffe2"})
@@ -37,11 +37,11 @@ class Caller(NamedTuple):
     is_template: bool
 
 
-PROJECT = Caller(USED, EVERYTHING, knows_torch=True, is_template=True)
-SYSTEM = Caller(USED, 0, knows_torch=False, is_template=True)
+PROJECT_CALLER = Caller(USED, END_OF_UNIT, knows_torch=True, is_template=True)
+SYSTEM_CALLER = Caller(USED, 0, knows_torch=False, is_template=True)
 
 
-class Calls:
+class CallTable:
     """This table records which names kept code calls, and how far the callers of each name can see."""
 
     def __init__(self, protocol: frozenset[str]) -> None:
@@ -57,7 +57,7 @@ class Calls:
     def add(self, names: AbstractSet[str], caller: Caller) -> None:
         """Record that the caller calls each of the names."""
         slot = (0 if caller.knows_torch else 2) + (1 if caller.level is USED else 0)
-        horizon = EVERYTHING if caller.is_template else caller.horizon
+        horizon = END_OF_UNIT if caller.is_template else caller.horizon
         known = self._known[slot, horizon]
         for name in names - known:
             known.add(name)
@@ -65,7 +65,7 @@ class Calls:
             if horizon > horizons[slot]:
                 horizons[slot] = horizon
                 self.new.add(name)
-        if caller.horizon == EVERYTHING and not names <= self.by_project:
+        if caller.horizon == END_OF_UNIT and not names <= self.by_project:
             self.new |= names - self.by_project
             self.by_project |= names
 
@@ -80,8 +80,8 @@ class Calls:
             return ABSENT
         declared, used, declared_elsewhere, used_elsewhere = horizons
         if is_torch(namespace):  # Of another library's code, only a template can call one of torch's functions.
-            declared_elsewhere = EVERYTHING if EVERYTHING in (declared_elsewhere, used_elsewhere) else -1
-            used_elsewhere = used_elsewhere if used_elsewhere == EVERYTHING and name in self._protocol else -1
+            declared_elsewhere = END_OF_UNIT if END_OF_UNIT in (declared_elsewhere, used_elsewhere) else -1
+            used_elsewhere = used_elsewhere if used_elsewhere == END_OF_UNIT and name in self._protocol else -1
         if position <= used or position <= used_elsewhere:
             return USED
         return DECLARED if position <= declared or position <= declared_elsewhere else ABSENT

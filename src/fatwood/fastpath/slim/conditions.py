@@ -13,24 +13,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from fatwood.cxx.heads import CLASS_KEYS, QUALIFIERS, Kind, folded
+from fatwood.cxx.heads import CLASS_KEYS, QUALIFIERS, Kind, fold_tokens
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.mentions import Mentions
 from fatwood.cxx.outline import Declaration
-from fatwood.cxx.parameters import Parameter, function_parameters, items, template_parameters
+from fatwood.cxx.parameters import Parameter, function_parameters, split_list, template_parameters
 from fatwood.cxx.tokens import WORD, is_word
 from fatwood.fastpath.slim.calls import is_torch
 from fatwood.fastpath.slim.needs import ABSENT, DECLARED, USED, Level
 
-Class = tuple[Declaration, ...]  # A class is given by all the declarations that its name may mean.
+ClassDeclarations = tuple[Declaration, ...]  # A class is given by all the declarations that its name may mean.
 
 _NO_PART_OF_NAME = QUALIFIERS | CLASS_KEYS | {"enum", "typedef", "&", "&&", "*"}
 _ENABLED_BY_CLASS = re.compile(r"std :: enable_if_t < std :: is_(?:base_of|same)_v (<[^!|=?+^-]*>) >")
 _FOR_INTEGERS = re.compile(r"enable_if_t < std :: is_integral < \w+ > :: value ,")
 # This stands for a class of the standard library, which counts as USED.
-_ALWAYS_THERE: Class = ()
+_STANDARD_CLASS: ClassDeclarations = ()
 _STANDARD_CLASSES = frozenset({"vector", "array", "optional", "pair", "tuple", "shared_ptr", "unique_ptr", "weak_ptr"})
-_LONGEST_CHAIN_OF_ALIASES = 8
+_MAX_ALIAS_DEPTH = 8
 
 
 class Conditions(NamedTuple):
@@ -40,23 +40,27 @@ class Conditions(NamedTuple):
     safe because a missing body is noticed.
     """
 
-    exact: tuple[Class, ...] = ()  # No conversion can stand in for these classes.
-    deduced_first: tuple[Class, ...] = ()  # These are exact, unless a call gives a template argument.
-    deduced_later: tuple[Class, ...] = ()  # These are exact, unless a call gives several template arguments.
-    bound: tuple[Class, ...] = ()  # Only a conversion template could stand in for these non-const references.
-    operands: tuple[Class, ...] = ()  # A converting constructor could make these operands of an operator.
-    likely: tuple[Class, ...] = ()  # A call without these is possible, but too rare to keep the body for.
+    exact: tuple[ClassDeclarations, ...] = ()  # No conversion can stand in for these classes.
+    deduced_first: tuple[ClassDeclarations, ...] = ()  # These are exact, unless a call gives a template argument.
+    deduced_later: tuple[
+        ClassDeclarations, ...
+    ] = ()  # These are exact, unless a call gives several template arguments.
+    bound: tuple[
+        ClassDeclarations, ...
+    ] = ()  # Only a conversion template could stand in for these non-const references.
+    operands: tuple[ClassDeclarations, ...] = ()  # A converting constructor could make these operands of an operator.
+    likely: tuple[ClassDeclarations, ...] = ()  # A call without these is possible, but too rare to keep the body for.
     # These are like `likely`, but for one of several overloads that only a library calls.
-    usual: tuple[Class, ...] = ()
+    usual: tuple[ClassDeclarations, ...] = ()
 
 
 class _Type(NamedTuple):
     """This record describes a class that some tokens name, with the template arguments that they give it."""
 
-    declarations: Class
+    declarations: ClassDeclarations
     arguments: str
     # If an alias named the class, these are the classes among the alias's template arguments.
-    inner: tuple[Class, ...] = ()
+    inner: tuple[ClassDeclarations, ...] = ()
 
 
 class ConditionFinder:
@@ -66,19 +70,19 @@ class ConditionFinder:
         self,
         table: SymbolTable,
         level: Callable[[Declaration], Level],
-        is_out_of_reach: Callable[[Declaration], bool] | None,
+        is_uncallable: Callable[[Declaration], bool] | None,
     ) -> None:
         """`level` gives a declaration's level so far, and `is_uncallable` is the predicate that `Reach` was given."""
         self._given_one: set[str] = set()  # Kept code gives template arguments to these names.
         self._given_several: set[str] = set()
         self._table = table
         self._level = level
-        self._is_out_of_reach = is_out_of_reach
+        self._is_uncallable = is_uncallable
         self._converts_to_anything = False
         self._deduced_names: set[str] = set()
         self._state = False, 0
-        self.of = functools.cache(self._of)
-        self._known_sources = functools.cache(self._sources)
+        self.of = functools.cache(self._find_conditions)
+        self._cached_sources = functools.cache(self._conversion_sources)
 
     def note_arguments(self, found: Mentions) -> None:
         """Record which names some kept code gives template arguments to."""
@@ -111,7 +115,7 @@ class ConditionFinder:
             for declarations in group:
                 yield from declarations
         for target in conditions.operands + conditions.usual:
-            yield from (item for source in self._known_sources(target) or () for item in source)
+            yield from (item for source in self._cached_sources(target) or () for item in source)
 
     def allowed(self, declaration: Declaration, conditions: Conditions, is_named: bool) -> Level:
         """Return the highest level that a declaration can have, given the classes that are kept so far.
@@ -126,7 +130,7 @@ class ConditionFinder:
                 needed += conditions.deduced_first
             if name not in self._given_several:
                 needed += conditions.deduced_later
-        if self._is_out_of_reach and self._is_out_of_reach(declaration):
+        if self._is_uncallable and self._is_uncallable(declaration):
             if declaration.head.is_operator and declaration.head.is_template and not any(conditions):
                 return ABSENT
             needed += operands + conditions.bound + conditions.likely
@@ -143,17 +147,17 @@ class ConditionFinder:
             expected = min(expected, max(map(self._class_level, operands)))
         return min(allowed, max(DECLARED, expected))
 
-    def _can_be_made(self, target: Class, level: Level = DECLARED) -> bool:
+    def _can_be_made(self, target: ClassDeclarations, level: Level = DECLARED) -> bool:
         """Return whether a class has that level, or may be made by a constructor from something that has it."""
         if self._class_level(target) >= level:
             return True
-        sources = self._known_sources(target)
+        sources = self._cached_sources(target)
         return sources is None or any(self._class_level(source) >= level for source in sources)
 
-    def _class_level(self, declarations: Class) -> Level:
+    def _class_level(self, declarations: ClassDeclarations) -> Level:
         return max(map(self._level, declarations), default=USED)
 
-    def _of(self, declaration: Declaration, top: Declaration) -> Conditions | None:
+    def _find_conditions(self, declaration: Declaration, top: Declaration) -> Conditions | None:
         """Return the conditions of a declaration, or None if it has none.
 
         `top` is the declaration at namespace scope that it is, or that it is a member of.
@@ -164,23 +168,23 @@ class ConditionFinder:
         if head.is_template and head.qualifier and not head.arguments and declaration not in self._table.owners:
             # This template defines a member of an opaque class. If it is called after all, the link misses it.
             parameters = function_parameters(head.parameters) or ()
-            types = (self._type(item.type, top) for item in parameters if "*" not in item.type)
+            types = (self._resolve_type(item.type, top) for item in parameters if "*" not in item.type)
             found = Conditions(exact=tuple(item.declarations for item in types if item and item.arguments))
         elif head.kind == Kind.FUNCTION and not head.arguments and (declaration is not top or head.qualifier):
-            found = Conditions(usual=self._usual(declaration, top))
+            found = Conditions(usual=self._usual_classes(declaration, top))
         elif declaration is not top:
             return None
         elif head.arguments:
-            found = Conditions(exact=tuple(self._in_arguments(head.arguments, declaration)))
+            found = Conditions(exact=tuple(self._classes_in_arguments(head.arguments, declaration)))
         elif head.kind == Kind.FUNCTION and not head.qualifier:
-            found = self._of_function(declaration)
+            found = self._function_conditions(declaration)
         else:
             return None
         if not any(found) and not (head.is_operator and declaration is top):
             return None
-        return Conditions(*(tuple(self._as_seen_by(top, item) for item in group) for group in found))
+        return Conditions(*(tuple(self._definitions_before(top, item) for item in group) for group in found))
 
-    def _as_seen_by(self, user: Declaration, declarations: Class) -> Class:
+    def _definitions_before(self, user: Declaration, declarations: ClassDeclarations) -> ClassDeclarations:
         """Narrow a class to those of its definitions that come before `user`, if it has any.
 
         Only code before a class's definition can do with the bare name, and such code doesn't see `user`.
@@ -188,48 +192,50 @@ class ConditionFinder:
         placements = self._table.placements
         return tuple(item for item in declarations if item.body and placements[item] < placements[user]) or declarations
 
-    def _in_arguments(self, arguments: str, user: Declaration) -> Iterator[Class]:
+    def _classes_in_arguments(self, arguments: str, user: Declaration) -> Iterator[ClassDeclarations]:
         """Yield the classes that a list of template arguments in `user` names, at any depth."""
-        for tokens in items(arguments) or ():
+        for tokens in split_list(arguments) or ():
             if condition := _ENABLED_BY_CLASS.fullmatch(" ".join(tokens)):
-                first = (items(condition[1]) or [[]])[0]
-                if found := self._type(first, user):
+                first = (split_list(condition[1]) or [[]])[0]
+                if found := self._resolve_type(first, user):
                     yield found.declarations
-            elif found := self._type(tokens, user):
-                yield from (found.declarations, *self._within(found, user))
+            elif found := self._resolve_type(tokens, user):
+                yield from (found.declarations, *self._argument_classes(found, user))
 
-    def _within(self, found: _Type, user: Declaration) -> tuple[Class, ...]:
+    def _argument_classes(self, found: _Type, user: Declaration) -> tuple[ClassDeclarations, ...]:
         """Return the classes among a type's template arguments."""
-        return tuple(self._in_arguments(found.arguments, user)) if found.arguments else found.inner
+        return tuple(self._classes_in_arguments(found.arguments, user)) if found.arguments else found.inner
 
-    def _of_function(self, function: Declaration) -> Conditions:
+    def _function_conditions(self, function: Declaration) -> Conditions:
         """Sort the classes of a free function's parameters into the groups of `Conditions`."""
         head = function.head
         parameters = function_parameters(head.parameters) or []
-        groups: dict[str, list[Class]] = defaultdict(list)
+        groups: dict[str, list[ClassDeclarations]] = defaultdict(list)
         own = _own_parameters(function)
         for parameter in parameters:
-            found = None if parameter.has_default or parameter.is_pack else self._type(parameter.type, function)
+            found = None if parameter.has_default or parameter.is_pack else self._resolve_type(parameter.type, function)
             if found is None or "*" in parameter.type:  # A null pointer converts to a pointer of any type.
                 continue
             named = own.keys() & set(WORD.findall(found.arguments))
-            only_here = [name for name in named if _only_source(name, parameter, parameters, function, found.arguments)]
+            only_here = [
+                name for name in named if _is_deduced_only_from(name, parameter, parameters, function, found.arguments)
+            ]
             if named:
                 groups["likely"].append(found.declarations)
-            if head.is_operator and _deducible(found.arguments, named):
-                groups["exact"] += [found.declarations, *self._within(found, function)]
+            if head.is_operator and _is_deducible(found.arguments, named):
+                groups["exact"] += [found.declarations, *self._argument_classes(found, function)]
             elif only_here:
                 is_first = only_here == list(own)[:1]
                 groups["deduced_first" if is_first else "deduced_later"].append(found.declarations)
             elif parameter.type[-1] == "&" and "const" not in parameter.type:
-                groups["bound"] += [found.declarations, *self._within(found, function)]
+                groups["bound"] += [found.declarations, *self._argument_classes(found, function)]
             elif head.is_operator:
                 groups["operands"].append(found.declarations)
         return Conditions(
-            **{name: tuple(group) for name, group in groups.items()}, usual=self._usual(function, function)
+            **{name: tuple(group) for name, group in groups.items()}, usual=self._usual_classes(function, function)
         )
 
-    def _usual(self, function: Declaration, top: Declaration) -> tuple[Class, ...]:
+    def _usual_classes(self, function: Declaration, top: Declaration) -> tuple[ClassDeclarations, ...]:
         """Return the classes of an overloaded function's required parameters, for `Conditions.usual`."""
         head, owner = function.head, self._table.owners.get(function)
         if head.is_operator or head.is_virtual:
@@ -240,22 +246,22 @@ class ConditionFinder:
             classes = self._table.definitions(owner) if owner else [top]
             is_overloaded = any(head.name in item.overloaded_methods for item in classes)
         else:
-            homes = self._table.homes(head.name).values()
-            is_overloaded = any(item.head.parameters not in ("", head.parameters) for group in homes for item in group)
+            groups = self._table.homes(head.name).values()
+            is_overloaded = any(item.head.parameters not in ("", head.parameters) for group in groups for item in group)
         if not is_overloaded:
             return ()
         parameters = [item for item in function_parameters(head.parameters) or () if not item.has_default]
-        found: list[Class] = []
+        found: list[ClassDeclarations] = []
         for parameter in parameters:
-            if "*" not in parameter.type and (named := self._type(parameter.type, top)):
-                found += [named.declarations, *self._within(named, top)]
+            if "*" not in parameter.type and (named := self._resolve_type(parameter.type, top)):
+                found += [named.declarations, *self._argument_classes(named, top)]
         return tuple(found)
 
-    def _sources(self, target: Class) -> list[Class] | None:
+    def _conversion_sources(self, target: ClassDeclarations) -> list[ClassDeclarations] | None:
         """Return the classes from which a constructor converts to `target`, or None if it may convert from anything
         else.
         """
-        found: list[Class] = []
+        found: list[ClassDeclarations] = []
         for declaration in target:
             if self._table.attached.get(declaration) and declaration.head.is_template:
                 return None  # A specialization has constructors of its own.
@@ -269,13 +275,13 @@ class ConditionFinder:
                 if parameters is not None and not _takes_one_argument(parameters):
                     continue
                 is_plain = parameters and not head.templates and "*" not in parameters[0].type
-                source = self._type(parameters[0].type, declaration) if parameters and is_plain else None
+                source = self._resolve_type(parameters[0].type, declaration) if parameters and is_plain else None
                 if source is None:
                     return None
-                found.append((*self._within(source, declaration), source.declarations)[0])
+                found.append((*self._argument_classes(source, declaration), source.declarations)[0])
         return found
 
-    def _type(self, tokens: Sequence[str], user: Declaration, depth: int = 0) -> _Type | None:
+    def _resolve_type(self, tokens: Sequence[str], user: Declaration, depth: int = 0) -> _Type | None:
         """Return the class or enumeration that the tokens name, apart from `const`, references and pointers.
 
         The name is looked up from the declaration `user`, and aliases are followed. Return None if there is any doubt.
@@ -285,30 +291,30 @@ class ConditionFinder:
         names = ["", *tokens[1::2]] if tokens[:1] == ["::"] else tokens[::2]
         if not tokens or tokens.count("::") != len(names) - 1 or len(tokens) > 2 * len(names) - 1:
             return None
-        if not is_word(tokens[-1]) or names[0] in _own_parameters(user) or names[0] in _member_types(user):
+        if not is_word(tokens[-1]) or names[0] in _own_parameters(user) or names[0] in _non_function_members(user):
             return None
-        found = self._table.find(names[-1], self._table.scope(user).members_of(tuple(names[:-1])))
+        found = self._table.find(names[-1], self._table.scope(user).searched_after(tuple(names[:-1])))
         found = [item for item in found if item.head.kind != Kind.FUNCTION]
         if not found and len(names) > 1:
-            return self._enclosing(tokens[:-2], names[-1], user, depth)
+            return self._enclosing_class(tokens[:-2], names[-1], user, depth)
         is_own = any(item.body for item in found) or (found and all(is_torch(item.namespace) for item in found))
         if names[-1] in self._table.opaque_words and not is_own:
             # Opaque code may use the class, or declare another of that name. Its template arguments may still be
             # classes that go unused.
-            return _Type(_ALWAYS_THERE, arguments) if names[-1] in _STANDARD_CLASSES and names[0] == "std" else None
+            return _Type(_STANDARD_CLASS, arguments) if names[-1] in _STANDARD_CLASSES and names[0] == "std" else None
         if found and all(item.head.kind in (Kind.CLASS, Kind.ENUM) for item in found):
             return _Type(tuple(found), arguments)
-        if not found or depth > _LONGEST_CHAIN_OF_ALIASES:
+        if not found or depth > _MAX_ALIAS_DEPTH:
             return None
-        targets = [self._target(item, depth + 1) for item in found]
+        targets = [self._resolve_declaration(item, depth + 1) for item in found]
         if not all(targets):
             return None
-        inner = self._within(targets[0], found[0]) if len(targets) == 1 and targets[0] else ()
+        inner = self._argument_classes(targets[0], found[0]) if len(targets) == 1 and targets[0] else ()
         return _Type(tuple(item for target in targets if target for item in target.declarations), "", inner)
 
-    def _enclosing(self, tokens: Sequence[str], name: str, user: Declaration, depth: int) -> _Type | None:
+    def _enclosing_class(self, tokens: Sequence[str], name: str, user: Declaration, depth: int) -> _Type | None:
         """Return the class that `tokens` name if `name` is a class nested in it, which can't be there without it."""
-        outer = self._type(tokens, user, depth)
+        outer = self._resolve_type(tokens, user, depth)
         members = (
             [member for item in outer.declarations for member in item.members if member.head.name == name]
             if outer
@@ -317,21 +323,21 @@ class ConditionFinder:
         is_nested = members and all(member.head.kind in (Kind.CLASS, Kind.ENUM) for member in members)
         return outer._replace(arguments="", inner=()) if outer and is_nested else None
 
-    def _target(self, declaration: Declaration, depth: int) -> _Type | None:
+    def _resolve_declaration(self, declaration: Declaration, depth: int) -> _Type | None:
         """Return the class that a declaration declares, or that it names as an alias or a using-declaration."""
         head = declaration.head
         if head.kind in (Kind.CLASS, Kind.ENUM):
             return _Type((declaration,), "")
         if head.kind not in (Kind.ALIAS, Kind.USING) or head.parameters:
             return None
-        tokens = (folded(declaration.code.rstrip(";"), ()) or ([], None))[0]
+        tokens = (fold_tokens(declaration.code.rstrip(";"), ()) or ([], None))[0]
         if head.kind == Kind.USING:
             tokens = tokens[1:]
         elif "=" in tokens:
             tokens = tokens[tokens.index("=") + 1 :]
         else:
             tokens.pop()
-        return None if {"*", "&", "&&"}.intersection(tokens) else self._type(tokens, declaration, depth)
+        return None if {"*", "&", "&&"}.intersection(tokens) else self._resolve_type(tokens, declaration, depth)
 
 
 @functools.lru_cache(maxsize=1 << 12)
@@ -345,7 +351,7 @@ def _own_parameters(declaration: Declaration) -> dict[str, Parameter]:
 
 
 @functools.lru_cache(maxsize=1 << 10)
-def _member_types(declaration: Declaration) -> frozenset[str]:
+def _non_function_members(declaration: Declaration) -> frozenset[str]:
     """Return the names of all of a class's members that aren't functions."""
     return frozenset(member.head.name for member in declaration.members if member.head.kind != Kind.FUNCTION)
 
@@ -355,16 +361,16 @@ def _takes_one_argument(parameters: list[Parameter]) -> bool:
     return bool(parameters) and all(item.has_default or item.is_pack for item in parameters[1:])
 
 
-def _deducible(arguments: str, names: set[str]) -> bool:
+def _is_deducible(arguments: str, names: set[str]) -> bool:
     """Return whether one of the template parameters is a whole argument, so that deduction compares the class itself."""
-    return any(tokens[0] in names and tokens[1:] in ([], ["..."]) for tokens in items(arguments) or ())
+    return any(tokens[0] in names and tokens[1:] in ([], ["..."]) for tokens in split_list(arguments) or ())
 
 
-def _only_source(
-    name: str, parameter: Parameter, everything: list[Parameter], function: Declaration, arguments: str
+def _is_deduced_only_from(
+    name: str, parameter: Parameter, parameters: list[Parameter], function: Declaration, arguments: str
 ) -> bool:
     """Return whether the template parameter `name` can be deduced from `parameter` and from nothing else."""
     own = _own_parameters(function)[name]
-    others = (token for other in everything if other is not parameter for token in other.type)
+    others = (token for other in parameters if other is not parameter for token in other.type)
     is_elsewhere = any(name in WORD.findall(token) for token in others)
-    return not (own.has_default or is_elsewhere) and _deducible(arguments, {name})
+    return not (own.has_default or is_elsewhere) and _is_deducible(arguments, {name})

@@ -28,7 +28,7 @@ _API = os.path.join("torch", "csrc", "api", "include", "torch")
 _API_PARTS = ("nn", "fft", "linalg", "special", "nested")
 _QUALIFIED = re.compile(r"\b(?:torch|at)::(\w+)\(")
 # Names in these namespaces don't follow from their headers' names.
-IRREGULAR_NAMESPACES = frozenset({"native", "meta"})
+_IRREGULAR_NAMESPACES = frozenset({"native", "meta"})
 
 
 class Operators:
@@ -56,7 +56,7 @@ class Operators:
 
         `add_`, `add_out` and `_ops::add_Tensor` are all in the headers of `add`, and `__iand__` is in those of `and`.
         """
-        if name in IRREGULAR_NAMESPACES:
+        if name in _IRREGULAR_NAMESPACES:
             yield from self.names
         name = _PYTHON_SPELLING.sub(r"\1", name) if name.startswith("__") else name
         while name:
@@ -71,7 +71,7 @@ class Operators:
 
     def likely(self, words: frozenset[str]) -> frozenset[str] | None:
         """Return the operators that code with these words is expected to need, or None for all."""
-        if not self.names or not IRREGULAR_NAMESPACES.isdisjoint(words):
+        if not self.names or not _IRREGULAR_NAMESPACES.isdisjoint(words):
             return None
         wrapped = (self._called_in_api(part) for part in _API_PARTS if part in words)
         return frozenset(self.declaring(words)).union(filter(_COMMON.fullmatch, self.names), *wrapped)

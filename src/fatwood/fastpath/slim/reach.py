@@ -24,15 +24,17 @@ from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.mentions import mentions
 from fatwood.cxx.outline import Declaration
 from fatwood.cxx.parameters import parameter_names
-from fatwood.cxx.unit import EVERYTHING, Origin
-from fatwood.fastpath.slim.calls import PROJECT, Caller
+from fatwood.cxx.unit import END_OF_UNIT, Origin
+from fatwood.fastpath.slim.calls import PROJECT_CALLER, Caller
 from fatwood.fastpath.slim.conditions import ConditionFinder
-from fatwood.fastpath.slim.names import Hidden, NameReader
+from fatwood.fastpath.slim.names import HiddenNames, NameResolver
 from fatwood.fastpath.slim.needs import DECLARED, USED, Level, Needs
 
 _WITHOUT_CODE = (Kind.NAMESPACE, Kind.USING_NAMESPACE, Kind.NAMESPACE_ALIAS, Kind.PRAGMA)
 _FUNCTION, _CLASS = Kind.FUNCTION, Kind.CLASS
-_AS_BASE = EVERYTHING - 1  # A class names its bases with this horizon, which sees everything but isn't the project's.
+_BASE_HORIZON = (
+    END_OF_UNIT - 1
+)  # A class names its bases with this horizon, which sees everything but isn't the project's.
 # These pragmas may name a function or a variable.
 _NAMES_SYMBOL = re.compile(r"weak|redefine_extname|omp|intrinsic|function")
 
@@ -41,7 +43,7 @@ class _Place(NamedTuple):
     """This record says where a declaration or a member stands."""
 
     top: Declaration  # This is the declaration at namespace scope that it is, or that it is a member of.
-    hidden: Hidden = Hidden()
+    hidden: HiddenNames = HiddenNames()
     in_template: bool = False
 
 
@@ -53,7 +55,7 @@ class Reach:
         table: SymbolTable,
         loses_body: Callable[[Declaration], bool] | None = None,
         keeps_bodies: bool = False,
-        is_out_of_reach: Callable[[Declaration], bool] | None = None,
+        is_uncallable: Callable[[Declaration], bool] | None = None,
     ) -> None:
         """Start with no roots.
 
@@ -65,31 +67,31 @@ class Reach:
         self.level = self.kept.level
         self._loses_body = loses_body
         self._keeps_bodies = keeps_bodies
-        self._conditions = ConditionFinder(table, self.level, is_out_of_reach)
+        self._conditions = ConditionFinder(table, self.level, is_uncallable)
         # This heap holds the visits that are due. The counter after each rank keeps equal ranks in their order.
-        self._work: list[tuple[int, int, Declaration, _Place, Level, int]] = []
+        self._due_visits: list[tuple[int, int, Declaration, _Place, Level, int]] = []
         self._count = itertools.count()
         self._bodies_read: Needs[Declaration] = Needs()
-        self._wanted: Needs[Declaration] = Needs()  # These are the requests that conditions have held back.
+        self._held_back: Needs[Declaration] = Needs()  # These are the requests that conditions have held back.
         self._waiting_for_class: dict[Declaration, dict[Declaration, _Place | None]] = defaultdict(dict)
         self._waiting_for_name: dict[str, dict[tuple[Declaration, Declaration], Callable[[], None]]] = defaultdict(dict)
-        self._to_try_again: dict[Declaration, _Place | None] = {}
-        self.names = NameReader(table, self._want, self._conditions.note_arguments)
+        self._to_retry: dict[Declaration, _Place | None] = {}
+        self.names = NameResolver(table, self._request, self._conditions.note_arguments)
         # No visit to an owner will request these, and opaque code may use them.
         for declaration in table.ownerless:
             if not (declaration.head.is_instantiation and "extern" in declaration.head.before):
-                self._want(declaration, USED, 0)
+                self._request(declaration, USED, 0)
 
     def add(self, roots: Iterable[Declaration], code: str = "") -> Reach:
         """Keep the roots, and all that they and `code` can reach. `code` stands at the end of the global namespace."""
         for root in roots:
             self._keep(root, _Place(root), USED, 0)
-        self.names.read(mentions(code), self.names.everywhere, PROJECT)
-        while self._visit_all() or self._call_methods() or self._try_again() or self._look_further():
+        self.names.read(mentions(code), self.names.global_scope, PROJECT_CALLER)
+        while self._visit_all() or self._request_called_methods() or self._retry_held_back() or self._finish_lookup():
             pass
         return self
 
-    def staying(self) -> set[Declaration]:
+    def retained(self) -> set[Declaration]:
         """Return the declarations and members that the text is to have."""
         found = set(self.kept)
         for using in self.names.empty_usings(found):
@@ -98,56 +100,56 @@ class Reach:
 
     def _visit_all(self) -> bool:
         """Make the visits that are due, and return whether there were any. Skip those that a greater need has replaced."""
-        is_busy = bool(self._work)
-        while self._work:
-            _, _, declaration, place, level, horizon = heapq.heappop(self._work)
+        is_busy = bool(self._due_visits)
+        while self._due_visits:
+            _, _, declaration, place, level, horizon = heapq.heappop(self._due_visits)
             declared, used = self.kept[declaration]
             is_current = horizon == used if level is USED else used < horizon == declared
             if is_current:
                 self._visit(declaration, place, level, horizon)
         return is_busy
 
-    def _call_methods(self) -> bool:
+    def _request_called_methods(self) -> bool:
         """Request the waiting methods whose names have new calls, and return whether any visit is due."""
         names = self.names.methods.new & self._waiting_for_name.keys()
         self.names.methods.new.clear()
-        callbacks = [react for name in names for react in self._waiting_for_name[name].values()]
-        for react in callbacks:
-            react()
-        return bool(self._work)
+        callbacks = [callback for name in names for callback in self._waiting_for_name[name].values()]
+        for callback in callbacks:
+            callback()
+        return bool(self._due_visits)
 
-    def _try_again(self) -> bool:
+    def _retry_held_back(self) -> bool:
         """Repeat the held-back requests whose conditions may now allow more, and return whether any visit is due."""
         if self._conditions.has_loosened():
-            self._to_try_again.update(item for waiting in self._waiting_for_class.values() for item in waiting.items())
-        waiting, self._to_try_again = self._to_try_again, {}
+            self._to_retry.update(item for waiting in self._waiting_for_class.values() for item in waiting.items())
+        waiting, self._to_retry = self._to_retry, {}
         for declaration, place in waiting.items():
-            for level, horizon in self._wanted.of(declaration):
-                self._want(declaration, level, horizon, place)
-        return bool(self._work)
+            for level, horizon in self._held_back.of(declaration):
+                self._request(declaration, level, horizon, place)
+        return bool(self._due_visits)
 
-    def _look_further(self) -> bool:
+    def _finish_lookup(self) -> bool:
         """Do argument-dependent lookup, and return whether any visit is due.
 
         If that finds nothing new, keep one declaration for each name that would otherwise find none and so not compile.
         """
         self.names.look_up_by_arguments()
-        if not self._work:
-            for first in self.names.unmet(self.kept):
-                self._keep(first, _Place(first), DECLARED, 0)
-        return bool(self._work)
+        if not self._due_visits:
+            for fallback in self.names.unmet_lookups(self.kept):
+                self._keep(fallback, _Place(fallback), DECLARED, 0)
+        return bool(self._due_visits)
 
-    def _want(self, declaration: Declaration, level: Level, horizon: int, place: _Place | None = None) -> None:
+    def _request(self, declaration: Declaration, level: Level, horizon: int, place: _Place | None = None) -> None:
         """Keep a declaration as far as its conditions allow, and try again when they may allow more."""
         allowed, top = level, place.top if place else declaration
         if level > self.level(declaration) and (conditions := self._conditions.of(declaration, top)) is not None:
-            is_named = horizon == EVERYTHING and (place is None or declaration.is_named_method(""))
+            is_named = horizon == END_OF_UNIT and (place is None or declaration.is_named_method(""))
             allowed = min(level, self._conditions.allowed(declaration, conditions, is_named))
             if allowed < level:
-                if declaration not in self._wanted:
+                if declaration not in self._held_back:
                     for item in self._conditions.classes(conditions):
                         self._waiting_for_class[item][declaration] = place
-                self._wanted.add(declaration, level, horizon)
+                self._held_back.add(declaration, level, horizon)
         if allowed:
             self._keep(declaration, place or _Place(declaration), allowed, horizon)
 
@@ -160,8 +162,8 @@ class Reach:
         horizon = max(horizon, self.table.placements[place.top].horizon)
         if self.kept.add(declaration, level, horizon):
             # The greatest need goes first, so that few declarations are visited twice.
-            rank = -horizon - level * 2 * EVERYTHING
-            heapq.heappush(self._work, (rank, next(self._count), declaration, place, level, horizon))
+            rank = -horizon - level * 2 * END_OF_UNIT
+            heapq.heappush(self._due_visits, (rank, next(self._count), declaration, place, level, horizon))
 
     def _visit(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
         """Request all that a kept declaration names, its members, and the declarations that are attached to it."""
@@ -169,18 +171,18 @@ class Reach:
         kind = head.kind
         if kind in _WITHOUT_CODE:
             if kind is Kind.PRAGMA and _NAMES_SYMBOL.search(declaration.text):
-                self.names.read(mentions(declaration.text), self.names.everywhere, PROJECT)
+                self.names.read(mentions(declaration.text), self.names.global_scope, PROJECT_CALLER)
             return
         if kind is Kind.OPAQUE:
             self.names.read_opaque(declaration)
             return
         hidden = place.hidden
         if head.templates:
-            hidden = Hidden(hidden.methods, hidden.types | parameter_names(head.templates))
+            hidden = HiddenNames(hidden.methods, hidden.types | parameter_names(head.templates))
         _, own_horizon, origin = table.placements[top]
         caller = Caller(level, own_horizon, origin >= Origin.TORCH, place.in_template or head.is_template)
         is_derived = kind is _CLASS and level is USED and ":" in head.after
-        self.names.read_head(declaration, top, caller, max(horizon, _AS_BASE) if is_derived else horizon, hidden)
+        self.names.read_head(declaration, top, caller, max(horizon, _BASE_HORIZON) if is_derived else horizon, hidden)
         if kind is _FUNCTION:
             if declaration.body and (level is USED or not declaration.has_separable_body):
                 self._visit_body(declaration, top, caller, hidden)
@@ -188,18 +190,18 @@ class Reach:
                 self._conditions.note_member_operator(declaration)
         elif kind is _CLASS or kind is Kind.ENUM:
             self.names.note_class(top.namespace, level)
-            self._to_try_again.update(self._waiting_for_class.get(declaration, ()))
-            inner = Hidden(hidden.methods | declaration.method_names, hidden.types | declaration.member_types)
+            self._to_retry.update(self._waiting_for_class.get(declaration, ()))
+            inner = HiddenNames(hidden.methods | declaration.method_names, hidden.types | declaration.member_types)
             self._visit_class(declaration, _Place(top, inner, caller.is_template), level, horizon)
         for attached in table.attached.get(declaration, ()):
-            self._offer(attached, declaration, level)
+            self._request_attached(attached, declaration, level)
 
-    def _visit_body(self, function: Declaration, top: Declaration, caller: Caller, hidden: Hidden) -> None:
+    def _visit_body(self, function: Declaration, top: Declaration, caller: Caller, hidden: HiddenNames) -> None:
         """Read a function's body, once for each level. A method that is defined after its class sees the other methods."""
         if self._bodies_read.add(function, caller.level):
             owner = self.table.owners.get(function)
             if owner and owner.member and len(classes := self.table.definitions(owner)) == 1:
-                hidden = Hidden(classes[0].method_names, hidden.types)
+                hidden = HiddenNames(classes[0].method_names, hidden.types)
             self.names.read_body(function, top, caller, hidden)
 
     def _visit_class(self, declaration: Declaration, place: _Place, level: Level, horizon: int) -> None:
@@ -209,35 +211,35 @@ class Reach:
         called, constructors and operators are requested at once, and all that isn't a function is kept.
         """
         head = declaration.head
-        is_whole = self.table.unit.is_project(place.top)
+        keeps_all_members = self.table.unit.is_project(place.top)
         if head.is_instantiation and "extern" not in head.before and (owner := self.table.owners.get(declaration)):
             for item in self.table.definitions(owner):  # It emits every member, for other files to use.
-                self.names.methods.add(item.method_names, PROJECT)
+                self.names.methods.add(item.method_names, PROJECT_CALLER)
         # An abstract class that only a library names, and not as a base, is expected to be called but never made.
-        made = DECLARED if horizon < _AS_BASE and declaration.is_abstract else level
+        constructed = DECLARED if horizon < _BASE_HORIZON and declaration.is_abstract else level
         for member in declaration.members:
             if member.is_named_method(head.name):
                 if member.head.is_virtual:  # An override need not say that it is one.
-                    self.names.note_virtual(member.head.name, made)
-                if is_whole:
+                    self.names.note_virtual(member.head.name, constructed)
+                if keeps_all_members:
                     self._keep(member, place, level, 0)
-                self._when_called(member, declaration, place.top, functools.partial(self._want, member, place=place))
-            elif is_whole or member.head.kind is not _FUNCTION:
+                self._when_called(member, declaration, place.top, functools.partial(self._request, member, place=place))
+            elif keeps_all_members or member.head.kind is not _FUNCTION:
                 is_field = member.head.kind is Kind.VARIABLE
-                is_friend = "friend" in member.head.before and not is_whole
+                is_friend = "friend" in member.head.before and not keeps_all_members
                 self._keep(member, place, DECLARED if is_friend else level, 0 if is_field or is_friend else horizon)
             elif "friend" in member.head.before and not member.body:
                 self._keep(member, place, DECLARED, 0)
             else:
-                self._want(member, level if member.head.name[0] == "~" else made, horizon, place)
+                self._request(member, level if member.head.name[0] == "~" else constructed, horizon, place)
 
-    def _offer(self, attached: Declaration, owner: Declaration, level: Level) -> None:
+    def _request_attached(self, attached: Declaration, owner: Declaration, level: Level) -> None:
         """Request a specialization, or the definition of a member, now that its owner has that level."""
         head = attached.head
         if not self.table.owners[attached].member:
             # An `extern template` would only make the compiler instantiate a class that nothing uses.
             if level is USED or not (head.is_instantiation and "extern" in head.before):
-                self._want(attached, level, 0)
+                self._request(attached, level, 0)
             return
 
         if not owner.body and not owner.head.templates:  # A template may be defined only by its specializations.
@@ -245,7 +247,7 @@ class Reach:
 
         def define(level: Level, horizon: int) -> None:
             if level is USED or self._keeps_bodies or head.is_specialization or not attached.has_separable_body:
-                self._want(attached, level, 0)
+                self._request(attached, level, 0)
 
         if head.kind is _FUNCTION and attached.is_named_method(head.qualifier[-1]):
             self._when_called(attached, owner, owner, define)
@@ -253,15 +255,15 @@ class Reach:
             define(level, 0)
 
     def _when_called(
-        self, method: Declaration, owner: Declaration, top: Declaration, act: Callable[[Level, int], None]
+        self, method: Declaration, owner: Declaration, top: Declaration, action: Callable[[Level, int], None]
     ) -> None:
         """Call `action` with a level and a horizon whenever kept code calls the method's name in a new way."""
         name, names = method.head.name, self.names
 
-        def react() -> None:
+        def callback() -> None:
             if level := min(self.level(owner), names.method_level(method, owner, top)):
-                act(level, EVERYTHING if name in names.methods.by_project else 0)
+                action(level, END_OF_UNIT if name in names.methods.by_project else 0)
 
-        self._waiting_for_name[name][method, owner] = react
+        self._waiting_for_name[name][method, owner] = callback
         if names.may_call(name):
-            react()
+            callback()

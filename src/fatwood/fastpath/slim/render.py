@@ -30,25 +30,25 @@ def render(declarations: Iterable[Declaration], stays: Stays, rewrite: Rewrite) 
     for declaration in filter(stays, declarations):
         source = declaration.source
         if declaration.blocks != blocks:
-            pieces += [source.marker(declaration.start), *_between(blocks, declaration.blocks)]
+            pieces += [source.marker(declaration.start), *_switch_blocks(blocks, declaration.blocks)]
             blocks, previous = declaration.blocks, None
         if declaration.head.kind == Kind.NAMESPACE:
             continue
         gap = source.text[previous.end : declaration.start] if previous and previous.source is source else ""
         pieces.append(gap if gap.isspace() else source.marker(declaration.start))
-        pieces += _changed(declaration, _changes(declaration, stays, rewrite))
+        pieces += _apply_changes(declaration, _collect_changes(declaration, stays, rewrite))
         previous = declaration
     return "".join([*pieces, "\n", "}" * len(blocks), "\n"])
 
 
-def _between(old: Blocks, new: Blocks) -> Iterator[str]:
+def _switch_blocks(old: Blocks, new: Blocks) -> Iterator[str]:
     """Yield the text that closes the blocks of `old` and opens those of `new`, apart from those that they share."""
     shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
     yield "}" * (len(old) - shared)
     yield from (f" {block.opening}" for block in new[shared:])
 
 
-def _changed(declaration: Declaration, changes: Iterable[Change]) -> Iterator[str]:
+def _apply_changes(declaration: Declaration, changes: Iterable[Change]) -> Iterator[str]:
     """Yield a declaration's text with the changes made, and a line marker wherever a change would shift the lines."""
     source, position = declaration.source, declaration.start
     for change in sorted(changes, key=lambda change: change[:2]):
@@ -60,7 +60,7 @@ def _changed(declaration: Declaration, changes: Iterable[Change]) -> Iterator[st
     yield source.excerpt(position, declaration.end)
 
 
-def _changes(declaration: Declaration, stays: Stays, rewrite: Rewrite) -> Iterator[Change]:
+def _collect_changes(declaration: Declaration, stays: Stays, rewrite: Rewrite) -> Iterator[Change]:
     """Yield the rewrite's changes to a declaration and its members, and the removal of each member that doesn't stay.
 
     Neighbouring members are removed in one change, unless an access label may stand between them.
@@ -70,7 +70,7 @@ def _changes(declaration: Declaration, stays: Stays, rewrite: Rewrite) -> Iterat
     for is_kept, group in itertools.groupby(declaration.members, stays):
         members = list(group)
         if is_kept:
-            yield from (change for member in members for change in _changes(member, stays, rewrite))
+            yield from (change for member in members for change in _collect_changes(member, stays, rewrite))
         elif "private" in (span := code[members[0].start : members[-1].end]) or "public" in span or "protected" in span:
             yield from (Change(member.start, member.end) for member in members)
         else:

@@ -7,7 +7,7 @@ import re
 from fatwood.cxx.heads import BUILTIN_TYPES, INLINE, QUALIFIERS, SPECIFIERS, Kind
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.outline import Declaration, walk
-from fatwood.cxx.parameters import items
+from fatwood.cxx.parameters import split_list
 from fatwood.cxx.tokens import is_word
 
 # With one of these attributes, the compiler emits a declaration in any case, or calls it in place of a function that it
@@ -105,7 +105,7 @@ def _may_be_variable(function: Declaration, table: SymbolTable) -> bool:
         return False
     if "extern" in head.before or "constexpr" in head.before or head.templates:
         return False
-    groups = items(head.parameters)
+    groups = split_list(head.parameters)
     if not groups:
         return groups is None
     first = groups[0]

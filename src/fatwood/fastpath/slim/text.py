@@ -18,13 +18,13 @@ from fatwood.fastpath.slim.roots import has_effect, is_structural
 # A function whose body was left out calls this function, or has this name in its symbol. So an object that needs such a
 # body shows it in its symbols.
 MISSING_BODY = "fatwood_missing_body"
-STUB = f"{{ ::{MISSING_BODY}(); }}"
+_STUB_BODY = f"{{ ::{MISSING_BODY}(); }}"
 _TAG = f'[[gnu::abi_tag("{MISSING_BODY}")]] '
 
 # The function is defined nowhere, so that no library which calls it can be linked, and no device code assembled.
-FOR_GNU = f'extern "C" __attribute__((noreturn, nothrow, visibility("hidden"))) void {MISSING_BODY}();\n'
-FOR_MSVC = f'extern "C" __declspec(noreturn) void {MISSING_BODY}() noexcept;\n'
-_ON_DEVICE = f'inline void {MISSING_BODY}() {{ asm volatile("{MISSING_BODY};"); for (;;); }}\n'
+GNU_DECLARATION = f'extern "C" __attribute__((noreturn, nothrow, visibility("hidden"))) void {MISSING_BODY}();\n'
+_MSVC_DECLARATION = f'extern "C" __declspec(noreturn) void {MISSING_BODY}() noexcept;\n'
+_DEVICE_DEFINITION = f'inline void {MISSING_BODY}() {{ asm volatile("{MISSING_BODY};"); for (;;); }}\n'
 
 # The preprocessor's output keeps each token's line, but not its column.
 _COLUMN = re.compile(r"\b__builtin_COLUMN\b|\.\s*column\s*\(\s*\)")
@@ -38,17 +38,17 @@ class Slim(NamedTuple):
     preface: str  # This goes before the text, and declares what the rewritten code needs.
 
     def text(self) -> str:
-        return self.preface + render(self.reach.table.unit, self.reach.staying().__contains__, self.rewrite)
+        return self.preface + render(self.reach.table.unit, self.reach.retained().__contains__, self.rewrite)
 
 
 def declaration_of_stub(is_msvc: bool, is_cuda: bool, is_device_pass: bool) -> str:
     """Return the declaration of the function that is called in place of each body that was left out."""
     if not is_cuda:
-        return FOR_MSVC if is_msvc else FOR_GNU
+        return _MSVC_DECLARATION if is_msvc else GNU_DECLARATION
     spaces = "__declspec(__host__) __declspec(__device__) " if is_msvc else "__attribute__((host, device)) "
     if is_device_pass:
-        return spaces + _ON_DEVICE
-    return (FOR_MSVC if is_msvc else FOR_GNU).replace('"C" ', f'"C" {spaces}')
+        return spaces + _DEVICE_DEFINITION
+    return (_MSVC_DECLARATION if is_msvc else GNU_DECLARATION).replace('"C" ', f'"C" {spaces}')
 
 
 def check_supported(table: SymbolTable, is_msvc: bool) -> None:
@@ -81,7 +81,7 @@ def stub_unused(reach: Reach, can_tag: bool) -> Rewrite:
 
     def rewrite(declaration: Declaration) -> Iterator[Change]:
         if declaration.body and declaration.has_separable_body and reach.level(declaration) < Level.USED:
-            yield Change(*declaration.body, STUB)
+            yield Change(*declaration.body, _STUB_BODY)
         for member in declaration.members if can_tag else ():
             if (
                 (declaration.namespace, declaration.head.name, member.head.name) in undefined

@@ -24,9 +24,9 @@ def qualified_aliases(top: Declaration, table: SymbolTable) -> Iterator[Change]:
             continue
         uses = list(re.finditer(rf"(?:::\s*(?:template\s+)?{name}|\b({name}))\s*<", alias.code))
         found = table.find(name, table.scope(top).visible) if uses else []
-        homes = {item.namespace for item in found}
-        if len(homes) == 1 and not any(block.is_unnamed for item in found for block in item.blocks):
-            qualifier = "".join(f"::{part}" for part in homes.pop())
+        namespaces = {item.namespace for item in found}
+        if len(namespaces) == 1 and not any(block.is_unnamed for item in found for block in item.blocks):
+            qualifier = "".join(f"::{part}" for part in namespaces.pop())
             starts = (alias.start + use.start() for use in uses if use[1])
             yield from (Change(start, start, f" {qualifier}::") for start in starts)
 

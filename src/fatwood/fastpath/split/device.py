@@ -21,13 +21,15 @@ from fatwood.fastpath.slim.text import Slim
 
 _DEVICE_FUNCTION = re.compile(r"\(\(device\)\)[^;{}]*?(\w+)\s*\((?!\()")
 # Code that matches this may ask whether an operator can be called, as a concept or a type trait does.
-_PROBE = re.compile(
+_OPERATOR_QUERY = re.compile(
     r"\brequires\b|(?:decltype|sizeof|noexcept)\s*\([^;{]*\bdeclval\b|->\s*decltype|compara|invoca|ordered"
 )
 # nvcc would warn of each friend of a class template that has lost its body.
-_QUIET_FRIENDS = "\n#pragma nv_diag_suppress 1301\n"
+_SUPPRESS_FRIEND_WARNING = "\n#pragma nv_diag_suppress 1301\n"
 # Instantiating a host function's body may define such a friend, and so change what later code means.
-_STATEFUL = re.compile(r"\bfriend\s+(?:(?:constexpr|consteval|inline)\s+)*(?:auto|decltype\s*\(\s*auto)\b[^;{>]*;")
+_DEDUCED_FRIEND = re.compile(
+    r"\bfriend\s+(?:(?:constexpr|consteval|inline)\s+)*(?:auto|decltype\s*\(\s*auto)\b[^;{>]*;"
+)
 
 
 @functools.lru_cache(maxsize=8)
@@ -60,7 +62,7 @@ class _HostCode:
         `__device__` among them is overlooked, ptxas reports the missing body.
         """
         head, table = declaration.head, self._table
-        if head.kind != Kind.FUNCTION or cuda.names_device(declaration):
+        if head.kind != Kind.FUNCTION or cuda.is_marked_for_device(declaration):
             return False
         if declaration not in table.placements and "friend" not in head.before:
             return True
@@ -72,12 +74,12 @@ class _HostCode:
         elif head.qualifier:
             return False
         else:
-            homes = table.homes(OPERATOR if head.is_operator else head.name)
-            others = homes.get(declaration.namespace, [])
+            by_namespace = table.homes(OPERATOR if head.is_operator else head.name)
+            others = by_namespace.get(declaration.namespace, [])
         if not (owner and owner.member) and head.name in self.built_in and declaration.namespace in ((), ("std",)):
             return False
         types = _parameter_types(declaration)
-        marked = (item for item in others if item.head.name == head.name and cuda.names_device(item))
+        marked = (item for item in others if item.head.name == head.name and cuda.is_marked_for_device(item))
         return not any(owner or types is None or _parameter_types(item) in (None, types) for item in marked)
 
     def loses_body(self, declaration: Declaration) -> bool:
@@ -91,7 +93,7 @@ class _HostCode:
         """Return whether a declaration is a host function or variable that no code can use without spelling its name."""
         head = declaration.head
         if head.kind == Kind.VARIABLE:
-            return not cuda.names_device(declaration) and not head.is_specialization
+            return not cuda.is_marked_for_device(declaration) and not head.is_specialization
         is_member = declaration in self._table.owners and bool(self._table.owners[declaration].member)
         # A function without a return type is a deduction guide, which goes by its class's name.
         return self.is_function(declaration) and (is_member or (head.has_type and not head.is_operator))
@@ -100,7 +102,7 @@ class _HostCode:
 def _asks_about_operators(declaration: Declaration, host: _HostCode) -> bool:
     """Return whether the part of a declaration that the device half keeps may ask if an operator can be called."""
     end = declaration.head_end if declaration.members or host.loses_body(declaration) else declaration.end
-    return bool(_PROBE.search(declaration.source.code, declaration.start, end))
+    return bool(_OPERATOR_QUERY.search(declaration.source.code, declaration.start, end))
 
 
 def uses_of(addresses: Iterable[str]) -> str:
@@ -126,7 +128,9 @@ def names_reaching_beyond(reach: Reach) -> list[str]:
 def host_only_names(reach: Reach) -> set[str]:
     """Return the names of the project's functions that a device half has left out, or kept without their bodies."""
     functions = (item for item in reach.table.unit.project if item.head.kind == Kind.FUNCTION)
-    return {item.head.name for item in functions if reach.level(item) < Level.USED and not cuda.names_device(item)}
+    return {
+        item.head.name for item in functions if reach.level(item) < Level.USED and not cuda.is_marked_for_device(item)
+    }
 
 
 def device_half(
@@ -138,7 +142,7 @@ def device_half(
     table is a preamble's. `may_ask` says that the code may ask whether an operator can be called.
     """
     unit, host = table.unit, _HostCode(table)
-    if any(_STATEFUL.search(item.code) for item in unit.project if item.head.kind == Kind.CLASS):
+    if any(_DEDUCED_FRIEND.search(item.code) for item in unit.project if item.head.kind == Kind.CLASS):
         raise Unsupported("it declares a friend whose type an instantiation may decide")
     roots = [
         item
@@ -146,7 +150,7 @@ def device_half(
         if is_structural(item, table) or (unit.is_project(item) and not host.stays_only_if_named(item))
     ]
     # Device code can't call a host operator. It could only ask whether one can be called.
-    reach = Reach(table, host.loses_body, keeps_bodies, is_out_of_reach=None if may_ask else host.is_uncallable)
+    reach = Reach(table, host.loses_body, keeps_bodies, is_uncallable=None if may_ask else host.is_uncallable)
     meet(reach, demand)
     reach.add(roots, uses)
     if not may_ask and asks_about_operators(reach):
@@ -163,4 +167,4 @@ def device_half(
             else:
                 yield Change(declaration.definition, declaration.end, ";")
 
-    return Slim(reach, rewrite, _QUIET_FRIENDS)
+    return Slim(reach, rewrite, _SUPPRESS_FRIEND_WARNING)

@@ -17,7 +17,7 @@ from fatwood.fastpath.pch.demand import Demand, meet
 from fatwood.fastpath.slim.needs import USED
 from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.render import Change
-from fatwood.fastpath.slim.text import FOR_GNU, Slim, host_roots, stub_unused
+from fatwood.fastpath.slim.text import GNU_DECLARATION, Slim, host_roots, stub_unused
 from fatwood.fastpath.split.aliases import qualified_aliases
 from fatwood.fastpath.split.launches import launches
 
@@ -90,7 +90,7 @@ class HostHalf:
             if item in reach.kept and ((is_sure := _has_shadow(item)) or _may_be_device_variable(item)):
                 name = "::".join((*item.namespace, item.head.name))
                 self.variables[name] = "constant" in item.head.attributes if is_sure else None
-        preface = f'{FOR_GNU}extern "C" void {self._launch}(const void*, void**);\n{_NEVER}{_BY_VALUE}'
+        preface = f'{GNU_DECLARATION}extern "C" void {self._launch}(const void*, void**);\n{_NEVER}{_BY_VALUE}'
         self.slim = Slim(reach, self.rewrite, preface)
 
     def rewrite(self, declaration: Declaration) -> Iterator[Change]:
@@ -106,9 +106,9 @@ class HostHalf:
             else:
                 yield from launches(declaration)
         if cuda.is_kernel(declaration):
-            yield from self._kernel(declaration)
+            yield from self._rewrite_kernel(declaration)
         elif cuda.is_device_variable(declaration):
-            yield from _shadow(declaration)
+            yield from _rewrite_as_shadow(declaration)
         elif _defines_device_variable_with_type(declaration):
             raise Unsupported(f"the device variable at {declaration.location} is defined together with its type")
         elif head.kind == Kind.FUNCTION and _is_deduction_guide(head):
@@ -121,7 +121,7 @@ class HostHalf:
         else:
             is_emitted = declaration.body and INLINE.isdisjoint(head.before) and not head.is_template
             if is_emitted and cuda.is_device_only(declaration):
-                yield from _in_place_of_space(declaration, "inline")  # Then it is emitted only if it is called.
+                yield from _replace_space(declaration, "inline")  # Then it is emitted only if it is called.
             elif head.kind == Kind.UNKNOWN and self._may_need_registering(declaration):
                 raise Unsupported(f"fatwood can't read the device code at {declaration.location}")
             yield from self._stub_unused(declaration)
@@ -157,7 +157,7 @@ class HostHalf:
         is_library_template = unknown.code.startswith("template") and not self._table.unit.is_project(unknown)
         return not is_library_template and bool(_DEVICE_CODE.search(unknown.code))
 
-    def _kernel(self, kernel: Declaration) -> Iterator[Change]:
+    def _rewrite_kernel(self, kernel: Declaration) -> Iterator[Change]:
         """Yield the changes that turn a kernel's declaration or definition into that of its stub."""
         head = kernel.head
         attributes = _LAUNCH_ATTRIBUTE.finditer(kernel.source.code, kernel.start, kernel.head_end)
@@ -174,9 +174,9 @@ class HostHalf:
         # The stub must keep its own address, by which it is registered.
         yield Change(*space.span(), storage + ("__attribute__((noinline, noclone))" if kernel.body else ""))
         if kernel.body:
-            yield from self._stub(kernel, kernel.body)
+            yield from self._stub_body(kernel, kernel.body)
 
-    def _stub(self, kernel: Declaration, body: tuple[int, int]) -> Iterator[Change]:
+    def _stub_body(self, kernel: Declaration, body: tuple[int, int]) -> Iterator[Change]:
         """Replace a kernel's body with a launch that passes the address of each parameter. Unnamed ones get a name."""
         head = kernel.head
         parameters = function_parameters(head.parameters)
@@ -229,7 +229,7 @@ def _defines_device_variable_with_type(declaration: Declaration) -> bool:
     return bool(is_marked) and declaration.declarators != []
 
 
-def _shadow(variable: Declaration) -> Iterator[Change]:
+def _rewrite_as_shadow(variable: Declaration) -> Iterator[Change]:
     """Turn a device variable into its shadow, which is a static variable of the same type, as with nvcc."""
     head = variable.head
     if "shared" in head.attributes and "extern" in head.before:
@@ -237,8 +237,8 @@ def _shadow(variable: Declaration) -> Iterator[Change]:
     if "managed" in head.attributes or "extern" in head.before or head.qualifier or head.is_specialization:
         raise Unsupported(f"the device variable {head.name} is managed, extern or defined outside its scope")
     if "static" not in head.before:
-        yield from _in_place_of_space(variable, "static")
-    is_constant = "constexpr" in head.before or "const" in head.before[_after_last_pointer(head.before) :]
+        yield from _replace_space(variable, "static")
+    is_constant = "constexpr" in head.before or "const" in head.before[_last_pointer_index(head.before) :]
     if is_constant or "auto" in head.before or head.templates:
         return
     # The initializer goes, so that host code which reads the shadow finds zeros. If an alias hides a `const`, the host
@@ -254,12 +254,12 @@ def _shadow(variable: Declaration) -> Iterator[Change]:
         yield Change(variable.start + start, variable.end - 1)
 
 
-def _after_last_pointer(tokens: tuple[str, ...]) -> int:
+def _last_pointer_index(tokens: tuple[str, ...]) -> int:
     """Return the index of a type's last `*`, or 0. A `const` from there on applies to the variable itself."""
     return max((index for index, token in enumerate(tokens) if token == "*"), default=0)
 
 
-def _in_place_of_space(declaration: Declaration, specifier: str) -> Iterator[Change]:
+def _replace_space(declaration: Declaration, specifier: str) -> Iterator[Change]:
     """Replace the attribute that gives a declaration's execution or memory space with a specifier."""
     if space := _SPACE.search(declaration.source.code, declaration.start, declaration.head_end):
         yield Change(*space.span(), specifier)
@@ -293,7 +293,12 @@ def _check_project(table: SymbolTable) -> None:
     declarations = list(walk(table.unit.project))
     kernels = {item.head.name for item in declarations if cuda.is_kernel(item)}
     for item in declarations:  # A specialization is a kernel if its template is one.
-        if item.body and item.head.is_specialization and item.head.name in kernels and not cuda.names_device(item):
+        if (
+            item.body
+            and item.head.is_specialization
+            and item.head.name in kernels
+            and not cuda.is_marked_for_device(item)
+        ):
             raise Unsupported(f"it may specialize the kernel {item.head.name} without `__global__`")
     kernels -= {item.head.name for item in declarations if not cuda.is_kernel(item)} | table.opaque_words
     _check_execution_spaces(table.unit.project)
@@ -301,7 +306,7 @@ def _check_project(table: SymbolTable) -> None:
         head = declaration.head
         if head.kind == Kind.VARIABLE and not _TEXTURE_TYPES.isdisjoint(head.before):
             raise Unsupported("it has a texture reference")
-        if head.kind not in (Kind.FUNCTION, Kind.VARIABLE) or cuda.names_device(declaration):
+        if head.kind not in (Kind.FUNCTION, Kind.VARIABLE) or cuda.is_marked_for_device(declaration):
             continue
         if _DEVICE_CODE.search(declaration.code):
             raise Unsupported(f"its host code has device code in it, at {declaration.location}")

@@ -45,7 +45,7 @@ def _callee_start(code: str) -> int:
     position = len(code.rstrip())
     while True:
         groups_end = position
-        while code[position - 1] in ")]>" and (opening := _opening(code, position)) is not None:
+        while code[position - 1] in ")]>" and (opening := _opening_bracket(code, position)) is not None:
             earlier = _NAME_BACKWARDS.match(code[max(0, opening - 80) : opening][::-1])
             if earlier and earlier[1][::-1] in _BEFORE_STATEMENT and position < groups_end:
                 return position  # These parentheses are those of `if (c) (*k)<<<`.
@@ -62,7 +62,7 @@ def _callee_start(code: str) -> int:
             return position
 
 
-def _opening(code: str, end: int) -> int | None:
+def _opening_bracket(code: str, end: int) -> int | None:
     """Return the offset of the bracket that matches the one just before `end`, which may be an angle bracket."""
     if code[end - 1] != ">":
         return group_start(code, end)

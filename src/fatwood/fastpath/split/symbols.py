@@ -69,12 +69,12 @@ def kernels_in(host: ObjectFile, table: SymbolTable) -> list[Kernel]:
         if not host.defined(symbol):
             raise Unsupported(f"the host compiler has merged or renamed the stub of {readable(handle)}")
         text = _ABI_TAG.sub("", readable(symbol).replace(_ANONYMOUS, ""))
-        name, instance, parameters = _parts(text)
+        name, instance, parameters = _split_signature(text)
         if _LOCAL_TYPE.search(text):
             raise Unsupported(f"the kernel {name} is given a lambda or a local type")
         if not parameters:  # The symbol of a kernel with C linkage doesn't show its namespace.
-            homes = [home for home, items in table.homes(name).items() if any(map(is_kernel, items))]
-            instance = "::".join((*homes[0], name)) if len(homes) == 1 else instance
+            namespaces = [namespace for namespace, items in table.homes(name).items() if any(map(is_kernel, items))]
+            instance = "::".join((*namespaces[0], name)) if len(namespaces) == 1 else instance
         overloads = {item.head.parameters for items in table.homes(name).values() for item in items}
         is_overloaded = len(overloads) > 1 and parameters
         cast = f"static_cast<void (*){parameters}>" if is_overloaded else ""
@@ -93,7 +93,7 @@ def _stub_symbol(handle: str) -> str:
 
 def _without_signatures(instance: str) -> str:
     """Reduce each function among the template arguments to its name. The demangler adds its types, which C++ rejects."""
-    return _FUNCTION_ARGUMENT.sub(lambda found: f"&{_parts(found[1])[1]}", instance)
+    return _FUNCTION_ARGUMENT.sub(lambda found: f"&{_split_signature(found[1])[1]}", instance)
 
 
 def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool | None]) -> list[Variable]:
@@ -115,7 +115,7 @@ def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool | None]
     return found
 
 
-def _parts(demangled: str) -> tuple[str, str, str]:
+def _split_signature(demangled: str) -> tuple[str, str, str]:
     """Split a demangled function such as `void n::k<int>(int*)` into `k`, `n::k<int>` and `(int*)`."""
     start, name_end, depth = 0, None, 0
     for index, character in enumerate(demangled):

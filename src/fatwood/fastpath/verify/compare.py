@@ -50,7 +50,7 @@ def differences(fast: str, plain: str, programs: Programs) -> list[str]:
 def _host_differences(fast: Library, plain: Library, device_names: set[str], programs: Programs) -> list[str]:
     found = _one_sided("calls", _arithmetic_imports(fast), _arithmetic_imports(plain))
     ours, theirs = _strong_exports(fast, device_names), _strong_exports(plain, device_names)
-    if obstacle := _why_unreadable(plain, programs):
+    if obstacle := _unreadable_reason(plain, programs):
         console.detail("note", f"the check leaves out the host's functions and static initializers: {obstacle}")
         # Without a disassembly, nvcc's placeholders for device functions look like other exports.
         if device_code(plain.path):
@@ -63,7 +63,7 @@ def _host_differences(fast: Library, plain: Library, device_names: set[str], pro
     return found + function_differences(fast_code, plain_code, device_names)
 
 
-def _why_unreadable(library: Library, programs: Programs) -> str | None:
+def _unreadable_reason(library: Library, programs: Programs) -> str | None:
     """Return why the library's host code can't be disassembled, or None if it can."""
     if (library.format, library.machine) != ("ELF", "x86_64"):
         return "it reads them only on Linux for x86-64"

@@ -22,12 +22,12 @@ _LOGIC = re.compile(r"(?:cmp|test|and|xor)\w? \$0x[01],")
 _COMPUTING = re.compile(r"add|sub|imul|s[ah][lr]")
 _FLOAT_SIZES = {"ss": 4, "sd": 8}
 _SOURCE_NAME = re.compile(rb"\.(?:[chi]|cc|[chi]pp|cxx|cuh?|inl)\b")
-_STOPS = ("abort", "exit")
+_EXIT_FUNCTIONS = ("abort", "exit")
 _LAUNCH = "__cudaPushCallConfiguration"
 _STUB = re.compile(r"__cudaPopCallConfiguration|__device_stub_|__nv_")
-_SMALL = 40  # Up to this many instructions, the same calls mean that the same functions were inlined.
-_LONGEST_TEXT = 4096
-_SHOWN = 3
+_SMALL_FUNCTION = 40  # Up to this many instructions, the same calls mean that the same functions were inlined.
+_MAX_LITERAL_LENGTH = 4096
+_MAX_FACTS_SHOWN = 3
 
 
 def function_differences(fast: HostCode, plain: HostCode, device_names: set[str]) -> list[str]:
@@ -39,7 +39,7 @@ def function_differences(fast: HostCode, plain: HostCode, device_names: set[str]
     found = []
     for name in sorted(ours.keys() & theirs.keys()):
         for symbol in ours[name]:
-            nearest = min((list(_unequal(symbol, fast, other, plain)) for other in theirs[name]), key=len)
+            nearest = min((list(_symbol_differences(symbol, fast, other, plain)) for other in theirs[name]), key=len)
             if nearest:
                 what = "the host code of" if symbol.is_function else "the host variable"
                 found.append(f"{what} {name} differs: {'; '.join(nearest)}")
@@ -49,7 +49,7 @@ def function_differences(fast: HostCode, plain: HostCode, device_names: set[str]
 def placeholders(code: HostCode) -> set[str]:
     """Return the symbols of the host bodies that nvcc gives to `__device__` functions, which only call `exit`."""
     candidates = (symbol for symbol in code.symbols if symbol.is_function and symbol.is_strong)
-    return {symbol.name for symbol in candidates if _only_stops(symbol, code)}
+    return {symbol.name for symbol in candidates if _only_exits(symbol, code)}
 
 
 def _own_symbols(code: HostCode, device_names: set[str]) -> dict[str, list[Symbol]]:
@@ -66,14 +66,14 @@ def _own_symbols(code: HostCode, device_names: set[str]) -> dict[str, list[Symbo
     return found
 
 
-def _unequal(symbol: Symbol, fast: HostCode, other: Symbol, plain: HostCode) -> Iterator[str]:
+def _symbol_differences(symbol: Symbol, fast: HostCode, other: Symbol, plain: HostCode) -> Iterator[str]:
     """Yield a phrase for each way in which `symbol` of the fast build differs from `other` of the plain one."""
     if not (symbol.is_function and other.is_function):
         values = fast.read(symbol.address, symbol.size), plain.read(other.address, other.size)
         if values[0] and values[1] and values[0] != values[1] and not _SOURCE_NAME.search(values[0]):
             yield "it starts from another value"
-    elif _only_stops(symbol, fast) != _only_stops(other, plain):
-        yield f"in the {'fast' if _only_stops(symbol, fast) else 'plain'} build it only ends the process"
+    elif _only_exits(symbol, fast) != _only_exits(other, plain):
+        yield f"in the {'fast' if _only_exits(symbol, fast) else 'plain'} build it only ends the process"
     elif _is_unoptimized(fast.instructions(symbol)) and _is_unoptimized(plain.instructions(other)):
         if not (_is_stub(symbol, fast) or _is_stub(other, plain)):
             launches = _launches(symbol, fast) or _launches(other, plain)
@@ -88,16 +88,16 @@ def _one_sided(ours: set[str], theirs: set[str]) -> Iterator[str]:
     """Yield a phrase for each build that has facts which the other lacks."""
     for build, facts in (("fast", ours - theirs), ("plain", theirs - ours)):
         if facts:
-            yield f"only the {build} build {', '.join(sorted(facts)[:_SHOWN])}"
+            yield f"only the {build} build {', '.join(sorted(facts)[:_MAX_FACTS_SHOWN])}"
 
 
-def _only_stops(function: Symbol, code: HostCode) -> bool:
+def _only_exits(function: Symbol, code: HostCode) -> bool:
     """Return whether a function does nothing but end the process."""
     listing = code.instructions(function)
     calls = {item.name for item in code.calls(function)}
     if any(item.mnemonic.startswith(("ret", "j")) and not item.is_call for item in listing):
         return False
-    return calls.issubset(_STOPS) and bool(calls or any(item.mnemonic == "ud2" for item in listing))
+    return calls.issubset(_EXIT_FUNCTIONS) and bool(calls or any(item.mnemonic == "ud2" for item in listing))
 
 
 def _is_stub(function: Symbol, code: HostCode) -> bool:
@@ -123,7 +123,9 @@ def _is_unoptimized(listing: list[Instruction]) -> bool:
     in_frame = sum("(%rbp)" in item.operands for item in code)
     is_aligned = any(item.mnemonic in ("nopl", "nopw") for item in listing[: listing.index(code[-1])])
     return (
-        zeroings <= (1 if has_canary else 0) and not is_aligned and (len(code) <= _SMALL or in_frame * 8 >= len(code))
+        zeroings <= (1 if has_canary else 0)
+        and not is_aligned
+        and (len(code) <= _SMALL_FUNCTION or in_frame * 8 >= len(code))
     )
 
 
@@ -141,7 +143,7 @@ def _facts(function: Symbol, code: HostCode, launches: bool) -> set[str]:
     mnemonics = {item.mnemonic for item in code.instructions(function) if "%rsp" not in item.operands}
     facts |= {f"has the instruction {name}" for name in mnemonics if _ARITHMETIC.match(name)}
     facts |= {f"has {count} of `{step}`" for step, count in _arithmetic(function, code).items()}
-    return facts | {f"uses the text {text!r}" for text in _texts(function, code)}
+    return facts | {f"uses the text {text!r}" for text in _string_literals(function, code)}
 
 
 def _arithmetic(function: Symbol, code: HostCode) -> Counter[str]:
@@ -163,11 +165,11 @@ def _constants(function: Symbol, code: HostCode) -> set[str]:
     return {f"uses {constant}" for constant in found}
 
 
-def _texts(function: Symbol, code: HostCode) -> Iterator[str]:
+def _string_literals(function: Symbol, code: HostCode) -> Iterator[str]:
     """Yield a function's string literals, other than those that name a source file or spell out a function's type."""
     for item in code.instructions(function):
         if item.mnemonic == "lea" and item.address and not item.target:
-            text = (code.read(item.address, _LONGEST_TEXT) or b"").partition(b"\0")[0]
+            text = (code.read(item.address, _MAX_LITERAL_LENGTH) or b"").partition(b"\0")[0]
             is_text = text.isascii() and text.decode().replace("\n", "").isprintable()
             if is_text and len(text) > 1 and not _SOURCE_NAME.search(text) and not re.search(rb"\w\(.*\)|::|<", text):
                 yield text.decode()
@@ -195,4 +197,4 @@ def _inlined_alike(function: Symbol, fast: HostCode, other: Symbol, plain: HostC
     )
     if ours != theirs or _launches(function, fast):
         return False
-    return not ours or max(len(fast.instructions(function)), len(plain.instructions(other))) <= _SMALL
+    return not ours or max(len(fast.instructions(function)), len(plain.instructions(other))) <= _SMALL_FUNCTION

@@ -49,7 +49,7 @@ class Instruction(NamedTuple):
         return self.target is not None and self.target.is_function and self.mnemonic.startswith(("call", "j"))
 
 
-def _preference(symbol: Symbol) -> tuple[int, bool, bool, str]:
+def _sort_key(symbol: Symbol) -> tuple[int, bool, bool, str]:
     """Return a key that orders symbols by address. Of several aliases, the name that the source has comes last."""
     return symbol.address, not is_generated(symbol.name) and "." not in symbol.name, symbol.is_strong, symbol.name
 
@@ -62,7 +62,7 @@ class HostCode:
         with open(library, "rb") as stream:
             self._sections: list[Any] = list(ELFFile(stream).iter_sections())
         defined = (symbol for symbol in self._symbols("SHT_SYMTAB") if symbol.address and symbol.size)
-        self.symbols = sorted(defined, key=_preference)
+        self.symbols = sorted(defined, key=_sort_key)
         self._addresses = [symbol.address for symbol in self.symbols]
         self._by_name = {symbol.name: symbol for symbol in self.symbols}
         self._pointers = dict(self._relocations())

@@ -15,7 +15,7 @@ from fatwood.binary.fatbin import device_code
 from fatwood.fastpath.verify.attributes import Attributes, kernel_attributes
 from fatwood.fastpath.verify.names import readable
 from fatwood.fastpath.verify.programs import dump
-from fatwood.fastpath.verify.variables import Data, Variable
+from fatwood.fastpath.verify.variables import CubinData, Variable
 
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]+\*/\s*(.*?);", re.MULTILINE)
 _ADDRESS_SLOT = re.compile(r"c\[0x4\]\[(U?RZ|0x[0-9a-f]+)\]")
@@ -63,7 +63,7 @@ class DeviceCode:
         self.architectures.add(arch)
         with cubin.open("rb") as stream:
             elf = ELFFile(stream)
-            data, attributes = Data(elf), kernel_attributes(elf)
+            data, attributes = CubinData(elf), kernel_attributes(elf)
             addresses = data.address_table()
             self.variables.update((variable, arch) for variable in data.variables())
             for section in elf.iter_sections():
@@ -87,7 +87,9 @@ def device_differences(fast: DeviceCode, plain: DeviceCode) -> list[str]:
         if arch not in plain.architectures:
             continue
         for kernel in kernels:
-            candidates = (list(_unequal(kernel, fast, other, plain)) for other in plain.kernels.get((name, arch), ()))
+            candidates = (
+                list(_kernel_differences(kernel, fast, other, plain)) for other in plain.kernels.get((name, arch), ())
+            )
             nearest = min(candidates, key=len, default=None)
             if nearest is None:
                 found.append(f"only the fast build has {name} for {arch}")
@@ -97,7 +99,7 @@ def device_differences(fast: DeviceCode, plain: DeviceCode) -> list[str]:
     return found + sorted({f"the value of {variable.name} for {arch} differs" for variable, arch in unmatched})
 
 
-def _unequal(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: DeviceCode) -> Iterator[str]:
+def _kernel_differences(kernel: Kernel, fast: DeviceCode, other: Kernel, plain: DeviceCode) -> Iterator[str]:
     """Yield a phrase for each part in which `kernel` of the fast build differs from `other` of the plain one."""
     if not _has_same_code(kernel, fast, other, plain):
         yield "the machine code"

@@ -23,7 +23,7 @@ class Variable(NamedTuple):
     value: bytes
 
 
-class Data:
+class CubinData:
     """This class reads the variables of one cubin, and the table of addresses by which its kernels reach them."""
 
     def __init__(self, cubin: ELFFile) -> None:
