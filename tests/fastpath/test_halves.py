@@ -3,16 +3,19 @@
 import re
 import shutil
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
+from fatwood import toolchain
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.cxx.unit import Origin, Parser, Piece, TranslationUnit, pieces_of
 from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.split.device import device_half, uses_of
 from fatwood.fastpath.split.host import HANDLE, HostHalf
 from fatwood.fastpath.split.symbols import kernels_in, variables_in
+from fatwood.toolchain.discover.python import probe_python
 
 
 def table_of(project, library):
@@ -195,3 +198,25 @@ def test_a_kernel_whose_template_argument_is_a_function_is_named_without_its_sig
     symbol, handle = "_Z1gIXadL_Z4bothfEEEvPf", f"_ZZ1gIXadL_Z4bothfEEEvPfE{len(HANDLE)}{HANDLE}"
     host = SimpleNamespace(index=[symbol, handle], defined=lambda name: True)
     assert [item.address for item in kernels_in(host, table_of("", ""))] == ["(void*)(g<&both>)"]
+
+
+@pytest.fixture
+def nvcc(shared_cache, monkeypatch):
+    """Return the start of a command that runs the nvcc which fatwood would choose."""
+    monkeypatch.setenv("FATWOOD_CACHE_DIR", str(shared_cache))
+    found = toolchain.provide(toolchain.Requirements(probe_python(sys.executable).require_torch(), cuda=True))
+    includes = [f"-I{folder}" for folder in found.cuda.include_dirs]
+    return [found.cuda.nvcc, "-ccbin", (found.cuda_host or found.host).cxx, *includes]
+
+
+def test_nvcc_does_not_warn_of_a_friend_that_lost_its_body(nvcc, tmp_path):
+    project = """
+        template <class T> struct A { friend int f(const A&) { return HOST; } T x; };
+        __global__ void k(A<int>* a) { a->x = 1; }
+    """
+    uses = uses_of(["(void*)k"])
+    text = device_half(table_of(project, ""), uses, False).text() + uses
+    assert "friend int f(const A&) ;" in text
+    (tmp_path / "half.cu").write_text(text)
+    done = subprocess.run([*nvcc, "-ptx", "half.cu"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
