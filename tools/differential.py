@@ -2,7 +2,7 @@
 
     python tools/differential.py [--programs 1000] [--seed 0] [--jobs N] [--time-limit SECONDS] [--folder FOLDER]
 
-It tests the fatwood that PYTHONPATH names, or else this one. docs/checking.md describes the programs and the report.
+It tests the fatwood that PYTHONPATH names, or else this one. docs/checking.md describes the programs and the output.
 """
 
 from __future__ import annotations
@@ -46,6 +46,7 @@ def start_worker(machine: Machine, folder: Path, isolates: bool) -> None:
 
 
 def run_batch(seeds: list[int], deadline: float) -> Report:
+    """Test a batch in this process's worker. Return an empty report if the deadline has passed."""
     assert _worker is not None
     return _worker.run(seeds) if time.monotonic() < deadline else Report()
 
@@ -61,9 +62,8 @@ def show_summary(report: Report, asked: int, machine: Machine, seconds: float) -
         return ", ".join(f"{count} {name}" for name, count in sorted(counts.items())) or "none"
 
     print(f"tested: {', '.join(sorted(report.tested))}")
-    print(
-        f"programs: {report.programs} of {asked} in {seconds:.0f} s, {'with a' if machine.has_gpu else 'with no'} GPU"
-    )
+    gpu = "with a GPU" if machine.has_gpu else "with no GPU"
+    print(f"programs: {report.programs} of {asked} in {seconds:.0f} s, {gpu}")
     print(f"files: {listed(report.strategies)}")
     for reason, count in report.fallbacks.most_common(_SHOWN_FALLBACKS):
         print(f"    {count} took a slower strategy: {reason}")
@@ -77,7 +77,8 @@ def main() -> int:
     machine, total = probe_machine(), Report()
     seeds = range(options.seed, options.seed + options.programs)
     batches = [list(batch) for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH_SIZE)]
-    if options.time_limit == float("inf"):  # With a limit, this order would leave out only light programs.
+    # The heaviest batches start first. With a time limit that order would leave out all the light programs.
+    if options.time_limit == float("inf"):
         batches.sort(key=lambda batch: -settings_of(batch[0]).weight)
     setup = (machine, folder, not options.no_isolate)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), start_worker, setup) as pool:

@@ -16,6 +16,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from fatwood.model.report import read_reports
 from fatwood.toolchain import probe_cache
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "stale"
@@ -81,6 +82,8 @@ def run(case: Case, python: Path, cuda11: Path | None) -> tuple[bool, str]:
         variables = {name: value for name, value in os.environ.items() if name not in probe_cache.CHOICE_VARIABLES}
         variables.update(FATWOOD_CACHE_DIR=f"{scratch}/cache", HOME=os.path.expanduser("~"))
         variables["TORCH_EXTENSIONS_DIR"] = f"{scratch}/extensions"
+        report_file = Path(scratch, "report.jsonl")
+        variables["FATWOOD_REPORT"] = str(report_file)
         if case.hidden:  # The programs are still in /usr, so the search must not look there.
             variables.update(PATH=path_without(case.hidden, Path(scratch, "bin")), FATWOOD_TOOLCHAIN_SEARCH="0")
         if case.cuda11:
@@ -90,17 +93,17 @@ def run(case: Case, python: Path, cuda11: Path | None) -> tuple[bool, str]:
         command = [sys.executable, "-m", "fatwood", "run", python, demo, *case.arguments]
         done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
         seconds = time.monotonic() - started
+        reports = read_reports(report_file)
+        installed = sorted(path.name for path in Path(scratch, "cache").glob("toolchains/installed/[!.]*"))
     print(f"== {case.name}, {seconds:.0f} s\n{done.stderr}{done.stdout}", file=sys.stderr, flush=True)
     version = subprocess.check_output([python, "-c", "import torch; print(torch.__version__)"], text=True).strip()
-    used = re.findall(r"fatwood: building \S+ \(((?:CUDA [\d.]+, )?[^,)]+)", done.stderr)
-    installed = re.findall(r"fatwood: installing (.+?) from .*?\((?:about )?([\d.]+ MB)\)", done.stderr)
-    passed = done.returncode == 0 and bool(used)
+    passed = done.returncode == 0 and bool(reports)
     cells = (
         version,
         case.python,
         case.machine,
-        "; ".join(f"{what} ({size})" for what, size in installed) or "nothing",
-        max(used, key=len, default=""),
+        ", ".join(installed) or "nothing",
+        ", ".join(max((report.tools for report in reports), key=len, default=())),
         "passed" if passed else "FAILED",
     )
     return passed, f"| {' | '.join(cells)} |"

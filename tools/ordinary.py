@@ -1,7 +1,8 @@
 """Checks that packages without torch give the same wheel with fatwood as without, under `run` and `enable`.
 
-Each source release is built by pip and by uv in an environment that tempts a leak: it has a torch, an old Cython and
-setuptools-scm. The releases and their build tools come from the package index.
+Each source release is built by pip and by uv in an environment whose packages would change the wheel if they leaked
+into the build: a torch, an old Cython and setuptools-scm. The releases and their build tools come from the package
+index.
 """
 
 from __future__ import annotations
@@ -48,11 +49,13 @@ _RUSTY = {
     "src/main.rs": 'fn main() { println!("rusty"); }\n',
 }
 FATWOOD = [sys.executable, "-m", "fatwood"]
-# These name the build's folder or its moment, or hold the digests of files that do.
+# These files hold the build's folder or its time, or the digests of files that do, so they are not compared.
 _VOLATILE = ("RECORD", "direct_url.json", "uv_cache.json", ".cyclonedx.json")
 
 
 class Bench:
+    """A bench builds releases in one venv, with fatwood and without."""
+
     def __init__(self, folder: Path, pip: str) -> None:
         self._folder = folder
         self._python = str(folder / "venv" / "bin" / "python")
@@ -75,7 +78,7 @@ class Bench:
         )
 
     def differences(self, release: str, installer: str) -> list[str]:
-        """Return each file that differs from the plain build's, after the mode in which it does."""
+        """Return a line such as `run: six.py` for each file that differs from the build without fatwood."""
         sdist = self._download(release)
         plain, under_run = self._build(sdist, installer), self._build(sdist, installer, *FATWOOD, "run")
         self._run(*FATWOOD, "enable", "--python", self._python)
@@ -83,13 +86,12 @@ class Bench:
             enabled = self._build(sdist, installer)
         finally:
             self._run(*FATWOOD, "disable", "--python", self._python)
-        found = [
-            (mode, name)
+        return [
+            f"{mode}: {name}"
             for mode, files in (("run", under_run), ("enable", enabled))
             for name in sorted({*plain, *files})
             if plain.get(name) != files.get(name)
         ]
-        return [f"{mode}: {name}" for mode, name in found]
 
     def _download(self, release: str) -> Path:
         name = release.partition("==")[0]
@@ -124,7 +126,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the packages to build; all twenty by default")
     parser.add_argument("--pip", default="pip", help="the requirement for pip, such as pip==23.3.2")
-    parser.add_argument("--installer", choices=["pip", "uv"], action="append", help="only this one")
+    parser.add_argument("--installer", choices=["pip", "uv"], action="append", help="use only this installer")
     options = parser.parse_args()
     releases = [release for release in RELEASES if not options.names or release.partition("==")[0] in options.names]
     if len(releases) < len(set(options.names)):
@@ -139,9 +141,10 @@ def main() -> int:
                 except subprocess.CalledProcessError as error:
                     print(error.stdout, error.stderr, sep="\n", file=sys.stderr)
                     found = [f"`{' '.join(map(str, error.cmd))}` failed"]
-                failures += bool(found)
+                if found:
+                    failures += 1
                 print(f"{release} ({RELEASES[release]}), {installer}: {', '.join(found) or 'same'}", flush=True)
-    return int(failures > 0)
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

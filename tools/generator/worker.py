@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 import shutil
 import subprocess
@@ -14,12 +15,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fatwood.fastpath.verify.compare import differences
+from fatwood.model.report import BuildReport, read_reports
 from fatwood.util.errors import FatwoodError
 from generator.machine import Machine
 from generator.program import Program, files_of, generate
 from generator.server import Server
 
-_STRATEGY = re.compile(r"^ *(split|slim|plain) +\S+\.(cu|cpp)\b(.*)", re.MULTILINE)
 _BUILD_SECONDS, _PROBE_SECONDS = 900, 60
 _HOST_PROBE = Path(__file__).with_name("children") / "probe_host.py"
 
@@ -66,7 +67,9 @@ class Worker:
         self._machine = machine
         self._folder = folder
         self._isolates = isolates
-        self._builder = Server("build.py", machine.build_environment, _BUILD_SECONDS)
+        self._report_file = folder / f"worker-{os.getpid()}.jsonl"
+        environment = {**machine.build_environment, "FATWOOD_REPORT": str(self._report_file)}
+        self._builder = Server("build.py", environment, _BUILD_SECONDS)
         # Each side has its own process, since two libraries in one would share their inline variables.
         self._devices = [Server("probe_device.py", machine.probe_environment, _PROBE_SECONDS) for _ in range(2)]
 
@@ -110,9 +113,12 @@ class Worker:
         if "error" in plain:
             return "invalid", _error_lines(plain["error"])
         fast = self._build(programs[0], sources, folder, by_torch=False)
+        builds = read_reports(self._report_file)
+        self._report_file.unlink(missing_ok=True)
         if "error" in fast:
             return "build", _error_lines(fast["error"])
-        _count_strategies(fast, report)
+        report.tested.add(fast["fatwood"])
+        _count_strategies(builds, report)
         expected, succeeded = self._observe(programs, plain["library"], self._devices[0])
         if not succeeded:
             return "invalid", expected[-3:]
@@ -177,13 +183,12 @@ class Worker:
             device.stop()
 
 
-def _count_strategies(built: dict[str, Any], report: Report) -> None:
-    """Add to the report the strategy of each file of a fatwood build, and the reason for each fallback."""
-    report.tested.add(built["fatwood"])
-    for strategy, suffix, rest in _STRATEGY.findall(built["notices"]):
-        report.strategies[f".{suffix} {strategy}"] += 1
-        if reason := re.search(r" \((.*)\)$", rest):
-            report.fallbacks[re.sub(r"\S*[pP]\d+[a-cA-C]\S*|\S*/\S+", "…", reason[1])[:150]] += 1
+def _count_strategies(builds: Sequence[BuildReport], report: Report) -> None:
+    """Add to the report the strategy of each file that fatwood compiled, and the reason for each fallback."""
+    for file in (file for build in builds for file in build.files):
+        report.strategies[f"{Path(file.source).suffix} {file.strategy.value}"] += 1
+        if file.reason:  # Generated names and paths are masked, so that reasons of one kind are counted together.
+            report.fallbacks[re.sub(r"\S*[pP]\d+[a-cA-C]\S*|\S*/\S+", "…", file.reason)[:150]] += 1
 
 
 def _error_lines(text: str) -> list[str]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import json
+from pathlib import Path
 from typing import Any, NamedTuple
 
 FORMAT = 1
@@ -60,3 +62,9 @@ def report_from_json(data: dict[str, Any]) -> BuildReport:
     fields["artifact"] = Artifact(**{**data["artifact"], "registers": tuple(data["artifact"]["registers"])})
     fields["files"] = tuple(FileReport(**{**file, "strategy": Strategy(file["strategy"])}) for file in data["files"])
     return BuildReport(**fields)
+
+
+def read_reports(path: Path) -> list[BuildReport]:
+    """Return the reports in a file that `FATWOOD_REPORT` named. The file doesn't exist until a build has succeeded."""
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    return [report_from_json(json.loads(line)) for line in lines]
