@@ -1,10 +1,8 @@
-"""Times `load()` on an ordinary two-file extension: fatwood beside torch's builder, with and without ccache.
+"""Times `load()` of an ordinary two-file extension with fatwood, and with torch's builder with and without ccache.
 
-    python benchmarks/build.py [--builders fatwood,torch,ccache] [--together] [--check] [--chart docs/speed.svg]
+    python benchmarks/build.py [--builders fatwood,torch,ccache] [--together] [--check] [--publish]
 
-Each figure is one `load()` in a new process, after torch and its builder have been imported, for one architecture.
-Processor time counts that process and all that it starts. Memory is the peak of their sum, less that process's own
-size before the call. The exit status is 1 if a goal is missed.
+docs/results.md describes the method. The exit status is 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -12,25 +10,35 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from chart import bar_chart
+import results_page
+from chart import Bar, bar_chart
 
 from fatwood import toolchain
 from fatwood.toolchain.discover.python import probe_python
+from fatwood.toolchain.model import Toolchain
 
 ORDINARY = Path(__file__).parent / "ordinary"
+CHART = results_page.PAGE.with_name("speed.svg")
+CHART_TITLE = "Processor seconds to build a two-file CUDA extension"
 NAMES = {"torch": "torch's builder", "ccache": "torch's builder with ccache", "fatwood": "fatwood"}
-EMPTY, SHARED, EDIT, UNCHANGED = "empty cache", "shared headers exist", "after a kernel edit", "nothing changed"
+EMPTY = "empty cache"
+SECOND = "second project"
+SHARED = "shared headers exist"
+EDIT = "after a kernel edit"
+UNCHANGED = "nothing changed"
 
 _LOAD = """
 import json, os, sys, time, torch
@@ -43,30 +51,46 @@ print(json.dumps([time.perf_counter() - start, sum(os.times()[:4]) - sum(before[
 
 
 class Cost(NamedTuple):
+    """The seconds on the clock, the processor seconds and the peak bytes of memory that one `load()` took."""
+
     wall: float
     processor: float
     memory: int
 
 
+class Goal(NamedTuple):
+    description: str
+    figure: float
+    minimum: float
+
+    @property
+    def is_met(self) -> bool:
+        return self.figure >= self.minimum
+
+
+Costs = Mapping[str, Cost]  # These are one builder's costs, by situation.
+
+
 class Bench:
-    def __init__(self, builder: str, folder: Path) -> None:
+    """A bench loads projects with one builder, whose cache starts empty."""
+
+    def __init__(self, builder: str, folder: Path, tools: Toolchain) -> None:
         self._folder = folder
         self._command = [sys.executable, "-c", _LOAD]
         self._variables = {"TORCH_CUDA_ARCH_LIST": "9.0", "TORCH_NO_COMPILER_WRAPPER": "1"}
         if builder == "fatwood":
             self._command = [sys.executable, "-m", "fatwood", "run", *self._command]
             self._variables["FATWOOD_CACHE_DIR"] = str(folder / "cache")
-        else:  # it can't complete a toolkit from NVIDIA's wheels by itself
-            chosen = toolchain.provide(toolchain.Requirements(probe_python(sys.executable).require_torch(), cuda=True))
-            self._variables |= toolchain.exports(chosen)
-        if builder == "ccache":  # by links, which every release of torch follows
+        else:  # torch's builder can't complete a toolkit from NVIDIA's wheels by itself.
+            self._variables |= toolchain.exports(tools)
+        if builder == "ccache":  # Every release of torch follows a link that is named like a compiler.
             (folder / "bin").mkdir(parents=True)
             (folder / "bin" / "c++").symlink_to(shutil.which("ccache") or "ccache")
             self._variables |= {"CXX": str(folder / "bin" / "c++"), "PYTORCH_NVCC": "ccache nvcc"}
             self._variables["CCACHE_DIR"] = str(folder / "cache")
 
     def project(self, name: str) -> Path:
-        """A copy that differs from every other in its bindings, its launchers and its kernels."""
+        """Return a copy of the project whose bindings, launchers and kernels have names of their own."""
         project = Path(shutil.copytree(ORDINARY, self._folder / name))
         for file in project.iterdir():
             file.write_text(file.read_text().replace("swish", f"swish_{name}").replace("logistic", f"logistic_{name}"))
@@ -80,9 +104,8 @@ class Bench:
             peak = before = process.memory_info().rss
             while process.poll() is None:
                 with suppress(psutil.Error):
-                    peak = max(
-                        peak, sum(item.memory_info().rss for item in (process, *process.children(recursive=True)))
-                    )
+                    processes = (process, *process.children(recursive=True))
+                    peak = max(peak, sum(item.memory_info().rss for item in processes))
                 time.sleep(0.1)
             log.seek(0)
             if process.returncode:
@@ -90,12 +113,12 @@ class Bench:
         return Cost(*json.loads(process.stdout.read().splitlines()[-1]), peak - before)
 
 
-def measure(builder: str, folder: Path, check: bool) -> dict[str, Cost]:
-    bench = Bench(builder, folder / builder)
+def measure(builder: str, folder: Path, tools: Toolchain, check: bool) -> Costs:
+    bench = Bench(builder, folder / builder, tools)
     project = bench.project("first")
     costs = {EMPTY: bench.load(project)}
     if builder == "fatwood":
-        costs["second project"] = bench.load(bench.project("second"))
+        costs[SECOND] = bench.load(bench.project("second"))
         costs[SHARED] = bench.load(bench.project("third"))
     kernels = project / "kernels.cu"
     kernels.write_text(kernels.read_text().replace("  output[i] =", "  if (isnan(input[i])) return;\n  output[i] ="))
@@ -107,48 +130,75 @@ def measure(builder: str, folder: Path, check: bool) -> dict[str, Cost]:
     return costs
 
 
-def goals(ours: dict[str, Cost], theirs: Cost) -> list[tuple[str, float, float]]:
-    """Each with its figure and the least that it should be."""
+def goals(ours: Costs, theirs: Costs) -> list[Goal]:
+    plain = theirs[EMPTY]
     return [
-        ("times less processor time, empty cache", theirs.processor / ours[EMPTY].processor, 10),
-        ("times less processor time, with shared headers", theirs.processor / ours[SHARED].processor, 20),
-        ("times less memory, empty cache", theirs.memory / ours[EMPTY].memory, 3),
-        ("times within 5 s after a kernel edit", 5 / ours[EDIT].wall, 1),
-        ("times within 50 ms when nothing changed", 0.05 / ours[UNCHANGED].wall, 1),
+        Goal("times less processor time, empty cache", plain.processor / ours[EMPTY].processor, 10),
+        Goal("times less processor time, with shared headers", plain.processor / ours[SHARED].processor, 20),
+        Goal("times less memory, empty cache", plain.memory / ours[EMPTY].memory, 3),
+        Goal("times within 5 s after a kernel edit", 5 / ours[EDIT].wall, 1),
+        Goal("times within 50 ms when nothing changed", 0.05 / ours[UNCHANGED].wall, 1),
     ]
+
+
+def table(costs: Mapping[str, Costs]) -> str:
+    rows = [
+        (NAMES[builder], situation, _duration(cost.processor), _duration(cost.wall), f"{cost.memory / 2**30:.2f} GiB")
+        for builder, situations in costs.items()
+        for situation, cost in situations.items()
+    ]
+    return results_page.markdown_table(["Builder", "Situation", "Processor", "Wall", "Memory"], rows)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def publish(costs: Mapping[str, Costs], machine: str) -> None:
+    """Write the chart, and this benchmark's section of the results page."""
+    bars = [
+        Bar(f"{NAMES[builder]}, {situation}", situations[situation].processor, builder == "fatwood")
+        for situation in (EMPTY, SHARED, EDIT)
+        for builder, situations in costs.items()
+        if situation in situations
+    ]
+    CHART.write_text(bar_chart(CHART_TITLE, bars), encoding="utf-8")
+    empty, shared = (costs["torch"][EMPTY].processor / costs["fatwood"][name].processor for name in (EMPTY, SHARED))
+    summary = (
+        f"torch's builder takes {empty:.1f} times fatwood's processor time from an empty cache, "
+        f"and {shared:.1f} times once the shared headers exist."
+    )
+    results_page.publish("build", f"![{CHART_TITLE}]({CHART.name})", table(costs), summary, machine)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--builders", default="torch,ccache,fatwood", help="ccache is left out if it isn't installed")
-    parser.add_argument("--together", action="store_true", help="measure the builders side by side: needs 6 cores")
+    parser.add_argument("--together", action="store_true", help="measure the builders at once, which needs 6 cores")
     parser.add_argument("--check", action="store_true", help="also build the plain way, and compare")
-    parser.add_argument("--chart", type=Path, help="write the processor times here, as SVG")
+    results_page.add_publish_option(parser)
     arguments = parser.parse_args()
     builders = [name for name in arguments.builders.split(",") if name != "ccache" or shutil.which("ccache")]
+    if unknown := [name for name in builders if name not in NAMES]:
+        parser.error(f"{unknown[0]} is none of: {', '.join(NAMES)}")
+    is_comparison = "fatwood" in builders and "torch" in builders
+    if arguments.publish and not is_comparison:
+        parser.error("--publish needs the builders fatwood and torch")
+
+    target = probe_python(sys.executable).require_torch()
+    tools = toolchain.provide(toolchain.Requirements(target, cuda=True))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3 if arguments.together else 1) as pool:
-        measured = pool.map(lambda name: measure(name, Path(folder), arguments.check), builders)
+        measured = pool.map(lambda name: measure(name, Path(folder), tools, arguments.check), builders)
         costs = dict(zip(builders, measured, strict=True))
 
-    print("| Builder | Situation | Processor | Wall | Memory |\n|---|---|---|---|---|")
-    for builder, situations in costs.items():
-        for situation, cost in situations.items():
-            wall = f"{cost.wall:.1f} s" if cost.wall > 1 else f"{cost.wall * 1000:.0f} ms"
-            print(
-                f"| {NAMES[builder]} | {situation} | {cost.processor:.2f} s | {wall} | {cost.memory / 2**30:.2f} GiB |"
-            )
-    if arguments.chart:
-        bars = [
-            (f"{NAMES[builder]}, {situation}", situations[situation].processor, builder == "fatwood")
-            for situation in (EMPTY, SHARED, EDIT)
-            for builder, situations in costs.items()
-            if situation in situations
-        ]
-        arguments.chart.write_text(bar_chart("Processor seconds to build a two-file CUDA extension", bars))
-    reached = goals(costs["fatwood"], costs["torch"][EMPTY]) if {"fatwood", "torch"} <= costs.keys() else []
-    for what, figure, least in reached:
-        print(f"{'met' if figure >= least else 'MISSED':<7}{figure:5.1f} {what} (goal {least})")
-    return int(any(figure < least for _, figure, least in reached))
+    print(table(costs))
+    if arguments.publish:
+        versions = (f"Python {platform.python_version()}", f"torch {target.torch.version}")
+        publish(costs, results_page.describe_machine(*versions, str(tools.cuda), str(tools.host)))
+    results = goals(costs["fatwood"], costs["torch"]) if is_comparison else []
+    for goal in results:
+        print(f"{'met' if goal.is_met else 'MISSED':<7}{goal.figure:5.1f} {goal.description} (goal {goal.minimum})")
+    return 0 if all(goal.is_met for goal in results) else 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The conformance command, with a light release in place of the real ones, which take most of an hour."""
+"""Tests the conformance command with a light release in place of the real ones, which take most of an hour."""
 
 import importlib.util
 import sys
@@ -31,7 +31,7 @@ def test_a_release_passes_and_a_missing_one_fails(conformance, make_installation
     folder = here.archive("light").parent
     for wheel in [*index.glob("setuptools-*"), *index.glob("wheel-*")]:
         (folder / wheel.name).symlink_to(wheel)
-    monkeypatch.setattr(conformance, "RELEASES", {"light": ("1", {}), "absent": ("1", {})})
+    monkeypatch.setattr(conformance, "RELEASES", dict.fromkeys(["light", "absent"], conformance.Release("1")))
     monkeypatch.setenv("FATWOOD_CACHE_DIR", str(folder / "cache"))
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
     options = ["--check", "--python", sys.executable, "--sdists", str(folder), "--folder", str(folder / "run")]
@@ -46,7 +46,15 @@ def test_a_release_passes_and_a_missing_one_fails(conformance, make_installation
 
 def test_the_mean_leaves_out_what_torchs_builder_fails_on(conformance):
     rows = [
-        conformance.Row(name, True, 10, *conformance.count_files(""), 1, 1, ["sm_90"], seconds)
+        conformance.Row(name, True, 10, libraries=1, imported=1, device_code=["sm_90"], torch_seconds=seconds)
         for name, seconds in (("diso", 20), ("gsplat", 80), ("nerfacc", None))
     ]
     assert conformance.table(rows, True).endswith("4.0 times the processor time (geometric mean of 2).")
+
+
+@pytest.mark.parametrize("options", [[], ["--torch-builder", "--together", "2"]])
+def test_only_a_fair_timing_is_published(conformance, options, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["conformance.py", "--publish", *options])
+    with pytest.raises(SystemExit):
+        conformance.parse_arguments()
+    assert "--publish needs" in capsys.readouterr().err
