@@ -1,4 +1,4 @@
-"""Builds and runs the example under each torch, and on each kind of bare machine, that docs/toolchains.md lists.
+"""Builds and runs the example under each torch, and on each kind of bare machine, that CONTRIBUTING.md lists.
 
 Each case starts with an empty store and none of the user's compiler variables. The environments take about 25 GB.
 """
