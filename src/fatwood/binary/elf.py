@@ -1,14 +1,14 @@
-"""ELF files."""
+"""Reads an ELF shared library with pyelftools, apart from its symbols, which elf_tables.py unpacks faster."""
 
 from __future__ import annotations
 
-import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from elftools.elf.elffile import ELFFile
 
-from fatwood.binary.model import Library, Symbol
+from fatwood.binary import elf_tables
+from fatwood.binary.model import Library, Section, Symbol
 
 _MACHINES = {"EM_X86_64": "x86_64", "EM_386": "i686", "EM_AARCH64": "aarch64", "EM_PPC64": "ppc64le", "EM_ARM": "arm"}
 _BINDINGS = {1: "global", 2: "weak", 10: "unique"}
@@ -22,7 +22,7 @@ def read(stream: BinaryIO, path: Path) -> Library:
     tags = list(sections["SHT_DYNAMIC"].iter_tags())
     paths = [getattr(tag, kind) for kind in ("runpath", "rpath") for tag in tags if hasattr(tag, kind)]
     needs, defines = (sections.get(f"SHT_GNU_{kind}") for kind in ("verneed", "verdef"))
-    imports, exports = _symbols(file, sections["SHT_DYNSYM"])
+    imports, exports = _imports_and_exports(file, sections["SHT_DYNSYM"])
     return Library(
         path,
         "ELF",
@@ -42,20 +42,20 @@ def _versions(section: Any) -> Any:
     return section.iter_versions() if section else ()
 
 
-def _symbols(file: Any, table: Any) -> tuple[tuple[Symbol, ...], tuple[Symbol, ...]]:
-    """Unpacked here, since pyelftools takes seconds over the symbols of libtorch_cpu."""
+def _imports_and_exports(file: Any, table: Any) -> tuple[tuple[Symbol, ...], tuple[Symbol, ...]]:
     names = file.get_section(table["sh_link"]).data()
-    layout = ("<" if file.little_endian else ">") + ("IBxH16x" if file.elfclass == 64 else "I8xBxH")
     imports: list[Symbol] = []
     exports: list[Symbol] = []
-    for start, info, section in struct.iter_unpack(layout, table.data()):
-        if start and info >> 4 in _BINDINGS:
-            name = names[start : names.index(b"\0", start)].decode(errors="replace")
-            (exports if section else imports).append(Symbol(name, _BINDINGS[info >> 4]))
+    for entry in elf_tables.unpack_symbols(table.data(), file.elfclass, file.little_endian):
+        if entry.name_offset and entry.binding in _BINDINGS:
+            symbol = Symbol(elf_tables.symbol_name(entry, names), _BINDINGS[entry.binding])
+            if entry.section:
+                exports.append(symbol)
+            else:
+                imports.append(symbol)
     return tuple(imports), tuple(exports)
 
 
-def sections(stream: BinaryIO) -> list[tuple[str, int, int]]:
-    """The name, offset and size of each."""
+def sections(stream: BinaryIO) -> list[Section]:
     file: Any = ELFFile(stream)
-    return [(section.name, section["sh_offset"], section["sh_size"]) for section in file.iter_sections()]
+    return [Section(section.name, section["sh_offset"], section["sh_size"]) for section in file.iter_sections()]

@@ -1,4 +1,7 @@
-"""Opens a library of either format. A file that can't be read as one is the user's mistake, and says why."""
+"""Reads an ELF or PE library, and raises a `UsageError` with the reason if the file is neither.
+
+The readers are imported on first use, since pyelftools and pefile are slow to import.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from fatwood.binary.model import Library
+from fatwood.binary.model import Library, Section
 from fatwood.util.errors import UsageError
 
 
@@ -23,8 +26,8 @@ def read_library(path: str | os.PathLike[str]) -> Library:
         return pe.read(Path(path))
 
 
-def read_sections(path: str | os.PathLike[str]) -> list[tuple[str, int, int]]:
-    """The name, offset and size of each section, also of an ELF object file."""
+def read_sections(path: str | os.PathLike[str]) -> list[Section]:
+    """Return the sections of a library or of an ELF object file."""
     with _opened(path) as (stream, is_elf):
         if is_elf:
             from fatwood.binary import elf
@@ -37,6 +40,7 @@ def read_sections(path: str | os.PathLike[str]) -> list[tuple[str, int, int]]:
 
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, bool]]:
+    """Open a library and say whether it is ELF. Turn any error in reading it into a `UsageError`."""
     try:
         stream = open(path, "rb")  # noqa: SIM115
     except OSError as error:
@@ -44,9 +48,14 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, bool]]:
     with stream:
         magic = stream.read(4)
         if magic != b"\x7fELF" and not magic.startswith(b"MZ"):
-            hint = "it is empty" if not magic else "unpack it first" if magic[:2] == b"PK" else "it is not ELF or PE"
-            raise UsageError(f"{path} is no .so or .pyd: {hint}.")
+            raise UsageError(f"{path} is not a .so or .pyd file: {_hint(magic)}.")
         try:
             yield stream, magic == b"\x7fELF"
-        except Exception as error:  # on damaged input, pyelftools and pefile raise errors of every type
-            raise UsageError(f"{path} is damaged, or is no shared library: {error or type(error).__name__}.") from None
+        except Exception as error:  # On damaged input, pyelftools and pefile raise errors of every type.
+            raise UsageError(f"{path} is damaged or not a shared library: {error or type(error).__name__}.") from None
+
+
+def _hint(magic: bytes) -> str:
+    if not magic:
+        return "it is empty"
+    return "unpack it first" if magic.startswith(b"PK") else "it is not ELF or PE"

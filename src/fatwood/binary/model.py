@@ -1,4 +1,4 @@
-"""What a shared library asks for and offers, whatever its format."""
+"""Describes a shared library in terms that fit both ELF and PE."""
 
 from __future__ import annotations
 
@@ -8,19 +8,32 @@ from typing import Literal, NamedTuple
 
 
 class Symbol(NamedTuple):
+    """A function or variable that a library imports or exports."""
+
     name: str
-    binding: str  # "global", "weak" or "unique"
-    library: str = ""  # for an import, the library that must have it, where the format says
+    binding: str  # It is "global", "weak" or "unique".
+    library: str = ""  # In a PE file, each import names the DLL that must export it.
+
+
+class Section(NamedTuple):
+    """The name of a section and its place in the file."""
+
+    name: str
+    offset: int
+    size: int
 
 
 @dataclass(frozen=True)
 class Library:
+    """A shared library, with what it needs from other libraries and what it offers them."""
+
     path: Path
     format: Literal["ELF", "PE"]
-    machine: str  # as Python names it: "x86_64", "aarch64"
-    needed: tuple[str, ...]
+    machine: str  # This is the processor, by Python's name for it, such as "x86_64".
+    needed: tuple[str, ...]  # These are the names of the libraries that it depends on.
     imports: tuple[Symbol, ...]
     exports: tuple[Symbol, ...]
-    search_path: tuple[str, ...] = ()  # RUNPATH or RPATH, as written
-    versions_needed: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by library: "GLIBC_2.32"
+    search_path: tuple[str, ...] = ()  # These are the folders of RUNPATH or RPATH, with $ORIGIN unexpanded.
+    # This maps each needed library to the symbol versions that it must define, such as "GLIBC_2.32".
+    versions_needed: dict[str, tuple[str, ...]] = field(default_factory=dict)
     versions_defined: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""PE files: a .pyd or a .dll."""
+"""Reads a PE library, which is a .pyd or a .dll, with pefile."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 import pefile
 
-from fatwood.binary.model import Library, Symbol
+from fatwood.binary.model import Library, Section, Symbol
 
 _MACHINES = {0x8664: "x86_64", 0x14C: "i686", 0xAA64: "aarch64"}
-_IMPORTS = 1  # index of the data directory; that of the exports is 0
-_NAME_LIMIT = 0x200  # pefile cuts imported names there, so exported ones must be cut alike
+_EXPORTS, _IMPORTS = 0, 1  # These are indexes into the data directory.
+_NAME_LIMIT = 0x200  # pefile cuts imported names at this length, so exported names must be cut alike.
 
 
 def read(path: Path) -> Library:
@@ -33,8 +33,8 @@ def read(path: Path) -> Library:
 
 
 def _exports(file: Any) -> tuple[Symbol, ...]:
-    """Only the names. pefile's own reading stops at 8,192 of them, and torch_cpu.dll has several times that."""
-    table = file.OPTIONAL_HEADER.DATA_DIRECTORY[0].VirtualAddress
+    """Read the exported names. pefile's own parser stops at 8,192, and torch_cpu.dll has several times as many."""
+    table = file.OPTIONAL_HEADER.DATA_DIRECTORY[_EXPORTS].VirtualAddress
     if not table:
         return ()
     count, names = struct.unpack("<24xI4xI4x", file.get_data(table, 40))
@@ -42,10 +42,12 @@ def _exports(file: Any) -> tuple[Symbol, ...]:
     return tuple(Symbol(_text(file.get_string_at_rva(address, _NAME_LIMIT)), "global") for address in addresses)
 
 
-def sections(path: Path) -> list[tuple[str, int, int]]:
-    """The name, offset and size of each."""
+def sections(path: Path) -> list[Section]:
     with pefile.PE(path, fast_load=True) as file:
-        return [(_text(part.Name.rstrip(b"\0")), part.PointerToRawData, part.SizeOfRawData) for part in file.sections]
+        return [
+            Section(_text(section.Name.rstrip(b"\0")), section.PointerToRawData, section.SizeOfRawData)
+            for section in file.sections
+        ]
 
 
 def _text(name: bytes) -> str:

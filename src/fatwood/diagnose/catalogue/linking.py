@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fatwood.binary.symbols import is_torchs, named_in_link_error
+from fatwood.binary.symbols import library_of, named_in_link_error
 from fatwood.diagnose.catalogue.msvc_sources import takes_long
 from fatwood.diagnose.clue import Clue
 from fatwood.diagnose.entry import Fault, Rank, says
@@ -21,7 +21,7 @@ def _is_template_stub(clue: Clue) -> bool:
 def _lacking_in_torch(clue: Clue) -> bool:
     """A library that the link line leaves out gives the same error, so the line must name torch's."""
     symbol = named_in_link_error(clue.fact("symbol"))
-    return is_torchs(symbol) and not takes_long(clue) and clue.mentions("<c10.lib|torch_cpu.lib>")
+    return library_of(symbol) == "torch" and not takes_long(clue) and clue.mentions("<c10.lib|torch_cpu.lib>")
 
 
 FAULTS = (

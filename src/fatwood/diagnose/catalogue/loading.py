@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from fatwood.binary.symbols import demangle, library_of, string_abi
+from fatwood.binary.symbols import demangle, describe_string_abi, library_of
 from fatwood.diagnose.clue import Clue
 from fatwood.diagnose.entry import Facts, Fault, Rank, says
 from fatwood.diagnose.wordings import missing_at_load, missing_module, undefined_symbol
@@ -49,7 +49,7 @@ def _imports_an_extension(clue: Clue) -> bool:
 
 def _about_symbol(facts: Facts) -> dict[str, str]:
     symbol = facts("symbol")
-    return {"name": demangle(symbol), "abi": facts("abi") or string_abi(symbol)}
+    return {"name": demangle(symbol), "abi": facts("abi") or describe_string_abi(symbol)}
 
 
 def _belongs_to(clue: Clue) -> str:

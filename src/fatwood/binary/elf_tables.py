@@ -1,0 +1,91 @@
+"""Unpacks the header, the section table and the symbol tables of an ELF file, with the standard library alone.
+
+pyelftools is slow to import, takes seconds over the symbols of libtorch_cpu, and can't write. A cache hit may import
+this module, so it must never import pyelftools. The hook has a reader of its own, since it imports nothing from here.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+HEADER_SIZE = 64
+# These layouts are those of 64-bit little-endian ELF, the only kind that CUDA supports.
+SECTION_LAYOUT = struct.Struct("<IIQQQQIIQQ")
+SYMBOL_LAYOUT = struct.Struct("<IBBHQQ")
+_HEADER_LAYOUT = struct.Struct("<16xH22xQ12xH")
+_MAGIC = b"\x7fELF\x02\x01"
+
+
+class FileHeader(NamedTuple):
+    """The parts of an ELF header that give the file's type and locate its section table."""
+
+    type: int
+    sections_offset: int
+    section_count: int  # It is 0 in a file that has too many sections for this field.
+
+
+class SectionHeader(NamedTuple):
+    """An entry of the section table, with the fields of `Elf64_Shdr`."""
+
+    name_offset: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int  # For a symbol table, this is the index of the section that holds the names.
+    info: int
+    alignment: int
+    entry_size: int
+
+
+class SymbolEntry(NamedTuple):
+    """An entry of a symbol table, with the fields of `Elf64_Sym`."""
+
+    name_offset: int
+    info: int
+    other: int
+    section: int  # It is 0 for an undefined symbol.
+    value: int
+    size: int
+
+    @property
+    def binding(self) -> int:
+        return self.info >> 4
+
+    @property
+    def type(self) -> int:
+        return self.info & 15
+
+    def bound(self, binding: int) -> SymbolEntry:
+        """Return a copy with another binding."""
+        return self._replace(info=binding << 4 | self.type)
+
+
+def unpack_header(content: bytes) -> FileHeader | None:
+    """Read the header from a file's first bytes. Return None unless the file is 64-bit little-endian ELF."""
+    if len(content) < HEADER_SIZE or not content.startswith(_MAGIC):
+        return None
+    return FileHeader._make(_HEADER_LAYOUT.unpack_from(content))
+
+
+def unpack_sections(table: bytes) -> list[SectionHeader]:
+    return list(map(SectionHeader._make, SECTION_LAYOUT.iter_unpack(table)))
+
+
+def unpack_symbols(table: bytes, bits: int = 64, is_little_endian: bool = True) -> Iterator[SymbolEntry]:
+    """Read a symbol table. `fatwood inspect` also meets 32-bit and big-endian files, hence the options."""
+    byte_order = "<" if is_little_endian else ">"
+    if bits == 64:
+        return map(SymbolEntry._make, struct.iter_unpack(byte_order + SYMBOL_LAYOUT.format[1:], table))
+    return (
+        SymbolEntry(name_offset, info, other, section, value, size)
+        for name_offset, value, size, info, other, section in struct.iter_unpack(byte_order + "IIIBBH", table)
+    )
+
+
+def symbol_name(symbol: SymbolEntry, names: bytes | bytearray) -> str:
+    """Look up a symbol's name in the string table that its symbol table links to."""
+    return names[symbol.name_offset : names.index(0, symbol.name_offset)].decode(errors="replace")
