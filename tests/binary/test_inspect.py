@@ -192,4 +192,4 @@ def test_a_damaged_library_is_read_or_refused(kernels, changes, cut):
 @given(st.lists(st.binary(max_size=80) | st.just(struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 200)), max_size=12))
 def test_any_bytes_in_a_fat_binary_come_to_an_end(pieces):
     data = b"".join(pieces)
-    assert len(list(fatbin.walk(data, 0, len(data)))) <= len(data) // 48
+    assert len(list(fatbin.parse_section(data, 0, len(data)))) <= len(data) // 48

@@ -1,4 +1,4 @@
-"""The GPU code in a library, from the headers of its fat binaries. The code itself is never unpacked."""
+"""Lists the device code in a library from the headers of its fat binaries, without unpacking the code."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fatwood.binary.library import read_sections
+from fatwood.model.archs import CudaArch
 from fatwood.model.target import Version, show_version
 
-_SECTIONS = (".nv_fatbin", ".nv_fatb")  # PE cuts a section's name at eight characters
+_SECTIONS = (".nv_fatbin", ".nv_fatb")  # PE cuts a section's name at eight characters.
 _MAGIC = struct.pack("<I", 0xBA55ED50)
-_CONTAINER = struct.Struct("<6xHQ")  # the sizes of its header and of all its images
-_IMAGE = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, format minor and major, architecture, flags
+_CONTAINER = struct.Struct("<6xHQ")  # It holds the size of the container's header and that of all its images.
+# An image's header holds its kind, its own size, the payload's size, the format's version, the architecture and flags.
+_IMAGE = struct.Struct("<H2xIQ8xHHI8xQ")
 _PTX, _CUBIN = 1, 2
-_SUFFIXES = {0x100000: "a", 0x200000: "f"}  # for exactly this architecture; for its family
-_GPUS = {
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}  # These flags mark architecture-specific and family-specific code.
+_COMMON_GPUS = {
     (5, 2): "GTX 900",
     (6, 0): "P100",
     (6, 1): "GTX 10",
@@ -33,56 +35,51 @@ _GPUS = {
 
 
 class Image(NamedTuple):
-    ptx: bool
-    arch: int  # 86
-    suffix: str
-    cuda: Version  # for PTX, the oldest CUDA whose driver can compile it
+    """The machine code or the PTX for one architecture, within a fat binary."""
 
-    @property
-    def name(self) -> str:
-        return f"{'compute' if self.ptx else 'sm'}_{self.arch}{self.suffix}"
-
-    def runs_on(self, gpu: Version) -> bool:
-        built = divmod(self.arch, 10)
-        if self.suffix == "a":
-            return built == gpu
-        return built <= gpu and (built[0] == gpu[0] or (self.ptx and not self.suffix))
+    arch: CudaArch
+    cuda: Version  # For PTX, this is the oldest CUDA version whose driver can compile it.
 
 
 def device_code(path: str | os.PathLike[str]) -> tuple[str, ...]:
-    """Such as ``("sm_80", "sm_90", "compute_90")``: machine code, then PTX. Empty for a library with neither."""
-    return names(images(path))
+    """Return the architectures that a library has code for, such as ``("sm_80", "sm_90", "compute_90")``."""
+    return arch_names(read_images(path))
 
 
-def names(found: Iterable[Image]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(image.name for image in sorted(found)))
+def arch_names(images: Iterable[Image]) -> tuple[str, ...]:
+    """Return the names of the images' architectures in ascending order, with machine code before PTX."""
+    archs = sorted({image.arch for image in images}, key=lambda arch: (arch.is_ptx, arch))
+    return tuple(map(str, archs))
 
 
-def gpus_served(found: set[Image]) -> tuple[str, ...]:
-    """Of the common GPUs, those that the code runs on: ``"8.0 (A100)"``, or ``"9.0 (H100) by PTX"``."""
-    served = []
-    for gpu, cards in _GPUS.items():
-        if usable := [image for image in found if image.runs_on(gpu)]:
-            served.append(f"{show_version(gpu)} ({cards})" + " by PTX" * all(image.ptx for image in usable))
-    return tuple(served)
+def supported_gpus(images: set[Image]) -> tuple[str, ...]:
+    """Describe the common GPUs that can run the images, as in ``"8.0 (A100)"`` or ``"9.0 (H100) by PTX"``."""
+    descriptions = []
+    for gpu, cards in _COMMON_GPUS.items():
+        if usable := [image.arch for image in images if image.arch.runs_on(gpu)]:
+            how = " by PTX" if all(arch.is_ptx for arch in usable) else ""
+            descriptions.append(f"{show_version(gpu)} ({cards}){how}")
+    return tuple(descriptions)
 
 
-def images(path: str | os.PathLike[str]) -> set[Image]:
+def read_images(path: str | os.PathLike[str]) -> set[Image]:
     spans = [(offset, offset + size) for name, offset, size in read_sections(path) if name in _SECTIONS]
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return {image for start, end in spans for image in walk(data, start, min(end, len(data)))}
+        return {image for start, end in spans for image in parse_section(data, start, min(end, len(data)))}
 
 
-def walk(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[Image]:
-    """A section holds one container for each source file, with padding between them."""
+def parse_section(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[Image]:
+    """Yield the images in a section, which holds one container for each source file, with padding between them."""
     while start < end and 0 <= (start := data.find(_MAGIC, start, end)) <= end - _CONTAINER.size:
-        header, size = _CONTAINER.unpack_from(data, start)
-        at = start + max(header, _CONTAINER.size)
-        start = min(at + size, end)
-        while at + _IMAGE.size <= start:
-            kind, header, payload, minor, major, arch, flags = _IMAGE.unpack_from(data, at)
-            if kind in (_PTX, _CUBIN):
-                suffix = "".join(letter for flag, letter in _SUFFIXES.items() if flags & flag)[:1]
-                # PTX 8.4 came with CUDA 12.4, and 9.0 with 13.0.
-                yield Image(kind == _PTX, arch, suffix, (major + 4, minor) if kind == _PTX else ())
-            at += max(header + payload, _IMAGE.size)
+        header_size, size = _CONTAINER.unpack_from(data, start)
+        offset = start + max(header_size, _CONTAINER.size)
+        start = min(offset + size, end)
+        while offset + _IMAGE.size <= start:
+            kind, header_size, payload_size, minor, major, number, flags = _IMAGE.unpack_from(data, offset)
+            suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
+            if kind == _PTX:
+                # PTX 8.4 came with CUDA 12.4, and PTX 9.0 with CUDA 13.0.
+                yield Image(CudaArch(number, "compute", suffix), (major + 4, minor))
+            elif kind == _CUBIN:
+                yield Image(CudaArch(number, "sm", suffix), ())
+            offset += max(header_size + payload_size, _IMAGE.size)

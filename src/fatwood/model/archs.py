@@ -1,4 +1,4 @@
-"""CUDA architectures: reading them from flags and lists, and telling which GPUs they run on."""
+"""Reads CUDA architectures from flags and lists, and holds the only rule for which GPUs they run on."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from fatwood.util.errors import UsageError
 LIST_VARIABLE = "TORCH_CUDA_ARCH_LIST"
 OPTIONS = ("-gencode", "-arch", "-code")
 
-# The family names that the variable accepts.
-_FAMILIES = {
+# TORCH_CUDA_ARCH_LIST also accepts these names of GPU generations.
+_GENERATIONS = {
     "kepler": "3.5+PTX",
     "kepler+tesla": "3.7",
     "maxwell": "5.0 5.2+PTX",
@@ -32,16 +32,18 @@ _FAMILIES = {
     "blackwell+tegra": "11.0",
     "rubin": "10.7+PTX",
 }
+_TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})  # These are the GPUs of Jetson and DRIVE boards.
+_THOR_IN_CUDA_12 = 101  # It is not of the 10.x family, and CUDA 13 renumbered it to 11.0.
 _NAME = re.compile(r"(sm|compute|lto)_(\d+)([af]?)")
 
 
 class CudaArch(NamedTuple):
-    """One thing for nvcc to make: `-gencode=arch=compute_{source},code={kind}_{number}{suffix}`."""
+    """One kind of device code, as nvcc names it in `-gencode=arch=compute_{source},code={kind}_{number}{suffix}`."""
 
-    number: int  # 86 for compute capability 8.6
-    kind: str = "sm"  # machine code; "compute" is PTX, and "lto" is for the device link
-    suffix: str = ""  # "a" and "f" tie it to one GPU or family
-    source: str = ""  # the virtual architecture, where it is another than the number's own
+    number: int  # It is 86 for compute capability 8.6.
+    kind: str = "sm"  # "sm" is machine code, "compute" is PTX, and "lto" becomes machine code in the device link.
+    suffix: str = ""  # "a" ties the code to one compute capability, and "f" ties it to one family.
+    source: str = ""  # This is the virtual architecture, if it differs from `number` and `suffix`.
 
     def __str__(self) -> str:
         return f"{self.kind}_{self.number}{self.suffix}"
@@ -52,27 +54,46 @@ class CudaArch(NamedTuple):
 
     @property
     def oldest(self) -> int:
+        """The number of the virtual architecture, which is the oldest that nvcc must support to build this code."""
         return int(self.source.rstrip("af") or self.number)
 
+    @property
+    def is_ptx(self) -> bool:
+        return self.kind == "compute"
+
     def runs_on(self, gpu: Version) -> bool:
+        """Return whether a GPU of this compute capability can run the code, by the CUDA Programming Guide's rules.
+
+        - Code with the suffix `a`, even PTX, runs only on its own compute capability.
+        - PTX with no suffix runs on its own and every later compute capability, since the driver compiles it.
+        - Machine code, and PTX with the suffix `f`, also runs on the later minor versions of its major version.
+          Code that was built for a Tegra GPU does not.
+
+        Machine code for other GPUs is taken to run on Tegra, as it does from CUDA 13.2 on. Older drivers may refuse it.
+        """
         number = gpu_number(gpu)
-        if self.suffix == "a":
-            return self.number == number
-        same_family = self.number // 10 == gpu[0]
-        return self.number <= number and (same_family or (self.kind == "compute" and not self.suffix))
+        if number == self.number:
+            return True
+        if number < self.number or self.suffix == "a":
+            return False
+        if self.is_ptx and not self.suffix:
+            return True
+        return self.number // 10 == gpu[0] and self.number not in _TEGRA and number != _THOR_IN_CUDA_12
 
 
 def gpu_number(gpu: Version) -> int:
+    """Return a compute capability as nvcc writes it, such as 86 for (8, 6)."""
     return gpu[0] * 10 + gpu[1]
 
 
-def uncovered(codes: Iterable[CudaArch], gpus: Sequence[Version]) -> list[Version]:
-    codes = list(codes)
-    return [gpu for gpu in gpus if not any(code.runs_on(gpu) for code in codes)]
+def uncovered(archs: Iterable[CudaArch], gpus: Sequence[Version]) -> list[Version]:
+    """Return the GPUs that can run none of the architectures."""
+    archs = list(archs)
+    return [gpu for gpu in gpus if not any(arch.runs_on(gpu) for arch in archs)]
 
 
 def named(text: str, source: str = "") -> list[CudaArch]:
-    """The codes in text such as `sm_80` or `[sm_80,compute_80]`."""
+    """Return the architectures in a text such as `[sm_80,compute_80]`. `source` is their virtual architecture."""
     return [
         CudaArch(int(number), kind, suffix, "" if source == number + suffix else source)
         for kind, number, suffix in _NAME.findall(text)
@@ -80,18 +101,20 @@ def named(text: str, source: str = "") -> list[CudaArch]:
 
 
 def from_list(text: str) -> list[CudaArch]:
-    """Reads TORCH_CUDA_ARCH_LIST, also with the commas and quotes that people put in it."""
-    codes = []
+    """Parse a value of TORCH_CUDA_ARCH_LIST. Accept the commas and quotes that people put in it."""
+    archs = []
     for entry in re.findall(r"[^\s;,'\"]+", text):
-        for item in _FAMILIES.get(entry.lower(), entry).split():
+        for item in _GENERATIONS.get(entry.lower(), entry).split():
             match = re.fullmatch(r"(?:sm_)?(\d{1,2})\.?(\d)([af]?)(\+ptx)?", item.lower(), re.ASCII)
             if not match:
                 raise UsageError(
                     f"{LIST_VARIABLE} holds {entry!r}, which is no architecture: write it like 8.0;9.0+PTX."
                 )
-            code = CudaArch(int(match[1] + match[2]), "sm", match[3])
-            codes += [code, code._replace(kind="compute")] if match[4] else [code]
-    return list(dict.fromkeys(codes))
+            major, minor, suffix, with_ptx = match.groups()
+            archs.append(CudaArch(int(major + minor), "sm", suffix))
+            if with_ptx:
+                archs.append(archs[-1]._replace(kind="compute"))
+    return list(dict.fromkeys(archs))
 
 
 def from_flags(flags: Flags) -> list[CudaArch] | None:

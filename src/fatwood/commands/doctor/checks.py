@@ -1,4 +1,4 @@
-"""What can be wrong with torch itself, whatever the toolchain."""
+"""Checks the torch installation itself, for faults that no choice of toolchain can mend."""
 
 from __future__ import annotations
 
@@ -11,35 +11,32 @@ from pathlib import Path
 
 from fatwood.diagnose.catalogue import finding
 from fatwood.diagnose.finding import Evidence, Finding
+from fatwood.model import archs
 from fatwood.model.target import Target, Torch, Version, show_version
 
 _BUILDER = "torch/utils/cpp_extension.py"
+# torch itself runs `ninja --version` once, to check that ninja is installed, but doesn't assign that to `command`.
+_NINJA_EDIT = re.compile(r"""command\s*=\s*\[.ninja.,\s*.--v(ersion)?.\]""")
 
 
 def sm_name(gpu: Version) -> str:
-    return f"sm_{gpu[0]}{gpu[1]}"
+    """Return nvcc's name for a GPU, such as `sm_86`."""
+    return str(archs.CudaArch(archs.gpu_number(gpu)))
 
 
 def gpu_findings(target: Target) -> Iterator[Finding]:
+    """Report a driver that is too old for torch, and each GPU that torch has no code for."""
     torch = target.torch
     # Within one major version, an older driver runs what a newer toolkit built.
     if target.driver and torch.cuda and target.driver[0] < torch.cuda[0]:
         yield finding("driver-too-old", driver=show_version(target.driver), torch_cuda=show_version(torch.cuda))
-    for gpu in target.gpus:
-        if torch.archs and not any(_runs_on(arch, gpu) for arch in torch.archs):
+    if torch.archs:
+        for gpu in archs.uncovered(archs.named(" ".join(torch.archs)), target.gpus):
             yield finding("torch-lacks-gpu", arch=sm_name(gpu), archs=", ".join(torch.archs))
 
 
-def _runs_on(arch: str, gpu: Version) -> bool:
-    match = re.fullmatch(r"(sm|compute)_(\d+)(\d)[a-z]?", arch)
-    if match is None:
-        return False
-    built_for = (int(match[2]), int(match[3]))
-    return built_for <= gpu and (match[1] == "compute" or built_for[0] == gpu[0])
-
-
 def edit_findings(torch: Torch) -> Iterator[Finding]:
-    """Compares torch's builder with the hash that its installer recorded."""
+    """Report edits to torch's cpp_extension.py, by comparing it with the hash that its installer recorded."""
     packages = Path(torch.root).parent
     path = packages / _BUILDER
     try:
@@ -47,10 +44,9 @@ def edit_findings(torch: Torch) -> Iterator[Finding]:
     except OSError:
         return
     lines = enumerate(content.decode(errors="replace").splitlines(), 1)
-    # torch has one `ninja --version` of its own, which asks whether ninja is there. It isn't assigned to `command`.
-    edits = [(n, line) for n, line in lines if re.search(r"""command\s*=\s*\[.ninja.,\s*.--v(ersion)?.\]""", line)]
+    edits = [Evidence(0, f"{path}:{number}: {line.strip()}") for number, line in lines if _NINJA_EDIT.search(line)]
     if edits:
-        yield finding("ninja-version-edit", [Evidence(0, f"{path}:{n}: {line.strip()}") for n, line in edits])
+        yield finding("ninja-version-edit", edits)
         return
     actual = "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
     recorded = set(_recorded_hashes(packages))

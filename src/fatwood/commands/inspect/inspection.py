@@ -54,7 +54,7 @@ def inspect(path: str | os.PathLike[str], host: Host) -> Inspection:
         host = replace(host, python=None)
     if host.torch and host.torch.format != module.format:
         host = replace(host, torch=None)
-    images, gaps = fatbin.images(path), find_gaps(module, host)
+    images, gaps = fatbin.read_images(path), find_gaps(module, host)
     facts = {"binary": module.path.name, "module": module.path.name}
     if host.torch:
         facts |= {"torch": host.torch.version, "torch_cuda": host.torch.cuda}
@@ -70,7 +70,7 @@ def inspect(path: str | os.PathLike[str], host: Host) -> Inspection:
     ]
     first_of_each = {one.id: one for one in reversed(found)}
     found = [one for one in found if first_of_each[one.id] is one]
-    return Inspection(module, host, fatbin.names(images), fatbin.gpus_served(images), gaps, found)
+    return Inspection(module, host, fatbin.arch_names(images), fatbin.supported_gpus(images), gaps, found)
 
 
 def built_for_python(module: Library) -> str:
@@ -190,9 +190,9 @@ def _wrong_device_code(
             seen = _seen("no device code, and a message that it was not compiled with GPU support")
             yield finding("built-without-cuda", seen, **facts)
         return
-    archs = ", ".join(fatbin.names(images))
+    archs = ", ".join(fatbin.arch_names(images))
     for gpu in host.gpus:
-        usable = [image for image in images if image.runs_on(gpu)]
+        usable = [image for image in images if image.arch.runs_on(gpu)]
         seen, arch = _seen(f"has code for {archs}"), show_version(gpu)
         if not usable:
             yield finding("no-kernel-image", seen, arch=arch, archs=archs, **facts)
