@@ -1,6 +1,6 @@
 """Every fault that fatwood knows: how it shows, its cause, its fix, and its remedy where there is one.
 
-To add one, add an entry to the module of its topic and a sample to tests/faults/samples, then run tools/faults_page.py.
+To add one, add an entry to the module of its topic and a sample to tests/diagnose/samples, then run tools/faults_page.py.
 """
 
 from __future__ import annotations

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from faults.corpus import NAMES, expected_ids, ids, sample
-from faults.mangling import MANGLINGS
+from diagnose.corpus import NAMES, expected_ids, ids, sample
+from diagnose.mangling import MANGLINGS
 
 from fatwood.diagnose.catalogue import FAULTS, TOPICS, finding
 from fatwood.diagnose.explain import explain

@@ -1,5 +1,5 @@
 import pytest
-from faults.corpus import ids, sample
+from diagnose.corpus import ids, sample
 
 from fatwood.diagnose.explain import explain, first_error
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from faults.corpus import FOLDER, NAMES, ids, sample
+from diagnose.corpus import FOLDER, NAMES, ids, sample
 from hypothesis import given
 from hypothesis import strategies as st
 
