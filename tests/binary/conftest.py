@@ -11,7 +11,7 @@ from fatwood.cli.main import main
 
 @pytest.fixture
 def fatwood_inspect(capsys):
-    """The exit status, and the JSON object or else the error."""
+    """Run `fatwood inspect`, and return its exit status with its JSON object or its error."""
 
     def run(*arguments):
         status = main(["inspect", *map(str, arguments), "--json"])
@@ -23,7 +23,7 @@ def fatwood_inspect(capsys):
 
 @pytest.fixture(scope="session")
 def build():
-    """Compiles one source into a shared library, with nvcc if it has a kernel."""
+    """Compile one source into a shared library, with nvcc if it has a kernel."""
 
     def run(library, source, *flags):
         cuda = "__global__" in source
@@ -41,7 +41,7 @@ def build():
 
 @pytest.fixture(scope="session")
 def installed_torch():
-    """Its folder, without the seconds that importing it takes."""
+    """Return torch's folder, without spending the seconds that importing it takes."""
     spec = importlib.util.find_spec("torch")
     if not spec:
         pytest.skip("needs torch")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fatwood.binary import fatbin
 from fatwood.binary.library import read_library
-from fatwood.commands.inspect.host import Host, host_of
+from fatwood.commands.inspect.environment import Environment, environment_of
 from fatwood.commands.inspect.inspection import inspect, inspect_file
 from fatwood.toolchain.discover.python import probe_python
 from fatwood.util.errors import UsageError
@@ -66,11 +66,11 @@ def test_device_code(kernels, build, tmp_path):
     ],
 )
 def test_which_gpus_it_runs_on(kernels, gpu, driver, expected):
-    assert ids(inspect(kernels, Host(gpus=(gpu,), driver=driver)).findings) == expected
+    assert ids(inspect(kernels, Environment(gpus=(gpu,), driver=driver)).findings) == expected
 
 
 def test_the_gpus_are_named(kernels, fatwood_inspect, monkeypatch):
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX", "PATH"):  # no Python to compare with
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX", "PATH"):  # This leaves no Python to compare with.
         monkeypatch.setenv(variable, "")
     status, report = fatwood_inspect(kernels, "--gpu", "sm_75")
     assert (status, report["findings"][0]["id"]) == (1, "no-kernel-image")
@@ -140,8 +140,8 @@ def test_a_library_is_found_through_the_modules_own_path(build, tmp_path, target
 
 
 def test_another_processor(build, tmp_path, target):
-    host = replace(host_of(target), python=replace(target.python, platform="linux-riscv64"))
-    assert ids(inspect(build(tmp_path / "m.so", "int n;"), host).findings) == ["built-for-other-machine"]
+    environment = replace(environment_of(target), python=replace(target.python, platform="linux-riscv64"))
+    assert ids(inspect(build(tmp_path / "m.so", "int n;"), environment).findings) == ["built-for-other-machine"]
 
 
 def test_a_module_is_found_by_name_in_a_python_without_torch_and_nothing_of_it_runs(
@@ -171,8 +171,8 @@ def test_what_is_no_library_is_refused(tmp_path, fatwood_inspect, content, words
 
 
 def test_bad_options_are_refused(kernels, tmp_path, fatwood_inspect):
-    assert "no torch folder" in fatwood_inspect(kernels, "--torch", tmp_path)[1]
-    assert "no compute capability" in fatwood_inspect(kernels, "--gpu", "A100")[1]
+    assert "not a torch folder" in fatwood_inspect(kernels, "--torch", tmp_path)[1]
+    assert "not a compute capability" in fatwood_inspect(kernels, "--gpu", "A100")[1]
 
 
 @given(changes=st.lists(st.tuples(st.integers(-2500, 2500), st.integers(0, 255)), max_size=40), cut=st.integers(0, 3))
@@ -184,7 +184,7 @@ def test_a_damaged_library_is_read_or_refused(kernels, changes, cut):
     damaged = kernels.with_name("damaged.so")
     damaged.write_bytes(data[: len(data) // 2] if cut == 3 else data)
     try:
-        assert inspect(damaged, Host()).module.format == "ELF"
+        assert inspect(damaged, Environment()).module.format == "ELF"
     except UsageError as error:
         assert str(damaged) in str(error)
 

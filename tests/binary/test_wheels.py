@@ -1,4 +1,4 @@
-"""Released binaries, each against a torch that it was or wasn't built for."""
+"""Checks released binaries, each against a torch that it was or wasn't built for."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""The sample logs. Each is named `ID.ANYTHING.log` for its one finding, or `none.ANYTHING.log`."""
+"""Reads the sample logs. Each is named `ID.ANYTHING.log` after its one finding, or `none.ANYTHING.log`."""
 
 from pathlib import Path
 

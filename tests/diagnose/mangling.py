@@ -1,4 +1,4 @@
-"""What happens to a log between the terminal and the bug report."""
+"""These functions damage a log as it is damaged on its way from a terminal to a bug report."""
 
 import re
 import textwrap

@@ -43,13 +43,15 @@ def test_a_log_that_starts_in_mid_command_gives_the_same(name):
     assert ids(text[text.rindex("-DTORCH_EXTENSION_NAME") + 5 :]) == expected_ids(name)
 
 
-def test_every_entry_with_a_sign_has_a_sample():
+def test_every_entry_with_a_signature_has_a_sample():
     shown = {(found.id, found.fix[:12], found.automatic) for name in NAMES for found in explain(sample(name))}
-    blanks = {key: finding(key) for key, fault in FAULTS.items() if fault.signs or fault.id.startswith(("un", "user"))}
+    blanks = {
+        key: finding(key) for key, fault in FAULTS.items() if fault.signatures or fault.id.startswith(("un", "user"))
+    }
     by_id = {id for id, _, _ in shown}
     assert [key for key, blank in blanks.items() if blank.id not in by_id] == []
-    forms = {key: blank for key, blank in blanks.items() if "/" in key}
-    assert [key for key, blank in forms.items() if (blank.id, blank.fix[:12], blank.automatic) not in shown] == []
+    variants = {key: blank for key, blank in blanks.items() if "/" in key}
+    assert [key for key, blank in variants.items() if (blank.id, blank.fix[:12], blank.automatic) not in shown] == []
 
 
 def test_no_two_entries_share_a_key():

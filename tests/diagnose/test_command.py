@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.cli.main import main
-from fatwood.diagnose import reading, render
+from fatwood.diagnose import decode, render
 from fatwood.diagnose.catalogue import finding
 from fatwood.diagnose.explain import explain, first_error
 from fatwood.diagnose.finding import Evidence
@@ -87,14 +87,14 @@ def test_what_is_no_log_is_refused(fatwood_explain, content, words):
 
 def test_a_missing_file_a_folder_and_a_file_over_the_limit_are_refused(tmp_path, capsys):
     with open(tmp_path / "huge.log", "wb") as huge:
-        huge.truncate(reading.SIZE_LIMIT + 1)
+        huge.truncate(decode.SIZE_LIMIT + 1)
     for name, words in (("absent.log", "can't read"), (".", "can't read"), ("huge.log", "256 MiB")):
         assert main(["explain", str(tmp_path / name)]) == 2
         assert words in capsys.readouterr().err
 
 
 def test_a_pipe_is_refused_once_it_passes_the_limit(monkeypatch, capsys):
-    monkeypatch.setattr(reading, "SIZE_LIMIT", 2**20)
+    monkeypatch.setattr(decode, "SIZE_LIMIT", 2**20)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"more\n" * 2**19)))
     assert main(["explain"]) == 2
     assert "over the limit" in capsys.readouterr().err
@@ -140,7 +140,7 @@ def test_log_text_stays_text_in_markdown(pieces):
     assert [block.type for block in blocks].count("fence") == 1
     inline = [token for block in blocks for token in block.children or ()]
     assert {token.type for token in inline} <= {"text", "code_inline", "strong_open", "strong_close"}
-    assert sum(token.type == "strong_open" for token in inline) == 4  # the report's own labels
+    assert sum(token.type == "strong_open" for token in inline) == 4  # These are the report's own labels.
     assert not re.search(r"[@#<]|://", "".join(token.content for token in inline if token.type == "text"))
 
 

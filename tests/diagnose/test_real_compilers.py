@@ -1,4 +1,4 @@
-"""What real tools print today gives the right finding, and its remedy cures the build."""
+"""Checks that the output of real compilers gives the right finding, and that its remedy cures the build."""
 
 import shutil
 import subprocess
@@ -12,7 +12,7 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 
 def run(folder, *command):
-    """The log of a failed step, or nothing."""
+    """Run a command, and return its log as ninja would print it if it fails, or else ""."""
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     return f"FAILED: out\n{' '.join(command)}\n{done.stdout}{done.stderr}" if done.returncode else ""
 

@@ -1,8 +1,8 @@
-"""Flags, in the ways that projects write them."""
+"""`fatwood patch` edits flags in the ways that projects write them."""
 
 import pytest
 
-from fatwood.commands.patch.flags import Scripts, carry_flags
+from fatwood.commands.patch.flags import Scripts, edit_flags
 from fatwood.model.archs import from_list
 
 ADDED = {"flags": [[True, [], ["-new"]]]}
@@ -46,5 +46,5 @@ def test_literals_are_edited(tmp_path, record, old, new):
     plain = {"name": "m", "root": tmp_path, "preludes": {"m.cu": []}, "flags": [], "ccbin": None}
     record = {**plain, "own_codes": [], "codes": [], "listed": "", **record}
     scripts = Scripts([script])
-    assert list(carry_flags(record, scripts.of(record))) == []
+    assert list(edit_flags(record, scripts.for_record(record))) == []
     assert scripts.changed == {script: IMPORT + new}

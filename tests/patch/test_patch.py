@@ -36,7 +36,7 @@ int checked(int x) { AT_CHECK(x > 0, "not positive"); return x; }
 """
 FILES = {
     "setup.py": SETUP,
-    # A byte order mark, Latin-1, Windows' line ends, no last line end, and a space in a name.
+    # These two files have a byte order mark, Latin-1, Windows' line ends, no last line end, and a space in a name.
     "src/module.cpp": b"\xef\xbb\xbf" + light_module("checked(THCCeilDiv(7, 2)) + offset()", MODULE).encode(),
     "src/the launch.h": b"#pragma once\r\n// \xe9\r\n#include <TH/TH.h>\r\nint offset();",
     "src/launch.cu": """\

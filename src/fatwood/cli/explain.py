@@ -1,4 +1,4 @@
-"""`fatwood explain`"""
+"""`fatwood explain` reads a build log and prints what went wrong."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import os
 import sys
 
 from fatwood.cli.report import add_format_options, report
-from fatwood.diagnose import reading
-from fatwood.diagnose.explain import findings_of, parse_log, setting_of
+from fatwood.diagnose import decode
+from fatwood.diagnose.explain import environment_facts, findings_of, parse_log
 from fatwood.util.errors import UsageError
 
 
@@ -21,13 +21,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.log != "-":
         try:
             with open(arguments.log, "rb") as stream:
-                reading.check_size(os.fstat(stream.fileno()).st_size, arguments.log)
-                scene = parse_log(reading.pieces(stream, arguments.log))
+                decode.check_size(os.fstat(stream.fileno()).st_size, arguments.log)
+                parsed = parse_log(decode.read_text(stream, arguments.log))
         except OSError as error:
             raise UsageError(f"can't read {arguments.log}: {error.strerror}.") from None
     elif sys.stdin is None or sys.stdin.isatty():
         raise UsageError("name a log file, or pipe one in: `python setup.py build 2>&1 | fatwood explain`.")
     else:
-        scene = parse_log(reading.pieces(sys.stdin.buffer, "standard input"))
+        parsed = parse_log(decode.read_text(sys.stdin.buffer, "standard input"))
     all_clear = "This log shows no failure to build or load an extension."
-    return report(arguments, findings_of(scene), all_clear, setting_of(scene) if arguments.markdown else ())
+    return report(arguments, findings_of(parsed), all_clear, environment_facts(parsed) if arguments.markdown else ())

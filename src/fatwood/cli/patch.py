@@ -1,4 +1,4 @@
-"""`fatwood patch`"""
+"""`fatwood patch` prints the repairs that builds have made, as a diff."""
 
 from __future__ import annotations
 
@@ -20,11 +20,12 @@ def run(arguments: argparse.Namespace) -> int:
     if not folder.is_dir():
         raise UsageError(f"{arguments.folder} is not a folder.")
     patch = patch_for(folder)
-    sys.stdout.buffer.write(patch.diff)  # a source need not be UTF-8, and its line ends must stay as they are
+    sys.stdout.buffer.write(patch.diff)  # A source need not be UTF-8, and its line ends must stay as they are.
     names = ", ".join(patch.names)
-    console.say(f"the repairs of {names}" if patch.diff or patch.left else f"{names} needed no repairs")
-    for text in patch.left:
+    console.say(f"the repairs of {names}" if patch.diff or patch.manual_steps else f"{names} needed no repairs")
+    for text in patch.manual_steps:
         console.detail("by hand", text)
-    for text in patch.conditions if patch.diff else ():
-        console.detail("built for", text)
+    if patch.diff:
+        for text in patch.built_for:
+            console.detail("built for", text)
     return 0

@@ -1,4 +1,4 @@
-"""The options, the output and the exit status that the commands with findings share."""
+"""Holds the options, the output and the exit status that `explain`, `inspect` and `doctor` share."""
 
 from __future__ import annotations
 
@@ -18,13 +18,20 @@ def add_format_options(parser: argparse.ArgumentParser) -> None:
 
 
 def report(
-    arguments: argparse.Namespace, findings: Sequence[Finding], all_clear: str, facts: render.Table = (), **more: object
+    arguments: argparse.Namespace,
+    findings: Sequence[Finding],
+    all_clear: str,
+    facts: render.Table = (),
+    **extra: object,
 ) -> int:
-    """`more` goes into the JSON object beside the findings."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a log may hold characters that this console lacks
+    """Print the findings in the chosen format, and return the exit status.
+
+    `all_clear` is the text for when there are no findings. `extra` goes into the JSON object beside the findings.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A log may hold characters that this console lacks.
         sys.stdout.reconfigure(errors="replace")
     if arguments.json:
-        print(render.as_json(findings, **more))
+        print(render.as_json(findings, **extra))
     elif arguments.markdown:
         print(render.markdown(findings, facts))
     else:

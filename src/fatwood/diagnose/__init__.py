@@ -1,1 +1,4 @@
-"""One catalogue of faults, and the reading of logs against it. Importing the package loads neither."""
+"""Parses build logs and matches them against the catalogue of known faults.
+
+This file imports nothing, so that a build can use `Finding` without loading the catalogue.
+"""

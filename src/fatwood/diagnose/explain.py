@@ -1,118 +1,157 @@
-"""From a log to findings: match the catalogue's signs, then rank by the log's structure."""
+"""Turns a log into findings: matches the catalogue's signatures, then ranks the faults by the log's structure."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from fatwood.diagnose.catalogue import FAULTS
-from fatwood.diagnose.clue import Clue, ParsedLog
-from fatwood.diagnose.entry import Fault, Rank
+from fatwood.diagnose.fault import Fault, Rank
 from fatwood.diagnose.finding import Evidence, Finding
 from fatwood.diagnose.log import Log
+from fatwood.diagnose.match import Match, ParsedLog
 from fatwood.diagnose.messages import Kind, Message
-from fatwood.diagnose.sift import sift
-from fatwood.diagnose.unexplained import is_probe, real_errors, unknown_failure, unknown_step
+from fatwood.diagnose.trim import trim
+from fatwood.diagnose.unexplained import MatchesByFault, first_real_error, is_probe, unknown_failure, unknown_step
 
-_MOST_EVIDENCE = 3
-_MOST_OWN_ERRORS = 5
-_SETTING = {"platform": "System", "python": "Python", "torch": "torch", "torch_cuda": "torch's CUDA"}
-_SETTING |= {"cuda": "CUDA toolkit", "gcc": "gcc", "msvc": "MSVC"}
-Shown = dict[str, list[Clue]]  # the places where each fault shows, by its key, in the order of the log
+_MAX_EVIDENCE = 3
+_MAX_USER_CODE_ERRORS = 5
+_USER_CODE_ERROR = "user-code-error"
+_ENVIRONMENT_LABELS = {
+    "platform": "System",
+    "python": "Python",
+    "torch": "torch",
+    "torch_cuda": "torch's CUDA",
+    "cuda": "CUDA toolkit",
+    "gcc": "gcc",
+    "msvc": "MSVC",
+}
 
 
-def parse_log(pieces: Iterable[str]) -> ParsedLog:
-    return ParsedLog(Log(sift(pieces)))
+def parse_log(texts: Iterable[str]) -> ParsedLog:
+    """Parse a log that arrives as consecutive blocks of text."""
+    return ParsedLog(Log(trim(texts)))
 
 
 def explain(text: str) -> list[Finding]:
-    """What went wrong, the root cause first. Empty for a log in which no extension failed to build or load."""
+    """Return what went wrong, root cause first. The list is empty if no extension failed to build or load."""
     return findings_of(parse_log([text]))
 
 
 def first_error(text: str) -> list[Evidence]:
-    """The first error that is no wrapper, warning or probe, followed by the source lines shown under it."""
-    scene = parse_log([text])
-    errors = real_errors(scene)
-    if not errors:
+    """Return the line of a log's first real error, followed by the source lines that are shown under it."""
+    parsed = parse_log([text])
+    error = first_real_error(parsed)
+    if not error:
         return []
-    error = errors[0]
-    return [scene.messages.quote(error.start, error.body), *(scene.messages.excerpt(error) if error.line else ())]
+    excerpt = parsed.messages.excerpt(error) if error.line else []
+    return [parsed.messages.quote(error.start, error.body), *excerpt]
 
 
-def setting_of(scene: ParsedLog) -> list[tuple[str, str]]:
-    """The versions that the log gives away, for a bug report."""
-    errors = real_errors(scene)
-    position = errors[0].start if errors else len(scene.log.folded)
-    return [(label, value) for name, label in _SETTING.items() if (value := scene.context.fact(name, position))]
+def environment_facts(parsed: ParsedLog) -> list[tuple[str, str]]:
+    """Return the system and the versions that the log reveals, with labels for a bug report."""
+    error = first_real_error(parsed)
+    position = error.start if error else len(parsed.log.folded)
+    facts = [(label, parsed.facts.fact(name, position)) for name, label in _ENVIRONMENT_LABELS.items()]
+    return [(label, value) for label, value in facts if value]
 
 
-def findings_of(scene: ParsedLog) -> list[Finding]:
-    shown = _match_signs(scene)
-    if own := _own_errors(scene, shown):
-        shown["user-code-error"] = own
-    shown = _without_consequences(shown)
-    if all(FAULTS[key].rank >= Rank.MASK for key in shown):
-        shown = _without_consequences(shown | unknown_failure(scene, [c for clues in shown.values() for c in clues]))
-    elif not any(FAULTS[key].rank is Rank.SWEEPING for key in shown):
-        shown |= unknown_step(scene, [clue for clues in shown.values() for clue in clues])
-    cases: dict[tuple[str, str], tuple[Fault, list[Clue]]] = {}
-    for key in sorted(shown, key=lambda key: FAULTS[key].rank):  # of two forms of one id, the surer
-        for clue in shown[key]:
-            # Two mistakes in the project's code are two causes. Any other fault is one, however often it shows.
-            apart = clue.fact("message") if key == "user-code-error" else ""
-            fault, clues = cases.setdefault((FAULTS[key].id, apart), (FAULTS[key], []))
-            clues += [clue] if fault.key == key else []
-    ranked = sorted(cases.values(), key=lambda case: (max(case[0].rank, Rank.CAUSE), case[1][0].match.start))
-    return [_finding(fault, clues) for fault, clues in ranked]
+def findings_of(parsed: ParsedLog) -> list[Finding]:
+    """Return what went wrong in a parsed log, root cause first."""
+    found = _match_signatures(parsed)
+    if errors := _user_code_errors(parsed, found):
+        found[_USER_CODE_ERROR] = errors
+    found = _without_consequences(found)
+    explained = list(chain(*found.values()))
+    if all(FAULTS[key].rank >= Rank.HIDES_ERROR for key in found):
+        found = _without_consequences(found | unknown_failure(parsed, explained))
+    elif not _breaks_all_compiles(found):
+        found |= unknown_step(parsed, explained)
+    return [_finding(fault, matches) for fault, matches in _ranked_causes(found)]
 
 
-def _without_consequences(shown: Shown) -> Shown:
-    explained = {key for cause in shown for key in FAULTS[cause].explains}
-    swept = any(FAULTS[key].rank is Rank.SWEEPING for key in shown)
-    failures = [clues[0].match.start for key, clues in shown.items() if FAULTS[key].rank is not Rank.FOLLOW_ON]
+def _ranked_causes(found: MatchesByFault) -> list[tuple[Fault, list[Match]]]:
+    """Group the matches by cause, and sort the causes. Of two variants of one fault, keep the better ranked."""
+    causes: dict[tuple[str, str], tuple[Fault, list[Match]]] = {}
+    for key in sorted(found, key=lambda key: FAULTS[key].rank):
+        for match in found[key]:
+            # Two mistakes in the project's code are two causes. Any other fault is one cause, however often it shows.
+            message = match.fact("message") if key == _USER_CODE_ERROR else ""
+            fault, matches = causes.setdefault((FAULTS[key].id, message), (FAULTS[key], []))
+            if fault.key == key:
+                matches.append(match)
 
-    def follows(fault: Fault, clues: list[Clue]) -> bool:
-        if fault.rank is Rank.FOLLOW_ON:
-            return any(start <= clues[0].match.start for start in failures)
-        return swept and fault.rank is not Rank.SWEEPING and all(clue.is_error and not clue.leads for clue in clues)
+    def order(cause: tuple[Fault, list[Match]]) -> tuple[Rank, int]:
+        fault, matches = cause
+        return max(fault.rank, Rank.CAUSE), matches[0].start
 
-    return {key: clues for key, clues in shown.items() if key not in explained and not follows(FAULTS[key], clues)}
+    return sorted(causes.values(), key=order)
 
 
-def _match_signs(scene: ParsedLog) -> Shown:
-    signs = [(fault, sign) for fault in FAULTS.values() for sign in fault.signs]
-    shown: Shown = {}
+def _breaks_all_compiles(found: MatchesByFault) -> bool:
+    return any(FAULTS[key].rank is Rank.BREAKS_ALL for key in found)
+
+
+def _without_consequences(found: MatchesByFault) -> MatchesByFault:
+    """Drop the faults that only follow from other faults in the log."""
+    explained = {key for cause in found for key in FAULTS[cause].explains}
+    failures = [matches[0].start for key, matches in found.items() if FAULTS[key].rank is not Rank.CONSEQUENCE]
+
+    def is_consequence(fault: Fault, matches: list[Match]) -> bool:
+        if fault.key in explained:
+            return True
+        if fault.rank is Rank.CONSEQUENCE:
+            return any(start <= matches[0].start for start in failures)
+        if fault.rank is Rank.BREAKS_ALL or not _breaks_all_compiles(found):
+            return False
+        return all(match.is_compile_error and not match.is_first_error for match in matches)
+
+    return {key: matches for key, matches in found.items() if not is_consequence(FAULTS[key], matches)}
+
+
+def _match_signatures(parsed: ParsedLog) -> MatchesByFault:
+    signatures = [(fault, signature) for fault in FAULTS.values() for signature in fault.signatures]
+    found: MatchesByFault = {}
     claimed: set[int] = set()
-    for fault, sign in sorted(signs, key=lambda pair: pair[1].last_resort):
-        for clue in (clue for wording in sign.wordings for clue in scene.clues(wording)):
-            message = clue.message
-            if message and ((message.kind is Kind.HARMLESS and not sign.in_warning) or is_probe(scene, message)):
+    for fault, signature in sorted(signatures, key=lambda pair: pair[1].last_resort):
+        for match in chain(*map(parsed.matches, signature.patterns)):
+            message = match.message
+            if message and (message.kind is Kind.HARMLESS or is_probe(parsed, message)):
                 continue
-            place = message.start if message and _is_failure(message) else clue.match.start
-            if (sign.last_resort and place in claimed) or (sign.when and not sign.when(clue)):
+            position = message.start if message and _is_failure(message) else match.start
+            if signature.last_resort and position in claimed:
                 continue
-            claimed.add(place)
-            shown.setdefault(fault.key, []).append(clue)
-    return {key: sorted(clues, key=lambda clue: clue.match.start) for key, clues in shown.items()}
+            if not signature.when or signature.when(match):
+                claimed.add(position)
+                found.setdefault(fault.key, []).append(match)
+    return {key: sorted(matches, key=lambda match: match.start) for key, matches in found.items()}
 
 
 def _is_failure(message: Message) -> bool:
     return message.kind in (Kind.COMPILE_ERROR, Kind.TOOL_ERROR, Kind.EXCEPTION)
 
 
-def _own_errors(scene: ParsedLog, shown: Shown) -> list[Clue]:
-    """The first error of each step, where it is in the project's own file and no known fault is on that line."""
-    explained = {clue.fact("place") for clues in shown.values() for clue in clues}
-    firsts = [scene.clue_at(errors[0]) for errors in scene.errors_by_step.values() if not is_probe(scene, errors[0])]
-    return [clue for clue in firsts if not clue.in_library and clue.fact("place") not in explained][:_MOST_OWN_ERRORS]
+def _user_code_errors(parsed: ParsedLog, found: MatchesByFault) -> list[Match]:
+    """Return the first error of each step, if it is in a file of the project and no known fault is on its line."""
+    explained = {match.fact("place") for match in chain(*found.values())}
+    matches = []
+    for first, *_ in parsed.errors_by_step.values():
+        match = parsed.match_at(first)
+        if not is_probe(parsed, first) and not match.in_system_header and match.fact("place") not in explained:
+            matches.append(match)
+    return matches[:_MAX_USER_CODE_ERRORS]
 
 
-def _finding(fault: Fault, clues: list[Clue]) -> Finding:
-    evidence: dict[str, Evidence] = {}
-    for clue in clues[:50]:
-        quoted = clue.scene.messages.quote(clue.match.start, clue.match.end)
-        if not evidence or not re.match(r"\d+ \| ", quoted.text):  # gcc shows an #error's line again under it
-            evidence.setdefault(re.sub(r"\d+|\s", "", quoted.text), quoted)
-    lines = list({quoted.line: quoted for quoted in reversed(evidence.values())}.values())[::-1][:_MOST_EVIDENCE]
-    return fault.finding([clue.fact for clue in clues], sorted(lines, key=lambda quoted: quoted.line))
+def _finding(fault: Fault, matches: list[Match]) -> Finding:
+    """Describe a fault, with a few of its lines as evidence. Lines that differ only in their numbers count as one."""
+    by_text: dict[str, Evidence] = {}
+    for match in matches[:50]:
+        quoted = match.parsed.messages.quote(match.start, match.end)
+        if not by_text or not re.match(r"\d+ \| ", quoted.text):  # gcc repeats the line of an #error under it.
+            by_text.setdefault(re.sub(r"\d+|\s", "", quoted.text), quoted)
+    by_line: dict[int, Evidence] = {}
+    for quoted in by_text.values():
+        by_line.setdefault(quoted.line, quoted)
+    evidence = sorted(list(by_line.values())[:_MAX_EVIDENCE], key=lambda quoted: quoted.line)
+    return fault.finding([match.fact for match in matches], evidence)

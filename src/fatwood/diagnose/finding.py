@@ -1,4 +1,4 @@
-"""What fatwood concluded, and from what."""
+"""The results of a diagnosis: findings, the evidence for them, and remedies."""
 
 from __future__ import annotations
 
@@ -7,26 +7,30 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Evidence:
-    line: int  # counted from 1 in the log as it was given; 0 where there is no log
+    """A line of a log, or another observation, that supports a finding."""
+
+    line: int  # Lines count from 1 in the original log. It is 0 if the evidence comes from no log.
     text: str
 
 
 @dataclass(frozen=True)
 class Remedy:
-    """What a build can change by itself before it tries the failed step once more."""
+    """A change that a build can make by itself before it retries the failed step."""
 
-    note: str  # as shown after "repaired"
-    includes: tuple[str, ...] = ()  # headers to read before the source: "cstdint"
+    note: str  # The console shows this after "repaired".
+    includes: tuple[str, ...] = ()  # These headers, such as "cstdint", are included before the source.
     nvcc_flags: tuple[str, ...] = ()
-    alone: bool = False  # run it with no other step beside it
+    alone: bool = False  # Whether the step must run while no other step does.
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A fault that was found, described with the versions and files of the case at hand."""
+
     id: str
     cause: str
     fix: str
     evidence: tuple[Evidence, ...] = ()
     remedy: Remedy | None = None
-    avoid: str = ""  # the wrong advice that is usually given
-    automatic: str = ""  # what `fatwood run` does about it; empty where it can do nothing
+    avoid: str = ""  # This warns against the wrong advice that is usually given.
+    automatic: str = ""  # This says what `fatwood run` does about the fault. It is empty if it can do nothing.

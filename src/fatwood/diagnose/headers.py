@@ -1,4 +1,4 @@
-"""Which header declares a name, for sources that rely on some other header to bring it in."""
+"""Says which header declares a name, so that a missing `#include` can be added."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _WIDTHS = " ".join(
 )
 _LIMITS = " ".join(f"INT{bits}_MAX INT{bits}_MIN UINT{bits}_MAX INT{bits}_C UINT{bits}_C" for bits in (8, 16, 32, 64))
 
-# Names of the C library count with or without `std::`. Those that a typo could well be (`time`, `min`) are left out.
+# Names of the C library count with or without `std::`. Names that could as well be typos (`time`, `min`) are left out.
 _C = {
     "cstdint": f"{_WIDTHS} {_LIMITS} intptr_t uintptr_t intmax_t uintmax_t SIZE_MAX UINTPTR_MAX",
     "cfloat": "FLT_MAX FLT_MIN FLT_EPSILON DBL_MAX DBL_MIN DBL_EPSILON LDBL_MAX FLT_DIG DBL_DIG FLT_MANT_DIG",
@@ -73,7 +73,7 @@ _STD = {
     "variant": "variant visit monostate holds_alternative",
     "vector": "vector",
 }
-# thrust/NAME.h declares thrust::NAME and the names beside it.
+# Each header thrust/KEY.h declares thrust::KEY and the further names that are listed here.
 _THRUST = {
     "adjacent_difference": "",
     "binary_search": "lower_bound upper_bound equal_range",
@@ -148,7 +148,10 @@ _OTHERS = {
 
 
 def header_for(name: str) -> str:
-    """Empty for a name that is not in the table. Underscores don't count, since Markdown eats them."""
+    """Return the header that declares a qualified name, or "" if the name is not in the table.
+
+    Underscores are ignored, since Markdown drops them from pasted logs.
+    """
     return _table().get(name.replace("_", ""), "")
 
 

@@ -1,4 +1,4 @@
-"""The structure of a log: where each message starts, how grave it is, and which build step it belongs to."""
+"""Splits a log into messages, and finds the kind of each and the build step that it belongs to."""
 
 from __future__ import annotations
 
@@ -6,39 +6,43 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import takewhile
 
 from fatwood.diagnose.finding import Evidence
 from fatwood.diagnose.log import Log
+from fatwood.diagnose.normalize import WRAP
 
 
 class Kind(Enum):
-    COMPILE_ERROR = auto()  # has a file and a line
-    TOOL_ERROR = auto()  # a compiler driver's, a linker's or ninja's own
+    """What a message means for the build."""
+
+    COMPILE_ERROR = auto()  # It names a file and a line.
+    TOOL_ERROR = auto()  # It comes from a compiler driver, a linker or ninja itself.
     EXCEPTION = auto()
-    COMPLAINT = auto()  # any program's; it matters only where a build failed
-    HARMLESS = auto()  # a warning, a note, or source code shown in a traceback
-    WRAPPER = auto()  # says that a build failed, and not why
-    FAILED = auto()  # ninja's heading over a failed step
-    STEP = auto()  # one step ends or the next begins
+    SYSTEM_ERROR = auto()  # Any program may print it, as with "Permission denied", so it counts only if a build failed.
+    HARMLESS = auto()  # It is a warning, a note, or source code that a traceback shows.
+    BUILD_FAILED = auto()  # It says that a build failed, but not why.
+    STEP_FAILED = auto()  # It is the heading that ninja prints above a failed step.
+    STEP_BOUNDARY = auto()  # One step ends here, or the next begins.
     SUCCESS = auto()
-    OTHER = auto()  # ends the message before it
+    OTHER = auto()  # It matters only because it ends the message before it.
 
 
 _PLACE = r"(?<=[a-z+])(?:\((?P<row>\d{1,7})(?:,\d{1,5})?\)|:(?P<line>\d{1,7})(?::\d{1,5})?):"
 _TOOL = r"(?:cc1plus|cc1?|[gc]\+\+|clang(?:\+\+|-cl)?|ld(?:-link)?|gold|ninja|command-?line)(?:-[\d.]{1,8}|\.exe)?"
-# Searched for in the folded log. Of two that start at the same place, the first listed wins.
+# These mark the start of a message in the folded log. If two match at one position, the first listed wins.
 _STARTS = {
-    Kind.WRAPPER: (
+    Kind.BUILD_FAILED: (
         r"ninja:buildstopped|error:command.{1,300}?(?:failedwithexit|returnednon-zero)"
         r"|calledprocesserror:command.{0,3}\[ninja,|(?:runtimeerror:)?error(?:buildingextension|compilingobjects)"
         r"|error:(?:subprocess-exited|metadata-generation|legacy-install|failed-wheel|thebuildbackend|commanderrored)"
         r"|(?:error:)?(?:failedbuilding(?:wheel|editable)|couldnotbuildwheels|failedtobuild)|didnotrunsuccessfully"
         r"|make(?:\[\d\])?:\[.{1,200}?\]error\d"
     ),
-    Kind.FAILED: r"failed:",
-    Kind.STEP: (
+    Kind.STEP_FAILED: r"failed:",
+    Kind.STEP_BOUNDARY: (
         r"\[\d{2,8}\]|errors?detectedinthecompilation|errors?generated\.|compilationterminated|runningbuildext"
-        r"|collect2(?:\.exe)?:error:|(?:fatal)?errorlnk1120"  # a failed probe ends with these too
+        r"|collect2(?:\.exe)?:error:|(?:fatal)?errorlnk1120"  # A failed probe ends with these too.
     ),
     Kind.SUCCESS: r"successfully(?:built|installed)|finishedprocessingdep|dist-inforecord|finishedgeneratingcode",
     Kind.TOOL_ERROR: (
@@ -50,27 +54,28 @@ _STARTS = {
         r"warning(?:[cd]\d{4}|lnk\d{4}|#\d{1,5}-d)?:|\[warning\]|dlerror:|warnings\.warn\(|cppextension\.py:\d{1,5}\]"
         r"|raise[a-z.]{0,40}(?:error|exception|warning)\("
     ),
-    Kind.EXCEPTION: r"(?<!following)(?<!this)(?<!the)(?<!same)(?:error|exception):",  # and not prose
-    Kind.COMPLAINT: (
+    # The lookbehinds exclude the prose of a bug report, such as "I get the following error:".
+    Kind.EXCEPTION: r"(?<!following)(?<!this)(?<!the)(?<!same)(?:error|exception):",
+    Kind.SYSTEM_ERROR: (
         r"segmentationfault|nosuchfileordirectory|commandnotfound|:notfound|permissiondenied|isnotrecognizedas"
         r"|nospaceleft|illegalinstruction|\(coredumped\)|killed|errorin"
     ),
     Kind.OTHER: (
         r"traceback\(mostrecent|\.py,line\d|infileincludedfrom|running(?:build|bdist|egg|install|develop)|binsh:"
         r"|(?:emitting|allowing)ninja|usingenvvar|compilingobjects|(?:loading|building)extensionmodule|unabletoexecute"
-        r"|-dtorch|-isystem"  # a compiler's command line
+        r"|-dtorch|-isystem"  # These belong to a compiler's command line.
     ),
 }
 _START = re.compile("|".join([_PLACE, *(f"(?P<{kind.name}>{starts})" for kind, starts in _STARTS.items())]))
-# MSVC's codes below C4000 are errors in any language. gcc translates the word itself.
+# MSVC's codes below C4000 are errors in any language. gcc translates the word "error".
 _SEVERITY = re.compile(
     r"(?P<error>(?:fatal|catastrophic|internal(?:compiler)?|schwerwiegender)?(?:error|fehler|erreur|errore|erro)"
     r"(?:fatale?)?(?:c\d{4}|stl\d{4}|#\d{1,5}(?:-d)?)?:|[a-z]{0,24}c[1237]\d{3}:)|warning(?:c\d{4}|#\d{1,5}-d)?:|note:"
 )
-# Python ends a warning with the line that raised it. What stands between may quote any error.
+# Python ends a warning with the source line that raised it. The text before that line may quote any error.
 _PYTHON_WARNING = re.compile(r"(?:(?!traceback\(|warning:|runningbuild|failed:|\.py,line).){0,900}?warn\(")
-_FOREIGN_ERROR = re.compile(r"\s*(?:致命|严重|嚴重|致命的|фатальная )?(?:错误|錯誤|エラー|오류|ошибка)")
-_LIBRARY_FILE = re.compile(
+_NON_LATIN_ERROR = re.compile(r"\s*(?:致命|严重|嚴重|致命的|фатальная )?(?:错误|錯誤|エラー|오류|ошибка)")
+_SYSTEM_HEADER = re.compile(
     r"torch/(?:lib/)?include/|^/usr/(?:local/)?(?:include|lib)/(?!python)|/include/(?:c\+\+|crt|python\d|pybind11)"
     r"|/(?:cuda[-/]v?[\d.]+|(?:local|opt)/cuda)/(?:bin/\.\./+)?include/|/(?:targets|nvidia)/[^/]+/(?:bin/\.\./+)?include/"
     r"|/msvc/[\d.]+/include|/vc/include|kits/\d+/include|/sysroot/|/lib/gcc/"
@@ -78,19 +83,23 @@ _LIBRARY_FILE = re.compile(
 )
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/](?:(?!\.\w{1,3} | -| /)[^:\"'\n\r])*$")
 _EXCERPT = re.compile(r"\s*\d*\s*\|.*|\s*[~^][~^\s]*")
-_MOST_MESSAGES = 60_000
+_MAX_MESSAGES = 60_000
 
 
 @dataclass
 class Message:
+    """One error, warning or progress line that a tool printed."""
+
     kind: Kind
-    start: int  # positions in the folded log
-    body: int
-    step: int
-    line: str = ""  # in the source file
+    start: int  # This is the position in the folded log of the words that mark the message, such as `:12: error:`.
+    body: int  # This is the position just past those words.
+    step: int  # Messages of one build step share this number.
+    line: str = ""  # This is the line of the source file, if the message names one.
 
 
 class Messages:
+    """The messages of a log, in order."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self.all: list[Message] = []
@@ -99,13 +108,15 @@ class Messages:
             if self.all and found.start() < self.all[-1].body:
                 continue
             kind, body = self._classify(found)
-            if kind is None or (kind is Kind.HARMLESS and len(self.all) > _MOST_MESSAGES):
+            if kind is None or (kind is Kind.HARMLESS and len(self.all) > _MAX_MESSAGES):
                 continue
-            step += kind in (Kind.STEP, Kind.FAILED, Kind.WRAPPER)
+            if kind in (Kind.STEP_BOUNDARY, Kind.STEP_FAILED, Kind.BUILD_FAILED):
+                step += 1
             self.all.append(Message(kind, found.start(), body, step, found["row"] or found["line"] or ""))
         self._starts = [message.start for message in self.all]
 
     def _classify(self, found: re.Match[str]) -> tuple[Kind | None, int]:
+        """Return the kind of a message and the position of its body. The kind is None for a false start."""
         log, start, end = self.log, found.start(), found.end()
         if found.lastgroup in ("row", "line"):
             severity = _SEVERITY.match(log.folded, end)
@@ -113,17 +124,17 @@ class Messages:
                 return None, end
             if severity:
                 return (Kind.COMPILE_ERROR if severity["error"] else Kind.HARMLESS), severity.end()
-            return (Kind.COMPILE_ERROR if _FOREIGN_ERROR.match(log.after(end, 16)) else None), end
+            return (Kind.COMPILE_ERROR if _NON_LATIN_ERROR.match(log.after(end, 16)) else None), end
         kind = Kind[found.lastgroup or ""]
-        written = log.text[log.offset(start) : log.offset_after(end)]
-        if kind is Kind.FAILED and not written.startswith("FAI"):
+        original = log.text[log.offset(start) : log.offset_after(end)]
+        if kind is Kind.STEP_FAILED and not original.startswith("FAI"):
             return None, end
-        if kind is Kind.STEP and written.startswith("[") and "/" not in written:
+        if kind is Kind.STEP_BOUNDARY and original.startswith("[") and "/" not in original:
             return None, end
-        # torch raises one UserWarning as an exception, and a printed warning always follows its file and line.
-        if written.startswith("Warning:") and re.search(r"(?<!\d: )User$", log.before(start, 8)):
+        # torch raises one UserWarning as an exception. Unlike a printed warning, it has no file and line before it.
+        if original.startswith("Warning:") and re.search(r"(?<!\d: )User$", log.before(start, 8)):
             return Kind.EXCEPTION, end
-        if written.startswith("Warning:") and (rest := _PYTHON_WARNING.match(log.folded, end)):
+        if original.startswith("Warning:") and (rest := _PYTHON_WARNING.match(log.folded, end)):
             return kind, rest.end()
         return kind, end
 
@@ -131,14 +142,15 @@ class Messages:
         return [message for message in self.all if message.kind in kinds]
 
     def step_at(self, position: int) -> int:
+        """Return the number of the build step that printed the text at a position."""
         index = bisect_right(self._starts, position)
         return self.all[index - 1].step if index else 0
 
-    def owner(self, position: int) -> Message | None:
-        """The message that the text at this position is part of."""
+    def message_at(self, position: int) -> Message | None:
+        """Return the message that the text at a position belongs to, if there is one."""
         index = bisect_right(self._starts, position) - 1
-        # "No such file or directory" is mostly the end of another message.
-        while index > 0 and self.all[index].kind is Kind.COMPLAINT and position - self.all[index - 1].start < 400:
+        # "No such file or directory" is usually the end of another message.
+        while index > 0 and self.all[index].kind is Kind.SYSTEM_ERROR and position - self.all[index - 1].start < 400:
             if not self.log.on_one_line(self.all[index - 1].start, self.all[index].start):
                 break
             index -= 1
@@ -150,28 +162,31 @@ class Messages:
         return message
 
     def end(self, message: Message) -> int:
-        """The position at which the next message's own words start."""
+        """Return the position at which the next message starts."""
         following = self.all[bisect_right(self._starts, message.start) :][:4]
-        return next((other.start for other in following if other.kind is not Kind.COMPLAINT), len(self.log.folded))
+        return next((other.start for other in following if other.kind is not Kind.SYSTEM_ERROR), len(self.log.folded))
 
     def file(self, message: Message) -> str:
-        """The source file that a compile error names."""
+        """Return the source file that a message names, or ""."""
         if not message.line:
             return ""
         before = self.log.before(message.start, 400).rstrip()
-        spaced = _WINDOWS_PATH.search(before)
-        return spaced[0] if spaced else "".join(before.split()[-1:]).lstrip("'\"`>")
+        windows_path = _WINDOWS_PATH.search(before)
+        return windows_path[0] if windows_path else "".join(before.split()[-1:]).lstrip("'\"`>")
 
-    def in_library(self, message: Message) -> bool:
-        """Whether the file is torch's, the toolkit's or the compiler's, and so not the project's to correct."""
+    def in_system_header(self, message: Message) -> bool:
+        """Return whether a message is about a header of torch, the toolkit or the compiler, not the project's."""
         file = self.file(message).replace("\\", "/").lower()
-        return bool(_LIBRARY_FILE.search(file)) or "." not in file.rpartition("/")[2]
+        return bool(_SYSTEM_HEADER.search(file)) or "." not in file.rpartition("/")[2]
 
     def quote(self, start: int, end: int) -> Evidence:
-        """The line that holds these positions. Of a very long line, which is many joined, the one message."""
-        log, message = self.log, self.owner(start)
-        if message and message.kind not in (Kind.STEP, Kind.OTHER, Kind.SUCCESS) and start - message.start < 200:
-            start = message.start if log.on_one_line(message.start, start) or message.line else start
+        """Quote the line that holds these positions.
+
+        A very long line is taken to be many lines that were joined, and only the one message is quoted from it.
+        """
+        log, message = self.log, self.message_at(start)
+        if message and self._quotes_from_start(message, start):
+            start = message.start
         offset = log.offset(start)
         first = log.line_start(offset, 200)
         if message and message.line and start == message.start:
@@ -185,14 +200,20 @@ class Messages:
             last = min(last, max(log.text.rfind(" ", tail, cut), tail + 1) if cut < last else last)
         return log.quote(first, last)
 
+    def _quotes_from_start(self, message: Message, position: int) -> bool:
+        """Return whether a quotation of the text at a position should begin where its message does."""
+        if message.kind in (Kind.STEP_BOUNDARY, Kind.OTHER, Kind.SUCCESS) or position - message.start >= 200:
+            return False
+        return bool(message.line) or self.log.on_one_line(message.start, position)
+
     def excerpt(self, message: Message) -> list[Evidence]:
-        """The source lines that the compiler shows under an error: gcc's `12 | code`, or code over a caret."""
+        """Return the source lines that the compiler shows under an error: gcc's `12 | code`, or code over a caret."""
         log = self.log
         offset = log.line_end(log.offset(message.body - 1), 2000) + 1
         lines = log.text[offset : offset + 1500].split("\n")[:3]
         if len(lines) > 1 and _EXCERPT.fullmatch(lines[1]) and "|" not in lines[0] + lines[1]:
             shown = lines[:2]
         else:
-            shown = lines[: next((i for i, line in enumerate(lines) if not _EXCERPT.fullmatch(line)), len(lines))]
+            shown = list(takewhile(_EXCERPT.fullmatch, lines))
         number = log.line_number(min(offset, len(log.text) - 1))
-        return [Evidence(number + i, line.rstrip()[:200].replace("\v", "")) for i, line in enumerate(shown)]
+        return [Evidence(number + i, line.rstrip()[:200].replace(WRAP, "")) for i, line in enumerate(shown)]

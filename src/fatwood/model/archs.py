@@ -118,7 +118,10 @@ def from_list(text: str) -> list[CudaArch]:
 
 
 def from_flags(flags: Flags) -> list[CudaArch] | None:
-    """What nvcc flags ask for. None where they leave it to nvcc (`-arch=native`, `all`) or can't be read."""
+    """Return the architectures that nvcc flags ask for.
+
+    Return None if the flags can't be read, or if they leave the choice to nvcc, as `-arch=native` and `-arch=all` do.
+    """
     codes, arch, listed = [], "", ""
     for item in parse(flags):
         if item.name == "-gencode":
@@ -135,7 +138,7 @@ def from_flags(flags: Flags) -> list[CudaArch] | None:
             return None
         (code,) = named(arch)
         implied = [code, code._replace(kind="compute")]
-        if code.kind == "sm" and code.suffix:  # the portable PTX comes with it
+        if code.kind == "sm" and code.suffix:  # For such an architecture, nvcc also adds PTX with no suffix.
             implied.append(CudaArch(code.number, "compute"))
         codes += named(listed, f"{code.number}{code.suffix}") or implied
     return list(dict.fromkeys(codes))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import glob
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from fatwood.util.errors import UsageError
 
-# find_spec of a top-level name asks every finder, those of editable installs included, and runs none of the package.
+# For a top-level name, `find_spec` asks every finder, even those of editable installs, and runs no code of the package.
 _SCRIPT = """
 import importlib.machinery, importlib.util, sys
 spec = importlib.util.find_spec(sys.argv[1])
@@ -19,7 +20,11 @@ print("\\n" + ascii((spec and spec.origin, folders, sys.path, importlib.machiner
 
 
 def locate(name: str, python: str) -> Path | None:
-    """The file that this Python would load, else one built for another. None where the package has no such file."""
+    """Return the file that a Python would load for a compiled module, or else one that was built for another Python.
+
+    Return None if the package exists but has no such module. Raise a `UsageError` if the package doesn't exist, or if
+    the name is that of Python code.
+    """
     top, *inner = name.split(".")
     done = subprocess.run([python, "-c", _SCRIPT, top], capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
@@ -27,25 +32,24 @@ def locate(name: str, python: str) -> Path | None:
     origin, package, search_path, suffixes = ast.literal_eval(done.stdout.splitlines()[-1])
     if not inner and origin and origin.endswith(tuple(suffixes)):
         return Path(origin)
-    *between, last = inner or [top]
-    folders = [Path(folder, *between) for folder in (package if inner else search_path)]
+    *subpackages, last = inner or [top]
+    folders = [Path(folder, *subpackages) for folder in (package if inner else search_path)]
     exact = [folder / f"{last}{suffix}" for folder in folders for suffix in suffixes]
     tagged = (f"{glob.escape(last)}.*{ending}" for ending in ("so", "pyd"))
-    others = [file for pattern in tagged for folder in folders for file in sorted(folder.glob(pattern))]
-    if found := next(filter(Path.is_file, exact + others), None):
+    for_other_pythons = [file for pattern in tagged for folder in folders for file in sorted(folder.glob(pattern))]
+    if found := next(filter(Path.is_file, exact + for_other_pythons), None):
         return found
     if not origin and not package:
         raise UsageError(f"{name} is neither a file nor a module of {python}. Name another Python with --python.")
     if not inner or any((folder / f"{last}.py").is_file() or (folder / last).is_dir() for folder in folders):
-        inside = [_dotted(top, Path(folder), file) for folder in package for file in _binaries(Path(folder))]
+        inside = [module for folder in package for module in _compiled_modules(top, Path(folder))]
         hint = f" Its package has {', '.join(inside[:5])}." if inside else ""
         raise UsageError(f"{name} is Python code, not a compiled module.{hint}")
     return None
 
 
-def _binaries(folder: Path) -> list[Path]:
-    return sorted(file for ending in ("so", "pyd") for file in folder.rglob(f"*.{ending}") if file.name[:3] != "lib")
-
-
-def _dotted(top: str, folder: Path, file: Path) -> str:
-    return ".".join([top, *file.relative_to(folder).parts[:-1], file.name.partition(".")[0]])
+def _compiled_modules(package: str, folder: Path) -> Iterator[str]:
+    """Yield the dotted name of each compiled module in a package's folder."""
+    for file in sorted([*folder.rglob("*.so"), *folder.rglob("*.pyd")]):
+        if not file.name.startswith("lib"):
+            yield ".".join([package, *file.relative_to(folder).parts[:-1], file.name.partition(".")[0]])

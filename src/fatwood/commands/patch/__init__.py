@@ -1,1 +1,1 @@
-"""`fatwood patch`: the repairs that builds have made, as a diff for the project itself."""
+"""`fatwood patch` turns the repairs that builds have made into a diff for the project itself."""

@@ -1,6 +1,7 @@
-"""Every fault that fatwood knows: how it shows, its cause, its fix, and its remedy where there is one.
+"""Lists every fault that fatwood knows, with its signatures, its cause, its fix, and its remedy if it has one.
 
-To add one, add an entry to the module of its topic and a sample to tests/diagnose/samples, then run tools/faults_page.py.
+To add a fault, put an entry in the module of its topic and a log in tests/diagnose/samples. Then run
+tools/faults_page.py.
 """
 
 from __future__ import annotations
@@ -40,5 +41,5 @@ FAULTS = {fault.key: fault for faults in TOPICS.values() for fault in faults}
 
 
 def finding(key: str, /, evidence: Sequence[Evidence] = (), **facts: str) -> Finding:
-    """An entry's finding, with the given facts in its text. Any fact may be left out."""
+    """Return the finding for a fault that was detected without a log. Any of its facts may be left out."""
     return FAULTS[key].finding([lambda name: facts.get(name, "")], evidence)

@@ -1,14 +1,16 @@
-"""Faults of gcc or clang as the host compiler, and of the headers that the system should supply."""
+"""These faults concern gcc or clang as the host compiler, and the headers that the system should supply."""
 
 from __future__ import annotations
 
-from fatwood.diagnose.clue import Clue
-from fatwood.diagnose.entry import Fault, Rank, says
-from fatwood.diagnose.wordings import in_file, missing_header, on_linux, package_from
+from fatwood.diagnose.fault import Fault, Rank, Signature
+from fatwood.diagnose.match import Match
+from fatwood.diagnose.signatures import in_file, missing_header, on_linux, package_from
 
-_CHOOSES = "finds or installs a compiler that fits."
+_PICKS_COMPILER = "finds or installs a compiler that fits."
 _COMPILER = r"(.*[/-])?(gcc|g\+\+|c\+\+|cc|clang|clang\+\+)(-[\d.]+)?"
-_SYSTEM_HEADERS = {  # and the package that has them, on Debian and Ubuntu
+_FIRST_GCC = {14: 5, 17: 7, 20: 10}  # This maps each C++ standard to the first gcc that supports it.
+# This maps the headers of system libraries to their packages on Debian and Ubuntu.
+_SYSTEM_HEADERS = {
     r"(EGL|KHR)/.*": "libegl1-mesa-dev",
     r"GL/glew\.h": "libglew-dev",
     r"GL/glu\.h": "libglu1-mesa-dev",
@@ -41,144 +43,154 @@ _SYSTEM_HEADERS = {  # and the package that has them, on Debian and Ubuntu
 }
 
 
-def _names_a_compiler(clue: Clue) -> bool:
-    return clue.like("compiler", _COMPILER)
+def _names_a_compiler(match: Match) -> bool:
+    return match.fact_matches("compiler", _COMPILER)
 
 
-def _cannot_meet_standard(clue: Clue) -> bool:
-    """The command did ask for the standard, or the compiler is older than the standard."""
-    needed, gcc = clue.version("needed"), clue.version("gcc")
-    predates = bool(gcc) and gcc[0] < {14: 5, 17: 7, 20: 10}.get(needed[0], 0)
-    return not clue.windows and (
-        predates or (clue.follows("-std=", 2500) and (98,) > clue.version("standard") >= needed)
-    )
+def _cannot_meet_standard(match: Match) -> bool:
+    """Return whether the compiler is older than the needed standard, or was asked for it and still lacks it."""
+    needed, gcc = match.version("needed"), match.version("gcc")
+    if match.is_windows:
+        return False
+    if gcc and gcc[0] < _FIRST_GCC.get(needed[0], 0):
+        return True
+    return match.follows("-std=", 2500) and needed <= match.version("standard") < (98,)
 
 
-def _ccbin_failed(clue: Clue) -> bool:
-    """Windows has no shell to expand `$(which ...)`. Elsewhere it expands to nothing, and nvcc takes the next flag."""
-    silent = clue.windows and clue.scene.failed and not clue.scene.errors_by_step
-    return silent or clue.mentions("host compiler properties", ": No such file or directory nvcc", "which: no")
+def _ccbin_failed(match: Match) -> bool:
+    """Return whether `-ccbin=$(which ...)` broke the build.
+
+    Windows has no shell to expand it. Elsewhere it expands to nothing if the compiler is absent, and nvcc takes the
+    next flag as the compiler.
+    """
+    silent = match.is_windows and match.parsed.failed and not match.parsed.errors_by_step
+    return silent or match.log_has("host compiler properties", ": No such file or directory nvcc", "which: no")
 
 
 FAULTS = (
     Fault(
         "host-compiler-missing/ccbin",
-        signs=[says("<-ccbin|--compiler-bindir><=|>$<$|>(which {compiler})", when=_ccbin_failed)],
+        signatures=[Signature("<-ccbin|--compiler-bindir><=|>$<$|>(which {compiler})", when=_ccbin_failed)],
         explains=["host-compiler-missing"],
-        cause="The project passes `-ccbin=$(which {compiler|gcc-7})` to nvcc, and this machine has no "
-        "{compiler|such compiler}, so nvcc is left without a host compiler.",
+        cause="The project passes `-ccbin=$(which {compiler|gcc-7})` to nvcc, and this machine has no {compiler|such "
+        "compiler}, so nvcc is left without the C++ compiler that it needs.",
         fix="Remove the `-ccbin` flag from the project's nvcc flags (extra_cuda_cflags), so that nvcc uses the "
         "default compiler.",
-        avoid="Compiling an old gcc by hand, or switching to another library to get round the build.",
+        avoid="There is no need to compile an old gcc by hand, or to switch to another library.",
         automatic="drops the flag and uses a compiler that fits.",
     ),
     Fault(
         "host-compiler-missing",
-        signs=[
-            says("Command [which, {compiler}] returned non-zero", when=_names_a_compiler),
-            says("<cannot execute|error trying to exec> cc1plus{front:before}"),
-            says(
+        signatures=[
+            Signature("Command [which, {compiler}] returned non-zero", when=_names_a_compiler),
+            Signature("<cannot execute|error trying to exec> cc1plus{front:before}"),
+            Signature(
                 "{compiler:before}<: No such file or directory|: not found|: command not found| failed: No such file>",
                 "Error: [Errno 2] No such file or directory: {compiler:word}",
                 when=_names_a_compiler,
             ),
-            says("Failed to <preprocess|detect> host compiler properties", when=on_linux, last_resort=True),
-            says("<No working C++ compiler found|Failed to find C compiler>"),
+            Signature("Failed to <preprocess|detect> host compiler properties", when=on_linux, last_resort=True),
+            Signature("<No working C++ compiler found|Failed to find C compiler>"),
         ],
         cause="The build can't run its C++ compiler[[, {compiler}]][[: gcc is there, but not its C++ part, {front}]]. "
         "Either g++ of gcc's version is not installed, or CC, CXX or `-ccbin` names a program that doesn't exist.",
         fix="Install g++ (`apt install g++`, or conda-forge's `gxx`), check that `gcc --version` and `c++ --version` "
         "agree, and remove any `-ccbin` that names another.",
-        avoid="Installing a g++ of a different version from the gcc in use.",
-        automatic=_CHOOSES,
+        avoid="Installing a g++ of another version than the gcc in use won't help.",
+        automatic=_PICKS_COMPILER,
     ),
     Fault(
         "gcc-too-new",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "unsupported GNU version! gcc versions later than {limit:number}",
                 "unsupported GNU version! gcc {above:number} and up",
                 "unsupported clang version",
                 "({gcc:number}<+|>) is greater than the maximum required version by CUDA {cuda:number}",
             ),
-            says("is greater than the maximum required version by CUDA", last_resort=True),
-            says("error: identifier _Float<32|64|128> is undefined", when=lambda clue: clue.in_library and clue.leads),
+            Signature("is greater than the maximum required version by CUDA", last_resort=True),
+            Signature(
+                "error: identifier _Float<32|64|128> is undefined",
+                when=lambda match: match.in_system_header and match.is_first_error,
+            ),
         ],
-        rank=Rank.SWEEPING,
-        cause="The host compiler[[, gcc {gcc},]] is newer than CUDA[[ {cuda}]] accepts[[: its limit is gcc {limit}]].",
+        rank=Rank.BREAKS_ALL,
+        cause="The C++ compiler[[, gcc {gcc},]] is newer than CUDA[[ {cuda}]] accepts[[: its limit is gcc {limit}]].",
         fix="Install gcc and g++ {limit|of an older version}, and select both: "
         "`export CC=gcc-{limit|N} CXX=g++-{limit|N}`. Or use a newer toolkit.",
-        avoid="`-allow-unsupported-compiler`, which only removes the check. Conda's `gxx` with no version.",
-        automatic=_CHOOSES,
+        avoid="`-allow-unsupported-compiler` only removes the check. Installing conda's `gxx` with no version gives "
+        "the newest gcc.",
+        automatic=_PICKS_COMPILER,
     ),
     Fault(
         "gcc-too-old",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "with a too old version of GCC. We need GCC {limit:number}",
                 "({gcc:number}) is less than the minimum required version by CUDA",
             ),
-            says("error: unrecognized command<-|>line option -std=<c|gnu>++{standard:number}"),
-            says("error: invalid value c++{standard:number} in -std"),
-            says("C++{needed:number} or later compatible compiler is required", when=_cannot_meet_standard),
+            Signature("error: unrecognized command<-|>line option -std=<c|gnu>++{standard:number}"),
+            Signature("error: invalid value c++{standard:number} in -std"),
+            Signature("C++{needed:number} or later compatible compiler is required", when=_cannot_meet_standard),
         ],
-        rank=Rank.SWEEPING,
+        rank=Rank.BREAKS_ALL,
         explains=["cxx-standard-too-low"],
         cause="The compiler that the build runs[[, gcc {gcc},]] is too old for this torch"
         "[[, which needs gcc {limit} or later]].",
         fix="Install or `module load` a newer gcc, within your CUDA's limit, and select it with CC and CXX. Check with "
         "`c++ --version`.",
-        avoid="Installing a newer gcc without selecting it.",
-        automatic=_CHOOSES,
+        avoid="Installing a newer gcc changes nothing until you select it.",
+        automatic=_PICKS_COMPILER,
     ),
     Fault(
         "nvcc-gcc11-parameter-packs",
-        signs=[
-            says("error: parameter packs not expanded with", when=lambda clue: clue.in_library),
-            says("parameter packs not expanded with", when=lambda clue: clue.mentions("std_function.h:")),
+        signatures=[
+            Signature("error: parameter packs not expanded with", when=lambda match: match.in_system_header),
+            Signature("parameter packs not expanded with", when=lambda match: match.log_has("std_function.h:")),
         ],
-        rank=Rank.SWEEPING,
+        rank=Rank.BREAKS_ALL,
         cause="nvcc {cuda|11.5 or early 11.6} can't compile the standard headers of gcc {gcc|11}. Ubuntu 22.04 ships "
         "this pair.",
         fix="Use gcc 10 (`export CC=gcc-10 CXX=g++-10`), or a toolkit of 11.7 or later.",
-        avoid="Reading the 11 in the path as C++11.",
-        automatic=_CHOOSES,
+        avoid="The 11 in `include/c++/11` is gcc's version, and has nothing to do with C++11.",
+        automatic=_PICKS_COMPILER,
     ),
     Fault(
         "nvcc-pybind11-cast",
-        signs=[says("error: expected template-name before", when=in_file(r"cast\.h"))],
-        rank=Rank.SWEEPING,
-        cause="A bug in nvcc {cuda|up to about 12.2}, with gcc 12 or later, rejects cast.h of the pybind11 in use.",
+        signatures=[Signature("error: expected template-name before", when=in_file(r"cast\.h"))],
+        rank=Rank.BREAKS_ALL,
+        cause="A bug in nvcc {cuda|up to about 12.2}, with gcc 12 or later, makes it reject the file cast.h of "
+        "pybind11, the library that connects C++ to Python.",
         fix="Use gcc 11 (`export CC=gcc-11 CXX=g++-11`) or a toolkit of 12.4 or later. Or include torch/types.h in "
         "place of torch/extension.h in the .cu files.",
-        avoid="Switching between gcc 12 and 13.",
+        avoid="Switching between gcc 12 and 13 won't help.",
         automatic="keeps pybind11 away from nvcc, or picks another compiler.",
     ),
     Fault(
         "python-h-missing",
-        signs=[missing_header(r"(Python|pyconfig)\.h|.*python3.*/pyconfig\.h", on_linux)],
+        signatures=[missing_header(r"(Python|pyconfig)\.h|.*python3.*/pyconfig\.h", on_linux)],
         cause="The C headers of Python[[ {python}]] are not installed.",
         fix="Install them: `apt install python{python|3.X}-dev`, or `python{python|3.X}-devel` with dnf. A Python from "
         "conda or uv has them already.",
-        avoid="`python3-dev`, when your Python is not the distribution's default version.",
+        avoid="`python3-dev` is the wrong package unless your Python is the distribution's default version.",
         automatic="installs the headers into its own store.",
     ),
     Fault(
         "crypt-h-missing",
-        signs=[missing_header(r"crypt\.h")],
+        signatures=[missing_header(r"crypt\.h")],
         cause="Python {python|3.8 or older} includes crypt.h, which conda's compiler doesn't have.",
         fix="Run `conda install -c conda-forge libxcrypt` and `export CPATH=$CONDA_PREFIX/include`, or use the "
         "system's compiler.",
-        avoid="libgcrypt, which is unrelated. The system's libcrypt-dev, which conda's compiler doesn't see.",
+        avoid="libgcrypt is unrelated, and conda's compiler doesn't see the system's libcrypt-dev.",
         automatic="supplies the header.",
     ),
     Fault(
         "system-dev-header-missing",
-        signs=[missing_header("|".join(_SYSTEM_HEADERS), last_resort=True)],
+        signatures=[missing_header("|".join(_SYSTEM_HEADERS), last_resort=True)],
         derive=package_from(_SYSTEM_HEADERS),
         cause="{header|A header} belongs to a system library whose development package is not installed.",
         fix="Install it: on Debian or Ubuntu, `apt install {package|PACKAGE}`. Without root, take the library from "
         "conda-forge and add its include folder to CPATH.",
-        avoid="Updating the graphics driver or CUDA.",
+        avoid="Updating the graphics driver or CUDA won't help.",
     ),
 )

@@ -1,8 +1,8 @@
-"""What is said when no sign fits. diagnose.py and unexplained.py choose among these from the log's structure."""
+"""These entries apply when no signature matches. explain.py and unexplained.py pick one by the log's structure."""
 
 from __future__ import annotations
 
-from fatwood.diagnose.entry import Fault, Rank
+from fatwood.diagnose.fault import Fault, Rank
 
 FAULTS = (
     Fault(
@@ -10,7 +10,7 @@ FAULTS = (
         cause="The compiler rejects the project's own code[[ at {place}]][[: {message}]]",
         fix="Correct {place|that line}; later errors in the file may only follow from it. If the code is someone "
         "else's and builds for them, compare your torch and CUDA versions with theirs.",
-        avoid="Reinstalling torch, CUDA or ninja.",
+        avoid="Reinstalling torch, CUDA or ninja won't help.",
     ),
     Fault(
         "unknown",
@@ -25,15 +25,15 @@ FAULTS = (
         cause="{tool|A build step} failed with no message, so the log doesn't show why.",
         fix="Check that TMP and TEMP (on Linux, TMPDIR) name a folder that exists, can be written and has room. Then "
         "run the failed command by hand, with `-v` for nvcc, and see which stage stops.",
-        avoid="Changing versions at random: nothing in the log points to one.",
-        automatic="runs a silent step again verbosely.",
+        avoid="Changing versions is only a guess, since nothing in the log points to one.",
+        automatic="runs the failed step again with verbose output.",
     ),
     Fault(
         "unknown/cut-off",
         cause="The log says that a build failed, but the error itself is not in it.",
         fix="Capture all of the output, as in `pip install -v ... > build.log 2>&1`, or pass `verbose=True` to "
-        "`load()`. The error stands above these lines.",
-        avoid="Changing `ninja -v` to `ninja --version` in torch, which hides the error and builds nothing.",
+        "`load()`. The error comes before these lines.",
+        avoid="Changing `ninja -v` to `ninja --version` in torch hides the error and builds nothing.",
         automatic="shows the first real error, and keeps the full log.",
     ),
 )

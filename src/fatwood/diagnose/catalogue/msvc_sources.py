@@ -1,13 +1,13 @@
-"""Code that builds on Linux and not on Windows."""
+"""These faults are in code that builds on Linux and fails on Windows."""
 
 from __future__ import annotations
 
 import re
 
-from fatwood.diagnose.clue import Clue
-from fatwood.diagnose.entry import Fault, Rank, says
+from fatwood.diagnose.fault import Fault, Rank, Signature
 from fatwood.diagnose.finding import Remedy
-from fatwood.diagnose.wordings import UNRESOLVED, in_file, missing_header, on_windows, undeclared
+from fatwood.diagnose.match import Match
+from fatwood.diagnose.signatures import UNRESOLVED_AT_LINK, in_file, missing_header, on_windows, undeclared
 
 FIXED_WIDTH = r"(std::)?u?int(8|16|32|64|ptr)_t"
 _POSIX_NAMES = (
@@ -16,48 +16,56 @@ _POSIX_NAMES = (
     r"|__attribute__|__PRETTY_FUNCTION__|__u?int128(_t)?|and|or|not"
 )
 _POSIX_HEADERS = r"(unistd|pthread|dlfcn|dirent|getopt|strings|cpuid|x86intrin|cxxabi|execinfo)\.h|(sys|bits|arpa)/.*"
-_CHINESE_OR_JAPANESE = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7a3\ufffd]{2}")
+_CJK_TEXT = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7a3\ufffd]{2}")
 # In mangled names J is long and K is unsigned long, while int64_t is _J.
 _LONG_ACCESSOR = re.compile(
     r"(?:data|ptr|item)@\$?\$?(?:CB)?[JK]@|(?<!long )(?<!\w)long(?: const)? ?\*? ?_*cdecl_* at::Tensor", re.IGNORECASE
 )
 
 
-def takes_long(clue: Clue) -> bool:
-    return bool(_LONG_ACCESSOR.search(clue.fact("symbol")[:300].partition("LNK")[0].replace("\\", "")))
+def takes_long(match: Match) -> bool:
+    """Return whether the unresolved symbol is a tensor accessor for `long`, such as `data_ptr<long>`."""
+    return bool(_LONG_ACCESSOR.search(match.fact("symbol")[:300].partition("LNK")[0].replace("\\", "")))
 
 
-def _lost_a_line(clue: Clue) -> bool:
-    """A function's first line is gone, so its body stands at file scope; and the machine's code page is multi-byte."""
-    if not (clue.windows and clue.is_error and not clue.in_library and clue.trusted):
+def _lost_a_line(match: Match) -> bool:
+    """Return whether MSVC seems to have lost a line by reading UTF-8 in a multi-byte code page.
+
+    If a function's first line is lost, its body stands at file scope and causes several errors.
+    """
+    if not (match.is_windows and match.is_compile_error and not match.in_system_header and match.is_reliable):
         return False
-    if clue.mentions("warning C4819"):
-        return clue.leads
-    multi_byte = _CHINESE_OR_JAPANESE.search(clue.scene.log.text) or clue.mentions(
+    if match.log_has("warning C4819"):
+        return match.is_first_error
+    multi_byte = _CJK_TEXT.search(match.parsed.log.text) or match.log_has(
         "<cp|code page:|code page|chcp><932|936|949|950>"
     )
-    return bool(multi_byte) and len(clue.step_errors) > 1
+    return bool(multi_byte) and len(match.step_errors) > 1
 
 
-def _guard_was_off(clue: Clue) -> bool:
-    return clue.windows and clue.leads and clue.like("file", r".*\.cu") and not clue.in_library
+def _guard_was_off(match: Match) -> bool:
+    """Return whether the error may come from an `#include` that an undefined macro disabled in a .cu file."""
+    in_cuda_source = match.fact_matches("file", r".*\.cu") and not match.in_system_header
+    return match.is_windows and match.is_first_error and in_cuda_source
 
 
 FAULTS = (
     Fault(
         "long-is-32-bit",
-        signs=[says(*UNRESOLVED, when=takes_long)],
+        signatures=[Signature(*UNRESOLVED_AT_LINK, when=takes_long)],
         cause="The project uses `long` as a tensor's element type, as in `data_ptr<long>()`. On Windows `long` is 32 "
         "bits, not 64, and torch has no accessor for it.",
         fix="Change `long` to `int64_t` in those calls, and in every pointer and kernel parameter that receives the "
         "result.",
-        avoid="Casting the pointer back to `long*`, which links and reads wrong data. Looking for a missing .lib.",
+        avoid="If you cast the pointer back to `long*`, the code links but reads wrong data. No .lib file is missing.",
         automatic="makes that change in a copy of the sources.",
     ),
     Fault(
         "missing-stdint",
-        signs=[undeclared(FIXED_WIDTH, lambda clue: clue.windows and clue.trusted)],
-        remedy=lambda places: Remedy("<cstdint> included, for the fixed-width integer types", ("cstdint", "stdint.h")),
+        signatures=[undeclared(FIXED_WIDTH, lambda match: match.is_windows and match.is_reliable)],
+        remedy=lambda occurrences: Remedy(
+            "<cstdint> included, for the fixed-width integer types", ("cstdint", "stdint.h")
+        ),
         cause="{place|The source} uses {name|fixed-width integer types} without including <cstdint>. On Linux other "
         "headers bring it in; with MSVC they don't.",
         fix="Add `#include <cstdint>` at the top of {file|that file}.",
@@ -65,56 +73,56 @@ FAULTS = (
     ),
     Fault(
         "posix-only-name",
-        signs=[
-            undeclared(_POSIX_NAMES, lambda clue: clue.windows and clue.trusted),
+        signatures=[
+            undeclared(_POSIX_NAMES, lambda match: match.is_windows and match.is_reliable),
             missing_header(_POSIX_HEADERS, on_windows),
-            says("C2146: {name:second}", when=lambda clue: clue.like("name", "and|or|not")),
-            says("C2146: {name:quoted}", when=lambda clue: clue.like("name", "and|or|not")),
+            Signature("C2146: {name:second}", when=lambda match: match.fact_matches("name", "and|or|not")),
+            Signature("C2146: {name:quoted}", when=lambda match: match.fact_matches("name", "and|or|not")),
         ],
         derive=lambda facts: {"name": facts("name") or facts("header")},
         cause="{place|The source} uses {name|a name}, which gcc and glibc provide and MSVC doesn't.",
         fix="Use the standard form: `unsigned int` for `uint`, `&&` for `and`, `localtime_s` for `localtime_r`. For "
-        "M_PI and its kin, pass `-D_USE_MATH_DEFINES`.",
-        avoid="Defining the constant yourself with a semicolon at its end.",
+        "M_PI and similar constants, pass `-D_USE_MATH_DEFINES`.",
+        avoid="If you define the constant yourself, don't put a semicolon at its end.",
         automatic="supplies the common names.",
     ),
     Fault(
         "nvcc-pybind-tuple",
-        signs=[says("too few arguments for template template parameter Tuple")],
+        signatures=[Signature("too few arguments for template template parameter Tuple")],
         cause="A bug in nvcc {cuda|11.4 to 11.6} on Windows rejects pybind11, which {source|a .cu file} includes "
         "through torch/extension.h.",
         fix="In the .cu files, include `torch/types.h` or `ATen/ATen.h` in place of `torch/extension.h`, and keep the "
         "bindings in a .cpp file. Or use CUDA 11.7 or later.",
-        avoid="Changing the Visual Studio or torch version.",
+        avoid="Changing the Visual Studio or torch version won't help.",
         automatic="keeps pybind11 away from nvcc.",
     ),
     Fault(
         "std-ambiguous",
-        signs=[
-            says("C2872: std", when=lambda clue: clue.in_library or not clue.file),
-            says("error: std is ambiguous", when=in_file(r"compiled_autograd\.h")),
+        signatures=[
+            Signature("C2872: std", when=lambda match: match.in_system_header or not match.file),
+            Signature("error: std is ambiguous", when=in_file(r"compiled_autograd\.h")),
         ],
-        remedy=lambda places: Remedy(
+        remedy=lambda occurrences: Remedy(
             "USE_CUDA defined, which turns off a block of torch's", nvcc_flags=("-DUSE_CUDA",)
         ),
-        cause="A block in compiled_autograd.h of torch[[ {torch}]] doesn't compile under nvcc with MSVC. torch skips "
+        cause="Some code in compiled_autograd.h of torch[[ {torch}]] doesn't compile under nvcc with MSVC. torch skips "
         "it only when USE_CUDA is defined, which extension builds don't do.",
         fix="Add `-DUSE_CUDA` to the nvcc flags, or include torch/types.h in place of torch/extension.h in the .cu "
         "files.",
-        avoid="Changing the MSVC version.",
-        automatic="keeps that block away from nvcc.",
+        avoid="Changing the MSVC version won't help.",
+        automatic="keeps that code away from nvcc.",
     ),
     Fault(
         "windows-h-macro",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "error: invalid combination of type specifiers",
-                when=lambda clue: clue.windows and (clue.in_library or clue.precedes("boolchar", 200)),
+                when=lambda match: match.is_windows and (match.in_system_header or match.precedes("boolchar", 200)),
             ),
-            says("<C2632|C2628>: ", when=in_file(r"CUDACachingAllocator\.h")),
-            says("error C2589: (", when=lambda clue: clue.leads),
+            Signature("<C2632|C2628>: ", when=in_file(r"CUDACachingAllocator\.h")),
+            Signature("error C2589: (", when=lambda match: match.is_first_error),
         ],
-        remedy=lambda places: Remedy(
+        remedy=lambda occurrences: Remedy(
             "windows.h kept from defining small, min and max", nvcc_flags=("-DWIN32_LEAN_AND_MEAN", "-DNOMINMAX")
         ),
         cause="A macro from windows.h, such as `small`, `min` or `max`, replaced a name in {place|a header}. The "
@@ -124,66 +132,70 @@ FAULTS = (
     ),
     Fault(
         "brace-narrowing",
-        signs=[
-            says("<error C2398|error C2397>"),
-            says("error: <invalid narrowing conversion|non-constant-expression cannot be narrowed>", when=on_windows),
-            says(
+        signatures=[
+            Signature("<error C2398|error C2397>"),
+            Signature(
+                "error: <invalid narrowing conversion|non-constant-expression cannot be narrowed>", when=on_windows
+            ),
+            Signature(
                 "C2665: <torch|at>::<empty|zeros|ones|full|from_blob>",
-                when=lambda c: c.precedes("initializerlist", 4000),
+                when=lambda match: match.precedes("initializerlist", 4000),
             ),
         ],
-        cause="{place|The source} puts a value such as a size_t into a braced list of int64_t sizes. gcc only warns "
-        "about the narrowing; MSVC rejects it.",
+        cause="{place|The source} puts an integer of another type, such as size_t, into a `{...}` list of int64_t "
+        "sizes. gcc only warns that the value might not fit, but MSVC rejects it.",
         fix="Wrap the element that the message names in `static_cast<int64_t>(...)`.",
-        avoid="Casting to unsigned, which compiles and truncates.",
+        avoid="A cast to `unsigned` compiles, but cuts off large values.",
         automatic="makes that change in a copy of the sources.",
     ),
     Fault(
         "const-float-in-device-code",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "error: identifier {name} is undefined in device code",
-                when=lambda clue: clue.windows and not clue.in_library,
+                when=lambda match: match.is_windows and not match.in_system_header,
             )
         ],
-        cause="Device code in {place|the project} reads the host constant {name|of a floating-point type}. nvcc allows "
-        "that for floating-point constants with gcc, but not with MSVC.",
+        cause="GPU code in {place|the project} reads the constant {name|of a floating-point type}, which is declared "
+        "only for the CPU. nvcc allows that for floating-point constants with gcc, but not with MSVC.",
         fix="Declare {name|it} `__device__ const`, or make it a macro.",
-        avoid="Changing the CUDA version.",
+        avoid="Changing the CUDA version won't help.",
         automatic="makes that change in a copy of the sources.",
     ),
     Fault(
         "constexpr-in-lambda",
-        signs=[
-            says("<error C2975|error C3493|error C2326>", when=lambda clue: not clue.in_library),
+        signatures=[
+            Signature("<error C2975|error C3493|error C2326>", when=lambda match: not match.in_system_header),
         ],
         explains=["variable-length-array"],
-        cause="At {place|one place}, MSVC no longer treats a local constexpr as a constant once a dispatch lambda has "
-        "captured it.",
+        cause="At {place|one place}, the code uses a local `constexpr` constant inside a nested function (a lambda), "
+        "as dispatch macros do. MSVC no longer treats it as a constant there.",
         fix="Declare that variable `static constexpr`; it is often inside a macro such as BOOL_SWITCH.",
-        avoid="Hard-coding one branch of the template.",
+        avoid="Don't replace the variable with a fixed value, which leaves only one of its cases working.",
     ),
     Fault(
         "variable-length-array",
-        signs=[
-            says("error C2131", when=lambda clue: not clue.in_library),
-            says(
+        signatures=[
+            Signature("error C2131", when=lambda match: not match.in_system_header),
+            Signature(
                 "error: expression must have a constant value",
-                when=lambda clue: clue.windows and clue.leads and not clue.in_library,
+                when=lambda match: match.is_windows and match.is_first_error and not match.in_system_header,
             ),
         ],
-        cause="{place|The source} needs a constant and has a run-time value, nearly always an array's size. gcc allows "
-        "such arrays; MSVC doesn't.",
+        cause="{place|The source} gives a value that is known only at run time where a constant is needed, nearly "
+        "always as an array's size. gcc allows such arrays, but MSVC doesn't.",
         fix="Use `std::vector<T> name(n);` in place of `T name[n];`.",
-        avoid="A bare `new[]`, which leaks.",
+        avoid="A bare `new[]` compiles, but leaks memory.",
     ),
     Fault(
         "source-code-page",
-        signs=[
-            says("error: expected a declaration", "error C2001", "error: missing closing quote", when=_lost_a_line),
-            says(
+        signatures=[
+            Signature(
+                "error: expected a declaration", "error C2001", "error: missing closing quote", when=_lost_a_line
+            ),
+            Signature(
                 "error",
-                when=lambda clue: clue.is_error and clue.mentions("warning C4819") and _lost_a_line(clue),
+                when=lambda match: match.is_compile_error and match.log_has("warning C4819") and _lost_a_line(match),
                 last_resort=True,
             ),
         ],
@@ -194,34 +206,34 @@ FAULTS = (
         "line.",
         fix="Compile with `/utf-8` (for nvcc, `-Xcompiler /utf-8`), or save the file with CRLF line ends. If the file "
         "has only ASCII text, the error is in the code itself.",
-        avoid="Joining or moving lines by hand.",
+        avoid="Joining or moving lines by hand leaves the cause in place.",
         automatic="compiles UTF-8 sources as UTF-8.",
     ),
     Fault(
         "nvcc-defines-dropped",
-        signs=[
-            says("error: name must be a namespace name", when=_guard_was_off),
+        signatures=[
+            Signature("error: name must be a namespace name", when=_guard_was_off),
         ],
         rank=Rank.INFERRED,
         cause="{place|The source} uses a namespace whose header was not included. Such an include is usually guarded "
         "by WITH_CUDA, and torch's build without ninja on Windows doesn't pass the project's macros to nvcc.",
         fix="Run `pip install ninja` and build again, or add `-DWITH_CUDA` to the nvcc flags.",
-        avoid="Rewriting relative includes as absolute ones.",
+        avoid="Rewriting relative includes as absolute ones won't help.",
         automatic="passes the macros to nvcc.",
     ),
     Fault(
         "gcc-flag-or-lib",
-        signs=[
-            says("error D8021", "error D8016"),
-            says(
+        signatures=[
+            Signature("error D8021", "error D8016"),
+            Signature(
                 "error LNK<1181|1104>: {flag:file}",
-                when=lambda clue: clue.like("flag", r"(m|dl|rt|pthread|gomp|stdc\+\+|util|GL|EGL)\.lib"),
+                when=lambda match: match.fact_matches("flag", r"(m|dl|rt|pthread|gomp|stdc\+\+|util|GL|EGL)\.lib"),
             ),
         ],
         cause="setup.py gives MSVC a flag or a library that only gcc and Unix have[[: {message}]].",
         fix="Leave it out on Windows: remove `-W...` flags from extra_compile_args, and `m` or `pthread` from "
         "libraries.",
-        avoid="Chasing the warnings D9002 and D9025, which are harmless.",
+        avoid="The warnings D9002 and D9025 are harmless, so leave them alone.",
         automatic="translates or drops them.",
     ),
 )

@@ -1,4 +1,4 @@
-"""Code that was right for an older torch, CUDA or gcc."""
+"""These faults are in code that was right for an older torch, CUDA or gcc."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 
 from fatwood.diagnose.catalogue.msvc_sources import FIXED_WIDTH
-from fatwood.diagnose.clue import Clue
-from fatwood.diagnose.entry import Facts, Fault, Rank, Sign, says
+from fatwood.diagnose.fault import Facts, Fault, Rank, Signature
 from fatwood.diagnose.finding import Remedy
 from fatwood.diagnose.headers import header_for
-from fatwood.diagnose.wordings import UNDECLARED, missing_header, qualified, undeclared, undefined_symbol
+from fatwood.diagnose.match import Match
+from fatwood.diagnose.signatures import UNDECLARED, missing_header, qualified_name, undeclared, undefined_symbol
 
 _IN_A_COPY = "makes that change in a copy of the sources."
+# This maps each name that CCCL 3 removed to its replacement.
 _CCCL3 = {
     "cub::Sum": "cuda::std::plus<>",
     "cub::Max": "cuda::maximum<>",
@@ -35,134 +36,147 @@ _CCCL3 = {
     "thrust::binary_function": "a plain struct",
 }
 _OLD_DEVICE_FIELDS = "clockRate|memoryClockRate|computeMode|deviceOverlap|kernelExecTimeoutEnabled|maxTexture1DLinear"
-# Names that the standard library has only from C++17 or C++20, and that torch's headers use.
+# torch's headers use these names, which only the newer C++ standards have.
 _NEWER_STD = (
     r"std::(optional|nullopt(_t)?|variant|string_view|basic_string_view|byte|void_t|conjunction|invoke_result(_t)?"
     r"|is_\w+_v|in_place(_t)?|enable_if_t|decay_t|index_sequence|make_unique|bool_constant|span|remove_cvref_t)"
 )
 
 
-def _lacks_its_header(clue: Clue) -> bool:
-    name = qualified(clue.fact)
-    elsewhere = (clue.windows and re.fullmatch(FIXED_WIDTH.replace("_", ""), name.replace("_", ""))) or (
-        clue.in_library and not (clue.leads and clue.like("file", ".*/(torch|pybind11)/.*") and _is_c_name(name))
-    )
-    return bool(header_for(name)) and clue.trusted and not elsewhere and not clue.precedes("^indevicecode", 12)
+def _lacks_its_header(match: Match) -> bool:
+    """Return whether an `#include` of a known header would declare the undeclared name."""
+    name = qualified_name(match.fact)
+    if not header_for(name) or not match.is_reliable or match.precedes("^indevicecode", 12):
+        return False
+    if match.is_windows and re.fullmatch(FIXED_WIDTH.replace("_", ""), name.replace("_", "")):
+        return False  # The fault missing-stdint covers this.
+    if match.in_system_header:
+        return match.is_first_error and match.fact_matches("file", ".*/(torch|pybind11)/.*") and _is_c_name(name)
+    return True
 
 
 def _is_c_name(name: str) -> bool:
     return header_for(name.removeprefix("std::")) in ("cstdint", "cstddef", "cfloat", "climits")
 
 
-def _includes(places: Sequence[Facts]) -> Remedy | None:
-    names = {header_for(name): name for name in reversed([qualified(facts) for facts in places]) if header_for(name)}
+def _add_includes(occurrences: Sequence[Facts]) -> Remedy | None:
+    names = {
+        header_for(name): name
+        for name in reversed([qualified_name(facts) for facts in occurrences])
+        if header_for(name)
+    }
     headers = tuple(sorted(names))
     note = "; ".join(f"<{header}> included, for {names[header]}" for header in headers)
     return Remedy(note, includes=headers) if headers else None
 
 
-def _named(facts: Facts) -> dict[str, str]:
-    name = qualified(facts)
+def _name_facts(facts: Facts) -> dict[str, str]:
+    name = qualified_name(facts)
     return {"name": name, "include": header_for(name), "instead": _CCCL3.get(name, "")}
 
 
 FAULTS = (
     Fault(
         "cxx-standard-too-low",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "C++{needed:number} or later compatible compiler is required",
                 "error<:|> You need C++{needed:number} to compile PyTorch",
                 "error<:|> ...<CUB|Thrust|libcu++|CCCL> requires at least C++<|C++>{needed:number}",
                 "This file requires compiler and library support for the ISO C++ 20{needed:number}",
             ),
-            undeclared(_NEWER_STD, lambda clue: clue.leads and clue.like("file", ".*torch/include/.*")),
+            undeclared(
+                _NEWER_STD, lambda match: match.is_first_error and match.fact_matches("file", ".*torch/include/.*")
+            ),
         ],
-        rank=Rank.SWEEPING,
-        cause="The project pins an older C++ standard than torch[[ {torch}]] needs[[, which is C++{needed}]]. Its own "
-        "`-std` flag overrides torch's.",
+        rank=Rank.BREAKS_ALL,
+        cause="The project asks for an older version of C++ than torch[[ {torch}]] needs[[, which is C++{needed}]]. "
+        "The project's `-std` flag overrides torch's.",
         fix="In setup.py or the `load()` call, change the flag to `-std=c++{needed|17}` for both the C++ compiler and "
         "nvcc (`/std:c++{needed|17}` for cl), or remove it.",
-        avoid="Installing a newer compiler, as the message seems to ask.",
-        automatic="raises the standard.",
+        avoid="Installing a newer compiler won't help, although the message seems to ask for one.",
+        automatic="raises the C++ standard.",
     ),
     Fault(
         "thc-removed",
-        signs=[
+        signatures=[
             missing_header(r"(TH|THC|THNN|THCUNN)/.*|THC?\w*\.c?u?h"),
             undeclared(r"(at::)?(THC[A-Za-z]\w*|TH(Float|Long|Int|Double|Byte)\w+|THArgCheck|THError|THAssert)"),
-            says("has no member <named|> <lazyInitCUDA|getTHCState>"),
+            Signature("has no member <named|> <lazyInitCUDA|getTHCState>"),
         ],
         derive=lambda facts: {"name": facts("header") or facts("name")},
         cause="{place|The source} uses {name|THC}, from the TH and THC libraries that torch 1.11 removed.",
         fix="Include ATen/cuda/CUDAContext.h in place of THC/THC.h, and port the calls: `THCudaCheck` to "
         "`C10_CUDA_CHECK`, `THCCeilDiv` to `at::ceil_div`, `THCudaMalloc` to "
         "`c10::cuda::CUDACachingAllocator::raw_alloc`.",
-        avoid="Going back to a torch that is too old for your GPU.",
+        avoid="Going back to an old torch fails if that torch is too old for your GPU.",
         automatic="supplies the headers and the common calls.",
     ),
     Fault(
         "at-check-removed",
-        signs=[undeclared("AT_CHECK"), undefined_symbol("AT_CHECK")],
+        signatures=[undeclared("AT_CHECK"), undefined_symbol("AT_CHECK")],
         cause="{place|The source} uses AT_CHECK, which torch 1.5 removed.",
         fix="Replace `AT_CHECK` with `TORCH_CHECK`, or compile with `-DAT_CHECK=TORCH_CHECK`.",
-        avoid="The compiler's suggestion of DCHECK. Going back to an old torch.",
+        avoid="DCHECK, which the compiler suggests, is a different macro. There is no need to go back to an old torch.",
         automatic="supplies the macro.",
     ),
     Fault(
         "dispatch-tensor-type",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "<no suitable conversion function from|cannot convert|no viable conversion from|could not convert>"
                 "...DeprecatedTypeProperties...to ...ScalarType",
                 "C2664: ...scalar_type(...DeprecatedTypeProperties",
             ),
-            says("no matching function for call to scalar_type", when=lambda c: c.precedes("deprecatedtypeprop", 900)),
+            Signature(
+                "no matching function for call to scalar_type",
+                when=lambda match: match.precedes("deprecatedtypeprop", 900),
+            ),
         ],
         cause="{place|The source} passes `tensor.type()` to an AT_DISPATCH macro, which torch[[ {torch}]] no longer "
         "accepts.",
         fix="Pass `tensor.scalar_type()` to the AT_DISPATCH macros.",
-        avoid="Changing the CUDA version.",
+        avoid="Changing the CUDA version won't help.",
         automatic=_IN_A_COPY,
     ),
     Fault(
         "missing-transitive-include",
-        signs=[Sign(UNDECLARED, _lacks_its_header)],
-        derive=_named,
-        remedy=_includes,
+        signatures=[Signature(*UNDECLARED, when=_lacks_its_header)],
+        derive=_name_facts,
+        remedy=_add_includes,
         cause="{place|The source} uses {name|a name} without including {include|its header}. Other headers used to "
-        "bring it in, and those of this CUDA[[ {cuda}]] or compiler don't.",
+        "bring it in, but those of this CUDA[[ {cuda}]] or compiler don't.",
         fix="Add `#include <{include|HEADER}>` at the top of {file|that file}.",
-        avoid="Concluding that the project can't work with this CUDA.",
+        avoid="This error doesn't mean that the project can't work with this CUDA.",
         automatic="includes the header.",
     ),
     Fault(
         "cccl3-removed-api",
-        signs=[undeclared("|".join(_CCCL3))],
-        derive=_named,
-        cause="{place|The source} uses {name|a part of CUB or Thrust}, which CCCL 3 removed. CUDA 13 comes with CCCL "
-        "3.",
+        signatures=[undeclared("|".join(_CCCL3))],
+        derive=_name_facts,
+        cause="{place|The source} uses {name|a part of CUB or Thrust}, which was removed in CUDA 13 (CCCL 3).",
         fix="Replace it with {instead|its cuda::std or thrust counterpart}, or build with CUDA 12 and a torch to "
         "match.",
         automatic="supplies the common names.",
     ),
     Fault(
         "cuda-api-removed",
-        signs=[
+        signatures=[
             undeclared(r"cuda(Bind|Unbind)Texture\w*|cudaThreadSynchronize"),
-            says("error: {name:word}texture is not a template"),
-            says(
-                "cudaDeviceProp has no member <named|> {name:word}", when=lambda c: c.like("name", _OLD_DEVICE_FIELDS)
+            Signature("error: {name:word}texture is not a template"),
+            Signature(
+                "cudaDeviceProp has no member <named|> {name:word}",
+                when=lambda match: match.fact_matches("name", _OLD_DEVICE_FIELDS),
             ),
         ],
         cause="{place|The source} uses {name|a part of CUDA}, which CUDA[[ {cuda}]] has removed.",
-        fix="Port it: texture objects for texture references, "
-        "`cudaDeviceGetAttribute` for the old cudaDeviceProp fields.",
-        automatic="supplies the device fields.",
+        fix="Change the code to use texture objects in place of texture references, and `cudaDeviceGetAttribute` in "
+        "place of the old cudaDeviceProp fields.",
+        automatic="supplies the old cudaDeviceProp fields.",
     ),
     Fault(
         "atomicadd-redefined",
-        signs=[says("function atomicAdd(double *, double) has already been defined")],
+        signatures=[Signature("function atomicAdd(double *, double) has already been defined")],
         cause="{place|The project} defines atomicAdd for double, which CUDA has itself for architecture 6.0 and later.",
         fix="Put the project's definition under `#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600`.",
         automatic=_IN_A_COPY,

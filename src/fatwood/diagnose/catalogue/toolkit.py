@@ -1,12 +1,13 @@
-"""Faults of the CUDA toolkit: absent, partial, or of the wrong version."""
+"""These faults concern a CUDA toolkit that is absent, incomplete or of the wrong version."""
 
 from __future__ import annotations
 
-from fatwood.diagnose.clue import Clue
-from fatwood.diagnose.entry import Fault, Rank, says
-from fatwood.diagnose.wordings import in_file, missing_header, on_linux, on_windows, package_from
+from fatwood.diagnose.fault import Fault, Rank, Signature
+from fatwood.diagnose.match import Match
+from fatwood.diagnose.signatures import in_file, missing_header, on_linux, on_windows, package_from
 
-_CHOOSES = "finds or installs a toolkit that fits."
+_PICKS_TOOLKIT = "finds or installs a toolkit that fits."
+# This maps the toolkit's headers to the packages that hold them.
 _CUDA_HEADERS = {
     r"(thrust|cub|nv|cuda/std)/.*": "cuda-cccl",
     r"crt/.*": "cuda-nvcc",
@@ -26,34 +27,41 @@ _CUDA_HEADERS = {
 }
 
 
-def _toolkit_path_is_a_list(clue: Clue) -> bool:
-    return not clue.windows and clue.follows(r"-(i|isystem|l)(:usr|[\w.-]{0,60}cuda[\d.-]{0,6}:[a-z])", 4000)
+def _toolkit_path_is_a_list(match: Match) -> bool:
+    """Return whether the command has an include or library folder with a colon in it, from a bad CUDA_HOME."""
+    return not match.is_windows and match.follows(r"-(i|isystem|l)(:usr|[\w.-]{0,60}cuda[\d.-]{0,6}:[a-z])", 4000)
 
 
-def _is_setuptools_error(clue: Clue) -> bool:
-    """setuptools prints a bare `error:` where Python would name the exception."""
-    return clue.scene.log.text[clue.scene.log.offset(clue.match.start)] == "e"
+def _is_setuptools_error(match: Match) -> bool:
+    """Return whether setuptools printed the error. It writes a bare `error:` where Python names the exception."""
+    return match.parsed.log.text[match.parsed.log.offset(match.start)] == "e"
 
 
-def _is_a_failure(clue: Clue) -> bool:
-    """DeepSpeed prints the same words as a warning when it is told to skip its check."""
-    return not clue.precedes("detecteddsskipcudacheck|butsincetheapisarecompatible", 120)
+def _was_starting_nvcc(match: Match) -> bool:
+    """Return whether the program that Windows could not find is nvcc. The error itself names no program."""
+    in_build = match.follows("buildext|checkcudaversion|nvcc", 2500) or _is_setuptools_error(match)
+    return in_build and not match.follows(r"\[(where|cl|ninja|git|cmake)\b|ninjaavailab", 900)
+
+
+def _is_a_failure(match: Match) -> bool:
+    """Return False for the warning in the same words that DeepSpeed prints when it is told to skip its check."""
+    return not match.precedes("detecteddsskipcudacheck|butsincetheapisarecompatible", 120)
 
 
 FAULTS = (
     Fault(
         "cuda-toolkit-not-found",
-        signs=[
-            says("CUDA_HOME environment variable is not set", "CUDA_HOME does not exist, unable to compile CUDA"),
-            says("Error: ...was requested, but nvcc was not found", "Error: ...Cannot find CUDA_HOME"),
-            says("Error: The nvcc binary could not be located", "No CUDA toolkit found"),
-            says("CUDA was not found on the system, please set the CUDA_HOME"),
-            says("NameError", when=lambda clue: clue.mentions("was requested, but nvcc was not found")),
-            says(
+        signatures=[
+            Signature("CUDA_HOME environment variable is not set", "CUDA_HOME does not exist, unable to compile CUDA"),
+            Signature("Error: ...was requested, but nvcc was not found", "Error: ...Cannot find CUDA_HOME"),
+            Signature("Error: The nvcc binary could not be located", "No CUDA toolkit found"),
+            Signature("CUDA was not found on the system, please set the CUDA_HOME"),
+            Signature("NameError", when=lambda match: match.log_has("was requested, but nvcc was not found")),
+            Signature(
                 "unsupported operand type(s) for +: NoneType and str",
-                when=lambda clue: clue.follows(r"binnvcc|cudahome", 300),
+                when=lambda match: match.follows(r"binnvcc|cudahome", 300),
             ),
-            says(
+            Signature(
                 "nvcc: <command not found|not found|No such file>", "No such file or directory: nvcc", last_resort=True
             ),
         ],
@@ -61,54 +69,52 @@ FAULTS = (
         "nvcc. A CPU-only torch gives the same message.",
         fix="Install the CUDA toolkit {torch_cuda|of the version in `torch.version.cuda`} and set CUDA_HOME to the "
         "folder that holds bin/nvcc. If `torch.version.cuda` is None, install a CUDA build of torch first.",
-        avoid="Setting CUDA_HOME to /usr/local/cuda when nothing is there.",
-        automatic=_CHOOSES,
+        avoid="Setting CUDA_HOME to /usr/local/cuda won't help if nothing is there.",
+        automatic=_PICKS_TOOLKIT,
     ),
     Fault(
         "cuda-home-wrong",
-        signs=[
-            says("No such file or directory: {nvcc:path}", when=lambda clue: clue.like("nvcc", ".+/nvcc")),
-            says(
+        signatures=[
+            Signature(
+                "No such file or directory: {nvcc:path}", when=lambda match: match.fact_matches("nvcc", ".+/nvcc")
+            ),
+            Signature(
                 "bin/nvcc{nvcc:before}<: No such file|: not found|: command not found|failed: No such file>",
                 "<unable to execute|nvcc not found at> {nvcc:path}",
-                when=lambda clue: on_linux(clue) and clue.like("nvcc", ".+/nvcc"),
+                when=lambda match: on_linux(match) and match.fact_matches("nvcc", ".+/nvcc"),
             ),
             missing_header(r"cu\w+\.h", _toolkit_path_is_a_list),
-            says("cannot find -lcudart", when=_toolkit_path_is_a_list),
+            Signature("cannot find -lcudart", when=_toolkit_path_is_a_list),
         ],
         explains=["cuda-headers-missing", "link-cudart-not-found", "cuda-toolkit-not-found"],
-        cause="CUDA_HOME doesn't name one folder that holds a toolkit[[: the build tried to run {nvcc}]]. It is a "
-        "single path, and can't be added to as PATH can.",
-        fix="Find nvcc with `which -a nvcc` or `ls /usr/local/cuda*/bin/nvcc`, and set CUDA_HOME to the folder above "
-        "its bin, alone. If there is none, install the toolkit.",
-        avoid="`export CUDA_HOME=$CUDA_HOME:/usr/local/cuda`.",
-        automatic=_CHOOSES,
+        cause="CUDA_HOME doesn't name one folder that holds a toolkit[[: the build tried to run {nvcc}]]. It must "
+        "be a single folder, not a list like PATH.",
+        fix="Find nvcc with `which -a nvcc` or `ls /usr/local/cuda*/bin/nvcc`, and set CUDA_HOME to just the "
+        "folder that holds that bin folder. If there is no nvcc, install the toolkit.",
+        avoid="`export CUDA_HOME=$CUDA_HOME:/usr/local/cuda` is wrong, since it makes a list.",
+        automatic=_PICKS_TOOLKIT,
     ),
     Fault(
         "nvcc-not-found",
-        signs=[
-            says(
-                "error: [WinError 2]",
-                when=lambda clue: (
-                    (clue.follows("buildext|checkcudaversion|nvcc", 2500) or _is_setuptools_error(clue))
-                    and not clue.follows(r"\[(where|cl|ninja|git|cmake)\b|ninjaavailab", 900)
-                ),
+        signatures=[
+            Signature("error: [WinError 2]", when=_was_starting_nvcc),
+            Signature("CreateProcess failed", when=lambda match: match.follows(r"failed:(?:(?!\[\d).)*binnvcc", 6000)),
+            Signature("nvcc not found at", when=on_windows),
+            Signature(
+                "nvcc<.exe|> <failed: None|failed: No such file|is not recognized as an internal>", when=on_windows
             ),
-            says("CreateProcess failed", when=lambda clue: clue.follows(r"failed:(?:(?!\[\d).)*binnvcc", 6000)),
-            says("nvcc not found at", when=on_windows),
-            says("nvcc<.exe|> <failed: None|failed: No such file|is not recognized as an internal>", when=on_windows),
         ],
         cause="Windows could not start a program that the build needs. At this point that is nvcc, which torch looks "
         "for in `%CUDA_HOME%\\bin`.",
         fix="Check `where nvcc`, and set CUDA_HOME to the one folder of a full toolkit, with no quotes or semicolons. "
         "Install the toolkit[[ {torch_cuda}]] if there is none.",
-        avoid="Taking it for the warning about cl, which has the same error number.",
-        automatic=_CHOOSES,
+        avoid="The warning about cl.exe has the same error number, but is a different matter.",
+        automatic=_PICKS_TOOLKIT,
     ),
     Fault(
         "cuda-version-mismatch",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "detected CUDA version ({cuda:number}) mismatches the version that was used to compile "
                 "PyTorch ({torch_cuda:number})",
                 "mismatches the version that was used to compile...{cuda:number}, {torch_cuda:number})",
@@ -116,7 +122,7 @@ FAULTS = (
                 "{torch_cuda:number}",
                 when=_is_a_failure,
             ),
-            says(
+            Signature(
                 "does not match the version used to compile Pytorch binaries. Pytorch binaries were compiled with "
                 "Cuda {torch_cuda:number}",
                 "mismatches the version that was used to compile",
@@ -127,26 +133,27 @@ FAULTS = (
         "{torch_cuda|of another}.",
         fix="Point CUDA_HOME at a toolkit of CUDA {torch_cuda|in torch's version}, or install a torch built for CUDA "
         "{cuda|of nvcc's version}. With pip, add `--no-build-isolation` so that the build sees your torch.",
-        avoid="Deleting the check. Going by nvidia-smi, which shows the driver's CUDA version and not the toolkit's.",
-        automatic=_CHOOSES,
+        avoid="Don't delete the check. Don't go by nvidia-smi, which shows the driver's CUDA version and not the "
+        "toolkit's.",
+        automatic=_PICKS_TOOLKIT,
     ),
     Fault(
         "cuda-headers-missing",
-        signs=[missing_header("|".join(_CUDA_HEADERS))],
+        signatures=[missing_header("|".join(_CUDA_HEADERS))],
         derive=package_from(_CUDA_HEADERS),
         cause="The CUDA[[ {cuda}]] installation is partial: {header|one of its headers} is not on the include path.",
         fix="Install {package|the development package} at the toolkit's version, or the whole `cuda-toolkit`. If the "
         "header is under conda's targets/x86_64-linux/include, add that folder to CPATH.",
-        avoid="Copying headers in one at a time.",
+        avoid="Copying headers in one at a time only leads to the next missing file.",
         automatic="takes the headers from torch's own NVIDIA wheels, or installs them.",
     ),
     Fault(
         "nvcc-too-old-for-flags",
-        signs=[
-            says("Value {option} is not defined for option std"),
-            says(
+        signatures=[
+            Signature("Value {option} is not defined for option std"),
+            Signature(
                 "nvcc fatal: Unknown option {option:word}",
-                when=lambda clue: clue.like(
+                when=lambda match: match.fact_matches(
                     "option",
                     r"-*(std|generate-dependencies\S*|dependency-output|threads|t\d*|M?MD|allow-unsup\S*|"
                     r"extended-lambda|forward-unknown\S*|static-global\S*|list-gpu\S*|diag-suppress\S*|compress-mode\S*)",
@@ -156,28 +163,28 @@ FAULTS = (
         cause="{nvcc|The nvcc in use}[[ (CUDA {cuda})]] is too old to know {option|a flag} that the build passes. A "
         "distribution's old /usr/bin/nvcc often hides a newer one.",
         fix="Run `nvcc -V`, and point CUDA_HOME at a toolkit of torch's CUDA version[[, {torch_cuda}]].",
-        avoid="Taking `torch.version.cuda` for the compiler's version.",
-        automatic=_CHOOSES,
+        avoid="`torch.version.cuda` is the version that torch was built with, not that of your nvcc.",
+        automatic=_PICKS_TOOLKIT,
     ),
     Fault(
         "glibc-too-new-for-nvcc",
-        signs=[
-            says(
+        signatures=[
+            Signature(
                 "exception specification is incompatible with that of previous function {name:word}",
-                when=lambda clue: clue.like("name", "(sinpi|cospi|rsqrt)f?") or in_file("mathcalls.*")(clue),
+                when=lambda match: match.fact_matches("name", "(sinpi|cospi|rsqrt)f?") or in_file("mathcalls.*")(match),
             )
         ],
-        rank=Rank.SWEEPING,
+        rank=Rank.BREAKS_ALL,
         cause="This system's glibc declares {name|sinpi, cospi or rsqrt} in a way that clashes with the headers of "
         "CUDA[[ {cuda}]]. glibc 2.41 added sinpi and cospi, and 2.42 added rsqrt.",
         fix="Use a newer toolkit, or compile against an older glibc: conda-forge's `gxx_linux-64` with "
         "`sysroot_linux-64=2.17`, selected by CC and CXX.",
-        avoid="Trying other gcc versions from the system, which all use the same glibc.",
+        avoid="The system's other gcc versions won't help, since they all use the same glibc.",
         automatic="picks a toolkit and compiler that fit this glibc.",
     ),
     Fault(
         "no-toolchain",
-        cause="No compiler and toolkit here fit this torch[[: {problem}]].",
+        cause="This machine has no compiler and CUDA toolkit that fit this torch[[: {problem}]].",
         fix="Run `fatwood doctor` to see each candidate and why it was passed over.",
     ),
 )

@@ -1,4 +1,4 @@
-"""Takes off what terminals, launchers and web pages put on a log. Every line break stays, so line numbers do."""
+"""Removes the colours, prefixes and escapes that terminals, launchers and web pages add to a log."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import Counter
 
 from fatwood.util.redact import redact
 
-WRAP = "\v"  # stands for a line break that a terminal put in the middle of a line
+WRAP = "\v"  # This stands for a line break that a terminal put in the middle of a long line.
 
 # The escape character itself is often lost or replaced on the way into a bug report.
 _COLOUR = re.compile(
@@ -17,42 +17,46 @@ _COLOUR = re.compile(
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _DATE = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
-# These are told from a log's own text anywhere, which matters once lines have been joined.
-_TAG = re.compile(
+# These prefixes of launchers and CI systems are unmistakable, so they are removed even where lines have been joined.
+_PREFIX = re.compile(
     rf"\[(?:rank|default)\d{{1,5}}\]: ?|\[{_DATE}\] ?|{_DATE} |#\d{{1,3}} \d{{1,5}}\.\d{{1,3}}(?: |$)|##\[error\]"
     r"|\[\d{1,3},\d{1,4}\]<std(?:err|out)>:|\((?:[\w.]{1,40} )?pid=\d{1,8}(?:, ip=[\d.]{7,15})?\) ",
     re.MULTILINE,
 )
-# These look like the rest of a wrapped line, so they count only where many lines have one.
-_LINE_TAG = re.compile(
+# These prefixes could also be the rest of a wrapped line, so they are removed only if many lines have one.
+_AMBIGUOUS_PREFIX = re.compile(
     rf"(?:^|(?<={WRAP}))(?:\[?{_CLOCK}\]? |\d{{1,5}}\.\d{{1,3}} (?![kMG]B)|\d{{1,3}}>"
     rf"| {{0,3}}\d{{1,4}}: |(?:> )+|[\w-]{{1,30}}[-_]\d +\| "
     r"|Step #\d{1,3}: |remote: |DEBUG |\[pip\] )",
     re.MULTILINE,
 )
-# Output that was printed as a bytes object or as JSON, or copied from a page's source.
+# These escapes occur in output that was printed as a bytes object or as JSON, or copied from a web page's source.
 _ESCAPES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">", "&amp;": "&", "\xa0": " "}
 _ESCAPES |= {r"\xe2\x80\x98": "‘", r"\xe2\x80\x99": "’", r"\u2018": "‘", r"\u2019": "’", "\\r\\n": "\r"}
 _ESCAPED_BREAK = re.compile(r"\\n(?=[/ \[]|FAILED|ninja:|nvcc |In file|compilation|collect2|[A-Z]:\\)")
 _LINE_START = re.compile(r"\s*(?:\S{1,300}(?:\(\d+\) ?|:\d+): |File \"|\[\d+/\d+\]|FAILED: |ninja: |\w*[eE]rror\b)")
 
 
-def clean(text: str) -> str:
+def normalize(text: str) -> str:
+    """Return the log without those additions and without secrets. Every line keeps its number."""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     if "\n" not in text:
         text = text.replace("\r", "\n")
     text = _INVISIBLE.sub("", _COLOUR.sub("", text.replace("\0", "")))
-    text = _TAG.sub("", _mark_wraps(text.replace("\r\n", "\n")))
-    untagged, tags = _LINE_TAG.subn("", text)
-    if tags > 1 + text.count("\n") / 10:
-        text = untagged
+    text = _PREFIX.sub("", _mark_wraps(text.replace("\r\n", "\n")))
+    without_prefixes, prefix_count = _AMBIGUOUS_PREFIX.subn("", text)
+    if prefix_count > 1 + text.count("\n") / 10:
+        text = without_prefixes
     for escape, meaning in _ESCAPES.items():
         text = text.replace(escape, meaning)
     return redact(_ESCAPED_BREAK.sub("\r", text))
 
 
 def _mark_wraps(text: str) -> str:
-    """A terminal's width shows as many lines of one length and few longer. A wrong guess only glues two words."""
+    """Replace with `WRAP` each line break that a terminal seems to have added.
+
+    A terminal's width shows as many lines of one length and few longer ones. A wrong guess only joins two words.
+    """
     lines = text.split("\n")
     lengths = Counter(len(line) for line in set(lines) if len(line) >= 40)
     if not lengths:
@@ -70,6 +74,7 @@ def _mark_wraps(text: str) -> str:
 
 
 def _is_cut(line: str, following: str, at_spaces: bool) -> bool:
+    """Return whether a line that fills the terminal's width continues on the following line."""
     if not following or line[:16] == following[:16]:
         return False
     word = line.rpartition(" ")[2]

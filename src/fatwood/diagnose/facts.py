@@ -1,4 +1,4 @@
-"""Versions and the platform, as the log gives them away in paths, banners and warnings."""
+"""Finds the versions, the platform and other facts that a log reveals in its paths, banners and warnings."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import re
 from bisect import bisect_right
 from itertools import islice
 
-from fatwood.diagnose.cleaning import WRAP
 from fatwood.diagnose.log import Log
+from fatwood.diagnose.normalize import WRAP
 
 _VERSION = r"(\d{1,2}\.\d{1,2})"
 _RELEASE = r"([12]\.\d{1,2}\.\d(?:\+\w{1,12})?)"
-# For each fact, the surest source first. The groups of a match are joined with a dot.
-_SOURCES = {
+# Each fact has its most reliable pattern first. The fact's value is the groups of a match, joined with dots.
+_PATTERNS = {
     "cuda": (
         rf"(?i)cuda(?:-|[\\/]{{1,2}}v?){_VERSION}(?:\.\d)?[\\/]{{1,2}}(?:bin|include|targets)",
         rf"(?:detected CUDA version \(|defined for CUDA version |Installed CUDA version |tools, release ){_VERSION}",
@@ -43,28 +43,33 @@ _PLATFORM = re.compile(
 )
 
 
-class Context:
-    """A bug report may hold several people's logs, so each answer is the one nearest before the place asked about."""
+class LogFacts:
+    """The facts of a whole log, such as its CUDA version. Each fact is searched for when it is first needed."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
         self._text = log.text.replace(WRAP, "")
-        self._found: dict[str, list[tuple[int, str]]] = {}
+        self._mentions: dict[str, list[tuple[int, str]]] = {}
 
     def fact(self, name: str, position: int) -> str:
-        if name not in self._found:
-            self._found[name] = self._gather(name)
-        found = self._found[name]
+        """Return the value that the log gives last before a position, or else its first value, or else "".
+
+        The position matters because a bug report may hold the logs of several people.
+        """
+        if name not in self._mentions:
+            self._mentions[name] = self._find_mentions(name)
+        found = self._mentions[name]
         offset = self._log.offset(position)
         if len(self._text) < len(self._log.text):
             offset -= self._log.text.count(WRAP, 0, offset)
         return found[max(0, bisect_right(found, (offset, "~")) - 1)][1] if found else ""
 
-    def _gather(self, name: str) -> list[tuple[int, str]]:
+    def _find_mentions(self, name: str) -> list[tuple[int, str]]:
+        """Return the offset and value of each mention of a fact, by the first of its patterns that matches."""
         if name == "platform":
             return [(found.start(), found.lastgroup or "linux") for found in _PLATFORM.finditer(self._text)]
-        for source in _SOURCES.get(name, ()):
-            matches = islice(re.finditer(source, self._text), 5000)
+        for pattern in _PATTERNS.get(name, ()):
+            matches = islice(re.finditer(pattern, self._text), 5000)
             if found := [(match.start(), ".".join(match.groups())) for match in matches]:
                 return found
         return []

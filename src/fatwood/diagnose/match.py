@@ -1,0 +1,144 @@
+"""A parsed log, and the matches of patterns in it, which the conditions of the catalogue's signatures examine."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from fatwood.diagnose.facts import LogFacts
+from fatwood.diagnose.log import Log
+from fatwood.diagnose.messages import Kind, Message, Messages
+from fatwood.diagnose.pattern import search
+from fatwood.model.target import Version, parse_version
+
+_LOCATION_AND_SEVERITY = re.compile(
+    r"(?:\([\d,]+\) ?|:\d+): *(?:(?:fatal )?error ?(?:#[\d-]+D?)?(?::\s*|(?=C\d)))?(?!\d)"
+)
+
+
+class ParsedLog:
+    """A log with its messages, its facts, and the matches that have been searched for so far."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.messages = Messages(log)
+        self.facts = LogFacts(log)
+        self.errors_by_step: dict[int, list[Message]] = {}
+        for message in self.messages.of_kind(Kind.COMPILE_ERROR):
+            self.errors_by_step.setdefault(message.step, []).append(message)
+        self._matches: dict[str, list[Match]] = {}
+
+    def matches(self, pattern: str) -> list[Match]:
+        """Return the matches of a pattern, and remember them for the next caller."""
+        if pattern not in self._matches:
+            self._matches[pattern] = [Match(self, *occurrence) for occurrence in search(self.log, pattern)]
+        return self._matches[pattern]
+
+    def match_at(self, message: Message) -> Match:
+        """Return a match that stands for a message, for a finding that no pattern led to."""
+        return Match(self, message.start, message.body, {})
+
+    @cached_property
+    def failed(self) -> bool:
+        """Whether the log says that a build failed."""
+        return bool(self.messages.of_kind(Kind.BUILD_FAILED, Kind.STEP_FAILED))
+
+    @cached_property
+    def failed_steps(self) -> frozenset[int]:
+        return frozenset(heading.step for heading in self.messages.of_kind(Kind.STEP_FAILED))
+
+    @cached_property
+    def succeeded_at(self) -> int:
+        """The position at which a build last reported success. It is 0 if none did, or if any build failed."""
+        successes = [] if self.failed else self.messages.of_kind(Kind.SUCCESS)
+        return successes[-1].start if successes else 0
+
+
+@dataclass
+class Match:
+    """An occurrence of a pattern in a log, with access to the message that it is part of and to the log's facts."""
+
+    parsed: ParsedLog
+    start: int  # `start` and `end` are positions in the folded log.
+    end: int
+    captures: dict[str, str]
+
+    @cached_property
+    def message(self) -> Message | None:
+        """The message that the match is part of."""
+        messages, start, end = self.parsed.messages, self.start, self.end
+        # A pattern may begin a little before the word that marks its message, as in "ImportError:".
+        ahead = messages.message_at(min(start + 16, end - 1))
+        if ahead and ahead.start >= start and ahead.kind is not Kind.SYSTEM_ERROR:
+            return ahead
+        return messages.message_at(start)
+
+    @cached_property
+    def file(self) -> str:
+        return self.parsed.messages.file(self.message) if self.message else ""
+
+    def fact(self, name: str) -> str:
+        """Return a fact from the pattern's captures, from the message, or from the rest of the log, in that order."""
+        if name in self.captures:
+            return self.captures[name]
+        if name == "file":
+            return self.file
+        if name == "place":
+            return f"{self.file}:{self.message.line}" if self.message and self.file else ""
+        if name == "message":
+            return self._message_text()
+        return self.parsed.facts.fact(name, self.start)
+
+    def _message_text(self) -> str:
+        if not self.message:
+            return ""
+        quoted = self.parsed.messages.quote(self.message.start, self.message.body).text
+        return _LOCATION_AND_SEVERITY.split(quoted, maxsplit=1)[-1] if self.file else quoted
+
+    def version(self, name: str) -> Version:
+        return parse_version(self.fact(name))
+
+    def fact_matches(self, name: str, regex: str) -> bool:
+        """Return whether a fact matches a regular expression. Underscores are ignored, and `\\` counts as `/`."""
+        value = self.fact(name).replace("_", "").replace("\\", "/")
+        return bool(re.fullmatch(regex.replace("_", ""), value, re.DOTALL))
+
+    def log_has(self, *patterns: str) -> bool:
+        """Return whether any of the patterns matches anywhere in the log."""
+        return any(self.parsed.matches(pattern) for pattern in patterns)
+
+    def follows(self, regex: str, limit: int) -> bool:
+        """Return whether a regular expression is found in the `limit` folded characters before the match."""
+        return bool(re.search(regex, self.parsed.log.folded[max(0, self.start - limit) : self.start]))
+
+    def precedes(self, regex: str, limit: int) -> bool:
+        """Return whether a regular expression is found in the `limit` folded characters after the match."""
+        return bool(re.search(regex, self.parsed.log.folded[self.end : self.end + limit]))
+
+    @property
+    def is_windows(self) -> bool:
+        return self.fact("platform") == "windows"
+
+    @property
+    def is_compile_error(self) -> bool:
+        return bool(self.message and self.message.kind is Kind.COMPILE_ERROR)
+
+    @property
+    def in_system_header(self) -> bool:
+        return bool(self.message and self.file and self.parsed.messages.in_system_header(self.message))
+
+    @property
+    def step_errors(self) -> list[Message]:
+        """All compile errors of the build step that printed the match."""
+        return self.parsed.errors_by_step.get(self.message.step, []) if self.message else []
+
+    @property
+    def is_first_error(self) -> bool:
+        """Whether no other compile error of the same step comes before the match."""
+        return not self.step_errors or self.step_errors[0] is self.message
+
+    @property
+    def is_reliable(self) -> bool:
+        """Whether the error can be believed. After an error in a system header, any name may seem to be undeclared."""
+        return self.is_first_error or not self.parsed.messages.in_system_header(self.step_errors[0])
