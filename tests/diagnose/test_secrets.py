@@ -4,10 +4,12 @@ import re
 import stat
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import FATWOOD
 
+from fatwood.build.failure_log import build_failure
 from fatwood.execute.failure import StepFailed
 from fatwood.execute.runner import StepResult
 from fatwood.model.steps import Step
@@ -67,7 +69,8 @@ def test_explain_prints_none(options):
 
 def test_the_stored_log_has_none_and_is_private(tmp_path):
     outcome = StepResult(Step(("c++", "-DTOKEN=hunter2"), "m.o"), 1, f"m.cpp:1:1: error: {SECRETS[0]}\n", 0)
-    error = str(StepFailed("m.cpp", outcome).as_error("m", "", tmp_path, "key"))
+    job = SimpleNamespace(request=SimpleNamespace(name="m"), key="key")
+    error = str(build_failure(StepFailed("m.cpp", outcome), job, [], tmp_path))
     log = Path(re.search("full log: (.*)", error)[1])
     assert "index.example" in log.read_text()
     assert "hunter2" not in error + log.read_text()
