@@ -18,7 +18,7 @@ import venv
 import zipfile
 from pathlib import Path
 
-from fatwood.hook.installer_stand_ins import write_stand_in
+from fatwood.hook.installer.stand_ins import write_stand_in
 
 RELEASES = {
     "six==1.16.0": "setuptools",

@@ -207,7 +207,7 @@ def test_a_loaded_module_hides_no_other(in_torch, tmp_path):
 def test_a_failed_trial_is_seen_by_a_program_that_ignores_sigchld(tmp_path, threads):
     code = f"""
         import signal, sys, threading
-        from fatwood.hook.trial import Trial
+        from fatwood.hook.installer.trial import Trial
         trial = Trial()
         {IGNORE_CHILDREN}
         for _ in range({threads}):

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from support import environment_with_torch, torch_folder
 
-from fatwood.hook.installer_stand_ins import write_stand_in
+from fatwood.hook.installer.stand_ins import write_stand_in
 
 UV = shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
 

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from fatwood.commands.install import arguments
 from fatwood.commands.install.project import provider_of, read_project, respelled
-from fatwood.hook.installer_facts import names_torch
-from fatwood.hook.installer_imports import _is_forgiven, _statements_around
+from fatwood.hook.installer.facts import names_torch
+from fatwood.hook.installer.missing_imports import _is_forgiven, _statements_around
 from fatwood.util.errors import UsageError
 
 WORDS = st.lists(

@@ -5,7 +5,7 @@ import sys
 import pytest
 from support import light_module
 
-REPORT = "import sys; print('_fatwood_hook.installer_build' in sys.modules)"
+REPORT = "import sys; print('_fatwood_hook.installer.build' in sys.modules)"
 
 
 @pytest.mark.parametrize(

@@ -102,5 +102,4 @@ def _report() -> None:
 
 
 if __name__ == "__main__":
-    del sys.path[0]  # this folder, whose modules would hide the environment's
     _report()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 
-from . import installer_notices
+from . import notices
 
 
 def is_terminal() -> bool:
@@ -19,6 +19,6 @@ def show(line: str) -> None:
     """Write a notice on standard error, unless pip or uv would hide that. One that can't be written is dropped."""
     with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
         try:
-            installer_notices.show(line)
+            notices.show(line)
         except UnicodeEncodeError:
-            installer_notices.show(line.encode("ascii", "backslashreplace").decode())
+            notices.show(line.encode("ascii", "backslashreplace").decode())

@@ -47,12 +47,12 @@ class _Watcher:
         if name == "sitecustomize":
             self.begin()
         else:
-            from .installer_pip import watch_pip
+            from .installer.pip.patch import watch_pip
 
             watch_pip(self.fatwood_engine)
 
     def begin(self) -> None:
-        from .installer import begin
+        from .installer.startup import begin
 
         begin(self.fatwood_engine)
 
@@ -77,14 +77,14 @@ class _Watcher:
         if sys.version_info < (3, 7):  # noqa: UP036
             sys.stderr.write("fatwood: this Python is older than 3.7, so torch's own builder is used\n")
             return
-        from .patch import patch_builder
+        from .torch.patch import patch_builder
 
         patch_builder(builder, self.fatwood_engine)
 
     def report_uncaught(self, kind: "Any", error: BaseException, traceback: "Any") -> None:
         self._excepthook(kind, error, traceback)
         if isinstance(error, (ImportError, OSError)) and sys.version_info >= (3, 7):
-            from .imports import explain_uncaught
+            from .import_errors import explain_uncaught
 
             explain_uncaught(error, self.fatwood_engine)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fatwood.hook import installer_notices, stderr
+from fatwood.hook import notices, stderr
 
 
 def say(text: str) -> None:
@@ -30,8 +30,8 @@ def _write(line: str) -> None:
 @contextmanager
 def progress(total: int | None = None) -> Iterator[Callable[[int, str], None]]:
     """A bar that vanishes when done, and nothing at all in a pipe. Yields ``update(completed, text)``."""
-    if installer_notices.send("progress", ""):
-        with installer_notices.progress(total) as update:
+    if notices.send("progress", ""):
+        with notices.progress(total) as update:
             yield update
         return
     if not stderr.is_terminal():

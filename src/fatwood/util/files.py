@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fatwood.hook.loaded import make_way
+from fatwood.hook.locked_files import make_way
 
 _RENAME_PAUSES = (0.01, 0.05, 0.25, 1.0) if os.name == "nt" else ()
 

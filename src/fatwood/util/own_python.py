@@ -6,6 +6,7 @@ import os
 import sys
 
 import fatwood
+from fatwood.util.python_commands import code_command
 
 
 def command_for(module: str) -> list[str]:
@@ -15,6 +16,6 @@ def command_for(module: str) -> list[str]:
     """
     parent = os.path.dirname(fatwood.__path__[0])
     # This very fatwood is imported, even if another is installed, but its neighbours don't hide the standard library.
-    load = f"import sys; sys.path[0] = {parent!a}; import fatwood; sys.path.append(sys.path.pop(0))"
+    load = f"sys.path.insert(0, {parent!a}); import fatwood; sys.path.append(sys.path.pop(0))"
     code = f"{load}; from {module} import main; main()"
-    return [sys.executable, "-E", "-c", code]
+    return code_command(sys.executable, code, "-E")

@@ -127,7 +127,7 @@ def test_a_trial_that_fails_gives_way_to_its_parent(prompt, python):
         import sys
         sys.modules['hook'] = type(sys)('hook')
         sys.modules['hook'].__path__ = [sys.argv[1]]
-        from hook.trial import Trial
+        from hook.installer.trial import Trial
         is_child = Trial().begin()
         print(is_child, sys.argv[2])
         sys.exit(is_child and 'fails' in sys.argv[2])

@@ -13,6 +13,7 @@ from fatwood.commands.doctor import probe_script
 from fatwood.model.target import python_from_json, target_from_json
 from fatwood.toolchain.discover.python import PythonProbe
 from fatwood.util.errors import UsageError
+from fatwood.util.python_commands import script_command
 
 
 class ProbeProcess:
@@ -23,7 +24,7 @@ class ProbeProcess:
         self._last_words = ""
         try:
             self._process = subprocess.Popen(
-                [executable, probe_script.__file__],
+                script_command(executable, probe_script.__file__),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -51,6 +51,5 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    del sys.path[0]  # this folder, whose modules would hide the environment's
     _main()
     os._exit(0)  # torch takes a third of a second to shut down

@@ -13,7 +13,7 @@ from fatwood.commands.install.arguments import check_paths
 from fatwood.commands.install.environment import Environment, survey
 from fatwood.commands.install.programs import find_uv, pip_command
 from fatwood.commands.run import run_command
-from fatwood.hook import installer_notices as notices
+from fatwood.hook import notices
 from fatwood.util import settings
 from fatwood.util.errors import FatwoodError
 

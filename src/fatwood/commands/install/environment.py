@@ -1,4 +1,4 @@
-"""The environment that is installed into, as `hook/installer_facts.py` describes it."""
+"""The environment that is installed into, as `hook/installer/facts.py` describes it."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ from packaging.version import InvalidVersion
 
 from fatwood.model.target import Version, parse_version
 from fatwood.util.errors import UsageError
+from fatwood.util.python_commands import script_command
 
-_FACTS_SCRIPT = Path(__file__).parents[2] / "hook" / "installer_facts.py"
+_FACTS_SCRIPT = Path(__file__).parents[2] / "hook" / "installer" / "facts.py"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,12 @@ def survey(python: str, variables: Mapping[str, str] = os.environ) -> Environmen
     """Costs one start of that Python, which does not import torch."""
     try:
         done = subprocess.run(
-            [python, str(_FACTS_SCRIPT)], capture_output=True, check=False, text=True, errors="replace", env=variables
+            script_command(python, _FACTS_SCRIPT),
+            capture_output=True,
+            check=False,
+            text=True,
+            errors="replace",
+            env=variables,
         )
         facts: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
     except OSError as error:

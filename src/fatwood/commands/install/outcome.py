@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from fatwood.commands.install.environment import Environment
-from fatwood.hook import installer_notices as notices
+from fatwood.hook import notices
 from fatwood.util.errors import FatwoodError
 from fatwood.util.files import publishing
 from fatwood.util.redact import redact

@@ -16,18 +16,18 @@ from packaging.utils import canonicalize_name
 from fatwood.commands.install import project as projects
 from fatwood.commands.install.environment import Environment
 from fatwood.commands.install.tools import Unavailable, folder_with
-from fatwood.hook import installer_notices as notices
-from fatwood.hook.installer import LEFT_ALONE
-from fatwood.hook.installer_facts import TORCH_FAMILY
+from fatwood.hook import notices
+from fatwood.hook.installer.facts import TORCH_FAMILY
+from fatwood.hook.installer.startup import LEFT_ALONE
 from fatwood.util import settings
 from fatwood.util.errors import FatwoodError
+from fatwood.util.python_commands import code_command
 
 _NO_TORCH = "the build needs torch, and the environment has none: install torch first."
 
-_ASK_BACKEND = """
-import functools, importlib, json, sys
+_ASK_BACKEND = """import functools, importlib, json
 kind, name, *path = sys.argv[1:]
-sys.path[:1] = path
+sys.path[:0] = path
 module, _, attributes = name.partition(":")
 backend = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
 print("\\n" + json.dumps(getattr(backend, "get_requires_for_build_" + kind, lambda _: [])({})))
@@ -58,7 +58,7 @@ def supply(environment: Environment, project: Path, requirements: list[str], scr
 def backend_requirements(environment: Environment, project: Path, kind: str) -> list[str]:
     """Without isolation no installer asks the backend. If it fails here it will fail again, where it is shown."""
     read = projects.read_project(project)
-    command = [environment.python, "-c", _ASK_BACKEND, kind, str(read.backend), *read.backend_path]
+    command = [*code_command(environment.python, _ASK_BACKEND), kind, str(read.backend), *read.backend_path]
     variables = {**os.environ, notices.VARIABLE: LEFT_ALONE}
     done = subprocess.run(
         command, cwd=project, env=variables, capture_output=True, check=False, stdin=subprocess.DEVNULL

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from fatwood.commands.install.environment import Environment
 from fatwood.commands.install.programs import find_uv, pip_command
-from fatwood.hook import installer_notices as notices
-from fatwood.hook.installer import LEFT_ALONE
-from fatwood.hook.installer_stand_ins import write_stand_in
+from fatwood.hook import notices
+from fatwood.hook.installer.stand_ins import write_stand_in
+from fatwood.hook.installer.startup import LEFT_ALONE
 from fatwood.hook.watch import ENGINE_VARIABLE
 from fatwood.util import console, settings
 from fatwood.util.errors import FatwoodError

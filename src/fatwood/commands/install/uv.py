@@ -15,10 +15,10 @@ from fatwood.commands.install import arguments, outcome, uv_cache, uv_torch
 from fatwood.commands.install.environment import Environment
 from fatwood.commands.install.uv_target import ELSEWHERE, NO_CACHE, subcommand, target_of, with_configured
 from fatwood.commands.install.uv_torch import BUILD_CONSTRAINTS, CONSTRAINTS, EXCLUDES, OPTIONS_OF, BuildStandIns, Call
-from fatwood.hook import installer_notices as notices
-from fatwood.hook.installer_facts import names_torch
-from fatwood.hook.installer_pip_torch import kept, other_torch
-from fatwood.hook.installer_relay import Relay
+from fatwood.hook import notices
+from fatwood.hook.installer.facts import names_torch
+from fatwood.hook.installer.pip.keep_torch import kept, other_torch
+from fatwood.hook.installer.relay import Relay
 from fatwood.util import console
 
 # The options that also govern build requirements.

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 from packaging.utils import canonicalize_name
 
 from fatwood.commands.install.environment import Environment, requires_torch
-from fatwood.hook.installer_facts import mentions_torch, uses_torch
+from fatwood.hook.installer.facts import mentions_torch, uses_torch
 
 Installed = dict[Path, int]
 

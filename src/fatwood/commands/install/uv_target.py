@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from fatwood.commands.install import arguments
 from fatwood.commands.install.environment import Environment, survey
-from fatwood.hook import installer_notices as notices
-from fatwood.hook.installer import LEFT_ALONE
+from fatwood.hook import notices
+from fatwood.hook.installer.startup import LEFT_ALONE
 from fatwood.util.errors import UsageError
 
 _INSTALLING = (["pip", "install"], ["pip", "sync"], ["sync"], ["add"])

@@ -13,10 +13,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from fatwood.commands.install import arguments
-from fatwood.hook import installer_notices as notices
-from fatwood.hook.installer_facts import TORCH_FAMILY
-from fatwood.hook.installer_pip_torch import conflict
-from fatwood.hook.installer_stand_ins import write_stand_in
+from fatwood.hook import notices
+from fatwood.hook.installer.facts import TORCH_FAMILY
+from fatwood.hook.installer.pip.keep_torch import conflict
+from fatwood.hook.installer.stand_ins import write_stand_in
 
 CONSTRAINTS, EXCLUDES, BUILD_CONSTRAINTS = "UV_CONSTRAINT", "UV_EXCLUDE", "UV_BUILD_CONSTRAINT"
 OPTIONS_OF = {

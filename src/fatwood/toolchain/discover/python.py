@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fatwood.model.target import Python, Target, python_from_json, target_from_json
 from fatwood.util.errors import FatwoodError, UsageError
+from fatwood.util.python_commands import script_command
 
 _FACTS_SCRIPT = Path(__file__).parents[2] / "hook" / "facts.py"
 
@@ -55,7 +56,7 @@ def probe_python(executable: str) -> PythonProbe:
     """Costs one start of that Python and one `import torch`."""
     try:
         done = subprocess.run(
-            [executable, str(_FACTS_SCRIPT)], capture_output=True, text=True, errors="replace", check=False
+            script_command(executable, _FACTS_SCRIPT), capture_output=True, text=True, errors="replace", check=False
         )
     except OSError as error:
         raise UsageError(f"{executable} does not start: {error.strerror}.") from None

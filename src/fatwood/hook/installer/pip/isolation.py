@@ -12,12 +12,12 @@ import pathlib
 import tempfile
 from typing import Any, Iterable
 
-from . import installer_notices as notices
-from .installer_pip_api import internal
-from .installer_stand_ins import write_stand_in
-from .watch import ENGINE_VARIABLE
+from ... import notices
+from ...watch import ENGINE_VARIABLE
+from ..stand_ins import write_stand_in
+from .api import internal
 
-_BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+_BOOT = str(pathlib.Path(os.path.abspath(__file__)).parents[2] / "boot")
 
 
 def reach_isolated_builds(engine_address: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .client import Engine
+from ..client import Engine
 
 
 class InstallEngine(Engine):

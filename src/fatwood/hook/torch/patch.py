@@ -12,12 +12,12 @@ import tempfile
 from types import ModuleType
 from typing import Any
 
+from ..client import Engine, say
+from ..facts import target_facts
+from .api import unknown_part
 from .builder import CUDA_PLACEHOLDER, Builder
-from .client import Engine, say
-from .facts import target_facts
 from .jit import patch_jit
 from .setup_build import patch_setup_build
-from .torch_api import unknown_part
 from .windows import forget_wrong_prompt
 
 _OLDEST_TORCH = (1, 8)

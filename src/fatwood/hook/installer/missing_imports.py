@@ -11,6 +11,8 @@ import warnings
 from types import FrameType
 from typing import Any, Callable
 
+from .import_system import is_hook_frame
+
 _CATCHES = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
 
@@ -42,8 +44,7 @@ class MissingImports:
     def _is_needed(self, name: str, innermost: FrameType | None) -> bool:
         frames = []
         while innermost is not None:
-            is_hooks = innermost.f_globals.get("__package__") == __package__
-            if not is_hooks and not innermost.f_code.co_filename.startswith("<frozen"):
+            if not is_hook_frame(innermost) and not innermost.f_code.co_filename.startswith("<frozen"):
                 frames.append(innermost)
             innermost = innermost.f_back
         if not frames:

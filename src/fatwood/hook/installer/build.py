@@ -11,17 +11,17 @@ import tempfile
 import time
 from typing import Any
 
-from . import installer_notices as notices
-from .client import BuildError
-from .installer import after_import
-from .installer_detect import BuildCall
-from .installer_engine import InstallEngine
-from .installer_facts import builds_against_torch, environment_facts, installed_torch, project_name
-from .installer_imports import MissingImports
-from .installer_lending import TorchLoan, lend_torch
-from .installer_setuptools import patch_setuptools
-from .installer_tools import add_tools
-from .pretend import pretend_gpu
+from .. import notices
+from ..client import BuildError
+from .detect import BuildCall
+from .engine import InstallEngine
+from .facts import builds_against_torch, environment_facts, installed_torch, project_name
+from .import_system import after_import
+from .lending import TorchLoan, lend_torch
+from .missing_imports import MissingImports
+from .setuptools import patch_setuptools
+from .simulated_gpu import pretend_gpu
+from .tools import add_tools
 from .trial import Trial
 
 

@@ -7,12 +7,12 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import installer_notices as notices
-from .client import BuildError
-from .installer_leftovers import Leftovers
+from .. import notices
+from ..client import BuildError
+from .leftovers import Leftovers
 
 if TYPE_CHECKING:
-    from .installer_build import Build
+    from .build import Build
 
 _WILD_BOUND = re.compile(r"(?:[<>]=?|~=)\s*[\d.]+\.\*")
 _PINS_TORCH = re.compile(r"torch\s*[(<>=!~]", re.IGNORECASE)

@@ -1,51 +1,20 @@
-"""Tells whether this Python runs a project's build, and lets the hook act on a module as soon as it is imported.
-
-This runs at every start of Python, so it imports next to nothing until it has found a build.
-"""
+"""Helps the hook's finders: runs a callback after an import, and tells the hook's own stack frames from the program's."""
 
 from __future__ import annotations
 
-import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
+    from types import FrameType, ModuleType
     from typing import Any, Callable
 
-LEFT_ALONE = '{"off": true}'  # the value of FATWOOD_INSTALLER for a program that fatwood runs for itself
+_HOOK_PACKAGE = __name__.rsplit(".", 2)[0]  # This is `fatwood.hook` or `_fatwood_hook`.
 
 
-def begin(engine: str) -> None:
-    """Runs once `site` has made the module path, and before the program."""
-    under_installer = os.environ.get("FATWOOD_INSTALLER")
-    if "FATWOOD_BUILD_TOOLS" in os.environ:
-        from .installer_tools import inherit_tools
-
-        inherit_tools()
-    if under_installer == LEFT_ALONE:
-        return
-    call = None
-    if _may_be_build():
-        from .installer_detect import build_call
-
-        call = build_call()
-    if call:
-        from .installer_build import begin_build
-
-        begin_build(engine, call)
-    elif under_installer:  # a build's child, such as the Python that CMake asks where torch is
-        from .installer_lending import lend_torch
-
-        lend_torch(engine)
-
-
-def _may_be_build() -> bool:
-    """A cheap test, which spares most programs the real one."""
-    arguments = getattr(sys, "argv", None) or [""]  # an embedded Python may have none
-    if arguments[0] == "-c":
-        return any(map(os.path.exists, ("setup.py", "setup.cfg", "pyproject.toml")))
-    return os.path.basename(arguments[0]) == "setup.py" or (len(arguments) == 3 and "build_" in arguments[1])
+def is_hook_frame(frame: FrameType) -> bool:
+    """Return whether the frame runs code from any folder of the hook."""
+    return str(frame.f_globals.get("__name__")).startswith(_HOOK_PACKAGE + ".")
 
 
 def after_import(name: str, act: Callable[[Any], object]) -> None:

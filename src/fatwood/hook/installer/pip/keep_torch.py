@@ -7,9 +7,9 @@ import re
 import zipfile
 from typing import Any
 
-from . import installer_notices as notices
-from .installer_facts import builds_against_torch, mentions_torch, uses_torch
-from .installer_pip_api import internal
+from ... import notices
+from ..facts import builds_against_torch, mentions_torch, uses_torch
+from .api import internal
 
 _TORCHS_OWN = re.compile(r"torch|(?:pytorch-)?triton|nvidia-.*|cuda-(?:toolkit|bindings)")
 

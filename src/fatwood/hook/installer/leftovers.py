@@ -13,8 +13,8 @@ import os
 import sys
 from typing import IO, Any
 
-from . import installer_notices as notices
-from .installer_facts import LIBRARY, uses_torch
+from .. import notices
+from .facts import LIBRARY, uses_torch
 
 _RECORD = "fatwood-extensions.json"  # by each extension's path in build/lib, its digest and its torch
 

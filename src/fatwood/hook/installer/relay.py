@@ -1,4 +1,4 @@
-"""The installer's end of `installer_notices`."""
+"""The installer's end of `notices`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 
-from .installer_notices import VARIABLE, state, update_state
+from ..notices import VARIABLE, state, update_state
 
 _CLEAR_LINE = "\r\x1b[K"
 

@@ -12,9 +12,9 @@ import sys
 import sysconfig
 from typing import Any, Iterator
 
+from ..client import BuildError
+from ..facts import python_facts
 from .builder import Builder
-from .client import BuildError
-from .facts import python_facts
 from .windows import setuptools_without_compiler
 
 _COMPILE_OBJECTS = "_write_ninja_file_and_compile_objects"

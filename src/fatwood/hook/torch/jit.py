@@ -11,8 +11,8 @@ import sys
 from types import FunctionType
 from typing import Any
 
+from ..client import BuildError
 from .builder import Builder
-from .client import BuildError
 from .inline import InlineSources
 from .loading import Loader
 

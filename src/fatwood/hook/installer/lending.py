@@ -9,13 +9,13 @@ import sys
 from types import FrameType
 from typing import Any, Callable
 
-from . import installer_notices as notices
-from .client import BuildError
-from .installer import after_import
-from .installer_engine import InstallEngine
-from .installer_facts import TORCH_FAMILY, installed_torch
+from .. import notices
+from ..client import BuildError
+from .engine import InstallEngine
+from .facts import TORCH_FAMILY, installed_torch
+from .import_system import after_import, is_hook_frame
 
-# A lender is what `installer_facts.lender_facts` returns in the environment that is installed into.
+# A lender is what `facts.lender_facts` returns in the environment that is installed into.
 _LENT_MODULES = (*TORCH_FAMILY, "torchgen", "functorch")
 _IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "_frozen_importlib_external")
 _find_in = importlib.machinery.PathFinder.find_spec
@@ -136,7 +136,7 @@ def _importer(frame: FrameType | None) -> str:
     """Return the top-level package of the code that imports, past the import system and the hook's finders."""
     while frame is not None:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in _IMPORT_SYSTEM and frame.f_globals.get("__package__") != __package__:
+        if package not in _IMPORT_SYSTEM and not is_hook_frame(frame):
             return package
         frame = frame.f_back
     return ""

@@ -9,8 +9,8 @@ import sys
 import threading
 from typing import Any, Callable
 
+from ..client import BuildError
 from .builder import Builder
-from .client import BuildError
 
 _WRITES_BY_ITSELF = ("1.", "2.0.")  # These releases of torch have no `_maybe_write`.
 

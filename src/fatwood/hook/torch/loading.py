@@ -10,8 +10,8 @@ import os
 import sys
 from typing import Any
 
-from .client import BuildError, Engine
-from .imports import explanation
+from ..client import BuildError, Engine
+from ..import_errors import explanation
 from .statics import own_statics
 from .windows import with_its_dlls
 

@@ -14,7 +14,7 @@ import tokenize
 import warnings
 from typing import Iterator, NamedTuple
 
-from . import installer_notices as notices
+from .. import notices
 from .trial import command_line
 
 _HOOK = re.compile(r"(?:(?:get_requires|prepare_metadata)_for_)?build_(?:wheel|editable|sdist)")

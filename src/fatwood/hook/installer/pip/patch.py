@@ -6,24 +6,25 @@ import os
 import sys
 from typing import Any
 
-from . import installer_notices as notices
-from .client import BuildError, say
-from .installer import after_import
-from .installer_engine import InstallEngine
-from .installer_facts import lender_facts, names_torch
-from .installer_pip_api import internal, is_known
-from .installer_pip_isolation import offer_stand_ins, reach_isolated_builds
-from .installer_pip_torch import TorchKeeper, avoid_wheel_cache, kept
-from .installer_relay import Relay
-from .installer_tools import drop_tools
+from ... import notices
+from ...client import BuildError, say
+from ..engine import InstallEngine
+from ..facts import lender_facts, names_torch
+from ..import_system import after_import
+from ..relay import Relay
+from ..tools import drop_tools
+from .api import internal, is_known
+from .isolation import offer_stand_ins, reach_isolated_builds
+from .keep_torch import TorchKeeper, avoid_wheel_cache, kept
 
+_BUILD_MODULE = __name__.rsplit(".", 2)[0] + ".build"  # It is imported only in a build.
 _BUILDING_COMMANDS = ("install", "wheel", "download", "lock")
 
 
 def watch_pip(engine_address: str) -> None:
     """Called as pip begins to load."""
     if not notices.state().get("off"):
-        if f"{__package__}.installer_build" not in sys.modules:  # else setup.py imports it, to read its requirements
+        if _BUILD_MODULE not in sys.modules:  # Within a build, setup.py imports pip only to read requirements.
             drop_tools()
         after_import("pip._internal.cli.base_command", lambda module: _patch(module.Command, engine_address))
 

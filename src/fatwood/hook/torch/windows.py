@@ -8,9 +8,9 @@ import os
 import sys
 from typing import Any, Callable, Iterator, TypeVar
 
-from .client import Engine, say
-from .facts import target_facts
-from .loaded import make_way
+from ..client import Engine, say
+from ..facts import target_facts
+from ..locked_files import make_way
 
 T = TypeVar("T")
 

@@ -134,5 +134,4 @@ def environment_facts() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    del sys.path[0]  # this folder, whose modules would hide the environment's
     print("\n" + json.dumps(environment_facts()))

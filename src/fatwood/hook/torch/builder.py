@@ -10,9 +10,9 @@ import time
 from types import ModuleType
 from typing import Any, Callable, Iterator
 
-from .client import Engine, say
-from .facts import target_facts
-from .torch_api import uncallable_part
+from ..client import Engine, say
+from ..facts import target_facts
+from .api import uncallable_part
 
 # Stands for the toolkit while torch works out its flags, so that a cached build loads where there is no toolkit.
 CUDA_PLACEHOLDER = os.path.abspath(os.sep + "fatwood-cuda-home")

@@ -12,8 +12,8 @@ import os
 import sys
 from typing import Any, Callable
 
-from . import installer_notices as notices
-from .installer_engine import InstallEngine
+from .. import notices
+from .engine import InstallEngine
 from .trial import Trial
 
 # These get the truth: they would go on to use the GPU, or build for it as for a real one.
