@@ -1,4 +1,4 @@
-"""Environments to install into, and a folder of small packages that stands for an index."""
+"""Provides environments to install into, and a folder of small packages that stands for an index."""
 
 import base64
 import functools
@@ -19,7 +19,7 @@ from fatwood.hook.installer.stand_ins import write_stand_in
 
 UV = shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
 
-# A backend that is not setuptools. Like hatchling, it names a further requirement only when it is asked.
+# This backend is not setuptools. Like hatchling, it names a further requirement only when it is asked.
 BACKEND = """
 import os, zipfile
 
@@ -57,7 +57,7 @@ def write_wheel(folder, name, version, requires=(), code=""):
 
 @pytest.fixture(scope="session")
 def index(tmp_path_factory):
-    """Its torch is a stand-in, for the tests of which version an installer ends up with. They compile nothing."""
+    """Return a folder of wheels. Its torch is a stub, for tests of which version an installer ends up with."""
     folder = tmp_path_factory.mktemp("index")
     stand_in = "import types\nversion = types.SimpleNamespace(cuda=None)\n"
     for version in ("1.7.1", "2.0.0", "3.0.0"):
@@ -71,7 +71,7 @@ def index(tmp_path_factory):
     for version in ("1", "2"):
         write_wheel(folder, "pinned", version, ["torch==3.0.0"])
     _pack_setuptools(folder)
-    write_stand_in(folder, "wheel", "0.45")  # pip before 23.3 asks for it, and setuptools has its own copy
+    write_stand_in(folder, "wheel", "0.45")  # pip before 23.3 asks for it, and setuptools has its own copy.
     return folder
 
 
@@ -91,7 +91,7 @@ def _pack_setuptools(folder):
 
 @pytest.fixture(scope="session")
 def fetch_pip(tmp_path_factory):
-    """Returns the folder that holds the pip of a requirement."""
+    """Return a function that installs a given release of pip, and returns its folder."""
 
     @functools.cache
     def fetch(requirement):
@@ -159,7 +159,7 @@ def make_installation(project, index, fetch_pip):
         made = Installation(project, python, installer)
         if pip:
             (made.site / "pip.pth").write_text(f"{fetch_pip(pip)}\n")
-            project.environment["PIP_USE_PEP517"] = "1"  # without `wheel`, pip before 23.1 would run `setup.py install`
+            project.environment["PIP_USE_PEP517"] = "1"  # Without `wheel`, pip before 23.1 runs `setup.py install`.
         if torch != "real":
             (made.site / "tools.pth").write_text(f"{tools}\n")
         if torch not in ("real", None):
@@ -171,7 +171,7 @@ def make_installation(project, index, fetch_pip):
 
 
 def _packaging_tools(folder):
-    """Links to the pip and setuptools that the tests run with, for environments without the real torch's folder."""
+    """Return a folder of links to the tests' own pip and setuptools, for environments without the real torch."""
     if not folder.exists():
         folder.mkdir()
         listing = "import sys; print(*sys.path, sep='\\n')"
@@ -195,5 +195,5 @@ def cuda_torch():
 
 @pytest.fixture
 def local(index):
-    """The arguments that make an installer look only there."""
+    """Return the arguments that make an installer use only the test index."""
     return ["--no-index", "--find-links", str(index)]

@@ -1,11 +1,14 @@
+"""These tests check how fatwood reads an installer's arguments and a project's packaging files."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.commands.install import arguments
-from fatwood.commands.install.project import provider_of, read_project, respelled
-from fatwood.hook.installer.facts import names_torch
-from fatwood.hook.installer.missing_imports import _is_forgiven, _statements_around
+from fatwood.commands.install.project import read_project, without_wildcard_bounds
+from fatwood.commands.install.undeclared import provider_of
+from fatwood.hook.installer.missing_imports import _is_optional, _statements_around
+from fatwood.hook.installer.torch_usage import names_torch
 from fatwood.util.errors import UsageError
 
 WORDS = st.lists(
@@ -80,7 +83,7 @@ def test_naming_torch():
 
 
 @pytest.mark.parametrize(
-    ("text", "forgiven"),
+    ("text", "is_optional"),
     [
         ("import a  # here", False),
         ("try:\n  import a  # here\nexcept ImportError:\n  a = None", True),
@@ -91,10 +94,10 @@ def test_naming_torch():
         ("try:\n  import b\nexcept ImportError:\n  import a  # here", False),
     ],
 )
-def test_imports_that_the_project_can_do_without(tmp_path, text, forgiven):
+def test_imports_that_the_project_can_do_without(tmp_path, text, is_optional):
     (tmp_path / "setup.py").write_text(text)
     line = text[: text.index("# here")].count("\n") + 1
-    assert _is_forgiven(_statements_around(str(tmp_path / "setup.py"), line)) == forgiven
+    assert _is_optional(_statements_around(str(tmp_path / "setup.py"), line)) == is_optional
 
 
 def test_no_name_is_guessed(tmp_path):
@@ -103,7 +106,7 @@ def test_no_name_is_guessed(tmp_path):
 
 
 def test_only_bounds_lose_their_star():
-    assert respelled({"dev": ["a>=1.2.*,!=1.3.*", "b==1.*"]}) == {"dev": ["a>=1.2,!=1.3.*", "b==1.*"]}
+    assert without_wildcard_bounds({"dev": ["a>=1.2.*,!=1.3.*", "b==1.*"]}) == {"dev": ["a>=1.2,!=1.3.*", "b==1.*"]}
 
 
 @pytest.mark.parametrize("content", [b"[", b"\xff", b"build-system = 1", b"[build-system]\nrequires = 'a'"])

@@ -1,4 +1,4 @@
-"""Real extensions, with the real torch and compilers."""
+"""These tests install real extensions, with the real torch and compilers."""
 
 import json
 import sys
@@ -129,7 +129,7 @@ A_THREAD = "threading.Thread(target=threading.Event().wait, daemon=True).start()
         ("9.0", A_THREAD, "torch.cuda.mem_get_info()", ["started", "started", "no GPU"]),
     ],
 )
-def test_setup_py_gets_the_truth_when_the_pretended_gpu_is_not_enough(project, archs, before, use, expected):
+def test_setup_py_gets_the_truth_when_the_simulated_gpu_is_not_enough(project, archs, before, use, expected):
     project.write({"setup.py": USING.format(before=before, use=use)})
     done = project.fatwood("run", sys.executable, "setup.py", TORCH_CUDA_ARCH_LIST=archs, CUDA_VISIBLE_DEVICES="")
     assert done.stdout.splitlines() == expected
@@ -137,7 +137,7 @@ def test_setup_py_gets_the_truth_when_the_pretended_gpu_is_not_enough(project, a
 
 
 @pytest.mark.usefixtures("cuda_torch")
-def test_a_package_that_uses_the_pretended_gpu_is_installed_as_without_one(make_installation, local):
+def test_a_package_that_uses_the_simulated_gpu_is_installed_as_without_one(make_installation, local):
     here = make_installation("pip")
     using = SHY["shy/setup.py"].replace("flag = ", "torch.cuda.synchronize(); flag = ")
     here.write({**SHY, "shy/setup.py": using})

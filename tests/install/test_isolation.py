@@ -10,7 +10,7 @@ import pytest
 
 both = pytest.mark.parametrize("installer", ["pip", "uv"])
 
-# A backend of the project's own, which writes down what the expression in `question` gives. It needs no setuptools.
+# This in-tree backend records the value of the expression in the file `question`. It needs no setuptools.
 BACKEND = """
 import importlib.metadata, importlib.util, os, subprocess, sys, zipfile
 
@@ -132,7 +132,7 @@ def test_build_requirements_are_resolved_each_time_under_the_users_options(make_
     assert answer(here, "built") == "2"
     if installer == "uv":
         here.install("./built", "--reinstall", "--build-constraint", "old.txt", *local)
-    else:  # the first variable is for pip before 25.3
+    else:  # The first variable is for pip before 25.3.
         here.install("./built", "--force-reinstall", *local, PIP_CONSTRAINT="old.txt", PIP_BUILD_CONSTRAINT="old.txt")
     assert answer(here, "built") == "1"
 

@@ -1,4 +1,4 @@
-"""Which torch an environment ends up with, and what pip's and uv's caches may serve."""
+"""These tests check which torch an environment ends up with, and what pip's and uv's caches may serve."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import pytest
 
 both = pytest.mark.parametrize("installer", ["pip", "uv"])
 
-# It writes down which torch it was built for.
+# This setup.py records which torch it was built for.
 RECORDING = """
 import pathlib, torch
 from setuptools import setup
@@ -37,7 +37,7 @@ def test_torch_stays_and_its_companions_fit_it(make_installation, local, install
 def test_forcing_and_upgrading_leave_torch_alone(make_installation, local, installer):
     here = make_installation(installer, torch="2.0.0")
     (here.site / "torch" / "__init__.py").write_text("mine = True")
-    eager = ["--upgrade-strategy", "eager"] * (installer == "pip")
+    eager = ["--upgrade-strategy", "eager"] if installer == "pip" else []
     here.install("--force-reinstall", "--upgrade", *eager, "tool==1", *local)
     assert here.installed() == ["tool-1", "torch-2.0.0"]
     assert here.value("torch", "torch.mine") == "True"
@@ -87,7 +87,7 @@ def test_a_wheel_cached_for_another_torch_is_not_served(make_installation, local
         if installer == "uv"
         else [first.python, "-m", "pip", "install"]
     )
-    first.project.command(*plain, "--no-build-isolation", *["--use-pep517"] * (installer == "pip"), *release)
+    first.project.command(*plain, "--no-build-isolation", *(["--use-pep517"] if installer == "pip" else []), *release)
     assert list(first.project.folder.parent.glob(f"{installer}-cache/**/recording-1-*.whl"))
     second.install(*release)
     assert second.value("recording", "recording.built_for") == "3.0.0"
@@ -170,7 +170,7 @@ def test_plain_pip_in_an_enabled_environment(make_installation, local):
 def test_upgrading_fits_the_others_to_torch_and_says_so(make_installation, local, installer):
     here = make_installation(installer, torch="2.0.0")
     here.write({"requirements.txt": "torch\ntool\ntorchvision"})
-    for _ in range(2):  # the second time, there is nothing to install
+    for _ in range(2):  # The second time, there is nothing to install.
         done = here.install("-qU", "-r", "requirements.txt", *local)
         assert here.installed() == ["tool-1", "torch-2.0.0", "torchvision-2.0.0"]
         assert "your torch 2.0.0 is kept" in done.stderr

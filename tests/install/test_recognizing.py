@@ -1,4 +1,4 @@
-"""Which programs are builds, and which builders of torch's are known."""
+"""These tests check which programs count as builds, and which versions of torch's builder are supported."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The three ways to get the hook into a Python: this process, a command's environment, and a lasting `.pth` file."""
+"""Gets the hook into a Python in one of three ways: in this process, through variables, or by a `.pth` file."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ _PTH_NAME = "fatwood-enable.pth"
 
 
 def _engine_address() -> str:
-    # Only installed code, and not the user's project. What `pip install --target` made may be for another Python,
-    # so it comes last.
+    """Return the JSON that tells the hook how to start the engine: see `hook.client.Engine`."""
+    # The engine's path has only installed code, and not the user's project. A folder that `pip install --target` made
+    # may be for another Python, so it comes last.
     homes = (sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix)
     installed = [entry for entry in sys.path if entry.startswith(homes) or entry.endswith("-packages")]
     targets = [
@@ -31,7 +32,7 @@ def _engine_address() -> str:
 
 
 def hooked_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables that make every Python started under them build with fatwood."""
+    """Return the variables that make every Python started under them build with fatwood."""
     boot = str(_HOOK / "boot")
     inherited = environment.get("PYTHONPATH", "")
     others = [entry for entry in inherited.split(os.pathsep) if entry != boot] if inherited else []
@@ -39,11 +40,13 @@ def hooked_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def enable_process() -> None:
+    """Make this process and its children build with fatwood."""
     os.environ.update(hooked_environment(os.environ))
     watch.start()
 
 
 def patched_builder() -> ModuleType:
+    """Import torch's builder with the hook applied, in this process only."""
     watch.start(_engine_address())
     try:
         return importlib.import_module(watch.BUILDER)
@@ -66,7 +69,7 @@ def _pth_file(python: str) -> Path:
 
 
 def enable_environment(python: str) -> Path:
-    """Returns the one file that was written. It does nothing once fatwood has been uninstalled."""
+    """Write the `.pth` file that starts the hook, and return it. The file does nothing once fatwood is uninstalled."""
     from fatwood.util.files import publish
 
     start = (
@@ -85,7 +88,7 @@ def enable_environment(python: str) -> Path:
 
 
 def disable_environment(python: str) -> Path | None:
-    """Returns the file that was removed, if there was one."""
+    """Remove the `.pth` file, and return it if there was one."""
     file = _pth_file(python)
     try:
         file.unlink()

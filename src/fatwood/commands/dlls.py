@@ -14,22 +14,23 @@ from fatwood.model.target import Target
 from fatwood.toolchain.model import Requirements
 from fatwood.util.errors import FatwoodError
 
-# From a folder of import libraries (lib, lib/x64) to that of the DLLs.
+# These paths lead from a folder of import libraries, such as lib or lib/x64, to the folder of their DLLs.
 _BESIDE = (".", "../bin", "../../bin", "../../bin/x64", "../../bin/x86_64")
 
 
 def dll_folders(target: Target, path: str, link_flags: list[str]) -> list[str]:
-    """Nearest to what the link used first: the project's library folders, the toolkit's, and then PATH."""
+    """Return the folders of the missing DLLs. The search tries the link's folders, the toolkit's, and then PATH."""
     system = os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
     searched = [os.path.dirname(path), os.path.join(target.torch.root, "lib"), target.python.base_prefix, system]
     places = [*_near_libraries(target, link_flags, os.path.dirname(path)), *os.environ["PATH"].split(os.pathsep)]
     found: dict[str, str] = {}
-    waiting = [path]
-    while waiting:
-        for name in map(str.lower, _needed(waiting.pop())):
+    pending = [path]
+    while pending:
+        for name in map(str.lower, _needed(pending.pop())):
             if name not in found and not name.startswith("api-ms-") and not _first_with(name, searched):
                 found[name] = _first_with(name, places)
-                waiting += [os.path.join(found[name], name)] * bool(found[name])
+                if found[name]:
+                    pending.append(os.path.join(found[name], name))
     return list(dict.fromkeys(filter(None, found.values())))
 
 
@@ -44,7 +45,7 @@ def _near_libraries(target: Target, link_flags: list[str], build_folder: str) ->
 def _needed(path: str) -> Iterable[str]:
     try:
         return read_library(Path(path)).needed
-    except FatwoodError:  # what is wrong with it is explained when the load fails again
+    except FatwoodError:  # The damage is explained when the load fails again.
         return ()
 
 

@@ -6,17 +6,17 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fatwood.commands.activate import hooked_environment
-from fatwood.commands.install import shim
 from fatwood.commands.install.programs import on_path
+from fatwood.commands.install.uv import shim
+from fatwood.commands.process import exec_command
 from fatwood.util import console
 
-_NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as a shell has them
+_NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # A shell exits with the same statuses.
 
 
 def run_command(
@@ -26,8 +26,9 @@ def run_command(
     python: str | None,
     ignores_sigchld: bool = False,
 ) -> int:
+    """Run the command with the hook and these variables. `with_toolchain` also exports the chosen compilers."""
     os.environ.update(variables)
-    if os.name == "nt":  # some projects run `where cl` themselves
+    if os.name == "nt":  # Some projects run `where cl` themselves.
         from fatwood.toolchain.windows import path_with_cl
 
         os.environ["PATH"] = path_with_cl(os.environ.get("PATH", ""))
@@ -39,7 +40,7 @@ def run_command(
     if ignores_sigchld and not uv and sys.platform != "win32":
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The command inherits what it would have without fatwood.
     try:
-        return shim.run_uv(*uv) if uv else become(command, os.environ)
+        return shim.run_uv(*uv) if uv else exec_command(command, os.environ)
     except FileNotFoundError:
         console.say(f"there is no command {command[0]}{_hint(command[0])}")
         return _NOT_FOUND
@@ -49,7 +50,7 @@ def run_command(
 
 
 def _uv_in(command: Sequence[str]) -> tuple[str, Sequence[str]] | None:
-    """The program and its arguments, if the command is uv by name or by path."""
+    """Return the real program and its arguments, if the command is uv by name or by path."""
     if Path(command[0]).stem not in shim.PROGRAMS or not shutil.which(command[0]):
         return None
     return (command[0] if os.path.dirname(command[0]) else on_path(command[0]) or command[0]), command[1:]
@@ -68,15 +69,3 @@ def _toolchain_variables(python: str | None) -> dict[str, str]:
     for text in (*chosen.passed_over, *chosen.warnings):
         console.say(text)
     return toolchain.exports(chosen)
-
-
-def become(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Replaces this process, so that signals, the terminal and the exit status are the command's own."""
-    sys.stdout.flush()
-    if os.name != "nt":
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.execvpe(command[0], list(command), environment)
-    signal.signal(signal.SIGINT, lambda *_: None)  # the console sends it to the command as well
-    program = shutil.which(command[0], path=environment.get("PATH")) or command[0]
-    return subprocess.call([program, *command[1:]], env=environment)

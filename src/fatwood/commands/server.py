@@ -1,4 +1,4 @@
-"""Answers the hook's questions, in its process or as a process of our own."""
+"""Answers the hook's questions, either inside the hook's process or in a process of its own."""
 
 from __future__ import annotations
 
@@ -17,11 +17,19 @@ from fatwood.util.errors import FatwoodError
 
 
 def _build(target: Target, requests: list[dict[str, Any]], started: int | None = None) -> list[dict[str, Any]]:
+    from fatwood.binary.unique_symbols import unique_symbols
     from fatwood.build import build
     from fatwood.model.request import request_from_json
 
     reports = build(target, list(map(request_from_json, requests)), started)
-    return [{**report.artifact._asdict(), "hand_back": report.hand_back} for report in reports]
+    return [
+        {
+            **report.artifact._asdict(),
+            "hand_back": report.hand_back,
+            "unique_symbols": unique_symbols(report.artifact.load) if request["jit"] else [],
+        }
+        for request, report in zip(requests, reports, strict=True)
+    ]
 
 
 def _exports(target: Target, with_cuda: bool, cuda_home: str | None) -> dict[str, str]:
@@ -46,7 +54,7 @@ def _explain_import(target: Target | None, text: str, path: str | None) -> str:
 
     try:
         findings = inspect_file(path, target) if path and os.path.isfile(path) else []
-    except FatwoodError:  # no library at all, but a module of Python's
+    except FatwoodError:  # The file is not a library, but a Python module.
         findings = []
     findings = findings or [finding for finding in explain(text) if finding.id not in ("unknown", "user-code-error")]
     return render.short(findings) if findings else ""
@@ -76,6 +84,7 @@ _QUESTIONS: dict[str, Callable[..., Any]] = {
 
 
 def answer(message: str) -> str:
+    """Return the JSON reply to a JSON question. It holds either an `answer` or an `error`."""
     details = json.loads(message)
     question, target = details.pop("question"), details.pop("target")
     try:
@@ -85,15 +94,15 @@ def answer(message: str) -> str:
 
 
 def serve() -> None:
-    """One question on standard input, and its answer on standard output after a zero byte."""
+    """Read one question from standard input, and write its reply to standard output after a zero byte."""
     message = sys.stdin.buffer.readline().decode()
     sys.stderr.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     if sys.platform != "win32":
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The asker may ignore it, which loses every exit status.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The client may ignore it, which loses every exit status.
     # On Windows, loading a DLL or starting a program hangs while a thread waits on the standard input itself.
-    asker = os.dup(0)
+    client = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    threading.Thread(target=_interrupt_when_abandoned, args=(asker,), daemon=True).start()
+    threading.Thread(target=_interrupt_when_abandoned, args=(client,), daemon=True).start()
     try:
         reply = answer(message)
     except KeyboardInterrupt:
@@ -101,14 +110,17 @@ def serve() -> None:
     sys.stderr.flush()
     sys.stdout.buffer.write(b"\0" + reply.encode() + b"\n")
     sys.stdout.flush()
-    os._exit(0)  # the asker is waiting, and an orderly end takes as long as a cache hit
+    os._exit(0)  # The client is waiting, and an orderly exit takes as long as a cache hit.
 
 
-def _interrupt_when_abandoned(asker: int) -> None:
-    """The input ends when the asker dies or gives up. An interrupt then stops the steps and removes their files."""
+def _interrupt_when_abandoned(client: int) -> None:
+    """Interrupt the build when the client dies or gives up, so that the steps stop and their files are removed."""
     import time
 
-    os.read(asker, 1)
-    signal.raise_signal(signal.SIGINT) if os.name == "nt" else os.kill(os.getpid(), signal.SIGINT)
+    os.read(client, 1)
+    if os.name == "nt":
+        signal.raise_signal(signal.SIGINT)
+    else:
+        os.kill(os.getpid(), signal.SIGINT)
     time.sleep(5)
     os._exit(130)

@@ -1,5 +1,8 @@
-"""The part of fatwood that runs inside the user's Python: 3.7 or later, on the standard library alone.
+"""The part of fatwood that runs inside the user's Python, which may be as old as 3.7, on the standard library alone.
 
-Its modules import each other relatively and nothing else of fatwood, since under `fatwood run` this folder is
-loaded by its path, as a package of another name.
+`watch.py` starts it. `torch/` patches torch's builder, `installer/` acts inside pip and inside a project's build, and
+both send their work to the engine, which is the rest of fatwood.
+
+These modules import each other relatively, and import nothing else of fatwood, because `fatwood run` and
+`fatwood enable` load this folder by its path, as the package `_fatwood_hook`.
 """

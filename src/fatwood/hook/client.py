@@ -1,4 +1,4 @@
-"""Puts a question to the engine: by a call where fatwood is installed in this Python, else through a pipe."""
+"""Sends a question to the engine: by a call if fatwood is installed in this Python, and otherwise through a pipe."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from .stderr import is_terminal, show
 
-REPLY_MARK = b"\0"  # starts the reply's line; the engine's other lines are notices
+_REPLY_MARK = b"\0"  # This byte starts the line of the reply. The engine's other lines are notices.
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from fatwood.commands.server import serve; serve()"
 
@@ -27,33 +27,38 @@ def say(text: str) -> None:
     show("fatwood: " + text)
 
 
-def _can_wait() -> bool:
-    """A program that ignores SIGCHLD, or reaps its children in a handler, makes every compiler seem to succeed."""
+def _sees_exit_statuses() -> bool:
+    """Return False if the program ignores or handles SIGCHLD, which would make every compiler seem to succeed."""
     return sys.platform == "win32" or signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
 
 
 class Engine:
+    """The hook's connection to `fatwood.commands.server`."""
+
     def __init__(self, address: str) -> None:
-        """`address` is JSON: the `python` that has fatwood, its `prefix`, and its module `path`."""
+        """`address` is a JSON object with the `python` that has fatwood, its `prefix` and its module `path`."""
         self._address = json.loads(address)
 
     def ask(self, question: str, **details: Any) -> Any:
+        """Return the engine's answer, or raise its error as a `BuildError`."""
         message = json.dumps({"question": question, **details})
-        reply = self._call(message) if self._is_here() and _can_wait() else self._ask_process(message)
+        in_process = self._can_run_in_process() and _sees_exit_statuses()
+        reply = self._ask_in_process(message) if in_process else self._ask_subprocess(message)
         if "error" in reply:
             raise BuildError(reply["error"])
         return reply["answer"]
 
-    def _is_here(self) -> bool:
+    def _can_run_in_process(self) -> bool:
+        """Return whether this Python is the engine's, and would import this very copy of fatwood."""
         if self._address["prefix"] != sys.prefix:
             return False
         spec = importlib.util.find_spec("fatwood")
         return spec is not None and os.path.dirname(spec.origin or "") == _PACKAGE
 
-    def _call(self, message: str) -> Any:
+    def _ask_in_process(self, message: str) -> Any:
         return json.loads(importlib.import_module("fatwood.commands.server").answer(message))
 
-    def _ask_process(self, message: str) -> Any:
+    def _ask_subprocess(self, message: str) -> Any:
         python = self._address["python"]
         # Off a terminal, notices are passed through sys.stderr, which a notebook or a test runner may have replaced.
         terminal = is_terminal()
@@ -74,7 +79,7 @@ class Engine:
             process.stdin.write(message.encode() + b"\n")
             process.stdin.flush()
             for line in process.stdout:
-                if line.startswith(REPLY_MARK):
+                if line.startswith(_REPLY_MARK):
                     return json.loads(line[1:])
                 show(line.decode(errors="replace").rstrip("\r\n"))
         finally:

@@ -1,6 +1,6 @@
-"""The facts of this Python, its torch and its GPUs, in the form that `fatwood.model.target` reads.
+"""Describes this Python, its torch and its GPUs, in the form that `fatwood.model.target` reads.
 
-Run as a script, it prints them as JSON, with the reason in place of torch's where torch doesn't import.
+Run as a script, it prints the description as JSON. If torch doesn't import, it prints the reason in its place.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def target_facts(with_gpus: bool = True) -> dict[str, Any]:
 
 
 def python_facts() -> dict[str, Any]:
-    # An isolated build's own environment is gone in a moment. The extension is for the one that lends it torch.
+    # An isolated build's environment is temporary. The extension is built for the environment that lends it torch.
     lender = next(filter(None, (getattr(finder, "fatwood_lender", None) for finder in sys.meta_path)), None)
     return {
         "executable": lender["python"] if lender else sys.executable,
@@ -59,10 +59,10 @@ def _loaded_libstdcxx() -> str | None:
 
 
 def _gpus(torch: Any) -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
-    """The visible GPUs' capabilities, and the driver's CUDA version.
+    """Return the compute capabilities of the visible GPUs, and the driver's CUDA version.
 
-    Asking torch starts CUDA, which takes a good part of a second and forbids a later fork. The driver's management
-    library does neither, so it answers unless CUDA has started already.
+    Asking torch initializes CUDA, which takes a good part of a second and forbids a later fork. NVML does neither, so
+    it is asked unless CUDA is initialized already.
     """
     gpus, driver = _ask_driver()
     if gpus and not torch.cuda.is_initialized():
@@ -94,7 +94,7 @@ def _ask_driver() -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
 def _report() -> None:
     try:
         facts = target_facts()
-    except Exception as error:  # a broken torch fails in any way at all
+    except Exception as error:  # A broken torch may raise anything.
         missing = isinstance(error, ModuleNotFoundError) and error.name == "torch"
         problem = None if missing else f"{type(error).__name__}: {error}"
         facts = {"python": python_facts(), "torch": None, "torch_problem": problem}

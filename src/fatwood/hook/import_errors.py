@@ -9,21 +9,24 @@ import traceback
 from .client import BuildError, Engine, say
 from .facts import target_facts
 
-_NATIVE = re.compile(r"\.so\b|\.pyd\b|\.dll\b|DLL load failed|cannot import name '_\w+'|No module named '[\w.]+\._\w+'")
+_NAMES_EXTENSION = re.compile(
+    r"\.so\b|\.pyd\b|\.dll\b|DLL load failed|cannot import name '_\w+'|No module named '[\w.]+\._\w+'"
+)
 
 
-def explanation(engine: Engine, error: BaseException, path: str | None) -> str:
-    """The cause and the fix, or nothing where neither is known."""
+def explain_import_error(engine: Engine, error: BaseException, path: str | None) -> str:
+    """Return the cause and the fix, or an empty string if they are unknown."""
     target = target_facts() if hasattr(sys.modules.get("torch"), "__version__") else None
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     return str(engine.ask("explain_import", target=target, text=text, path=path))
 
 
 def explain_uncaught(error: BaseException, engine_address: str) -> None:
-    if hasattr(error, "fatwood_explained") or not _NATIVE.search(str(error)):
+    """Print the cause of an uncaught error, if it concerns an extension and has not been explained yet."""
+    if hasattr(error, "fatwood_explained") or not _NAMES_EXTENSION.search(str(error)):
         return
     try:
-        text = explanation(Engine(engine_address), error, getattr(error, "path", None))
+        text = explain_import_error(Engine(engine_address), error, getattr(error, "path", None))
     except BuildError:
         return
     if text:

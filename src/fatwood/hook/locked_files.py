@@ -1,11 +1,13 @@
-"""Replacing a library that some process has loaded. Windows refuses that, but lets the file be renamed."""
+"""Makes room for a new build of a library that a process has loaded. Windows can rename such a file, but not replace
+it.
+"""
 
 import contextlib
 import os
 
 
-def make_way(path: str) -> None:
-    """Frees the name, and deletes the files moved aside so far that nobody holds any more."""
+def move_aside(path: str) -> None:
+    """Rename the file to free its name, and delete the earlier renamed copies that no process holds any more."""
     folder, name = os.path.split(os.path.abspath(path))
     with contextlib.suppress(OSError):
         os.rename(path, os.path.join(folder, f".{name}.{os.urandom(4).hex()}.old"))

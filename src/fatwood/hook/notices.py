@@ -1,4 +1,7 @@
-"""Carries notices past pip and uv, which hide a build's output: the build appends to a file, and a relay shows it."""
+"""Carries state from an installer to its builds, and notices back.
+
+pip and uv hide a build's output, so the build appends its notices to a file, and `installer/relay.py` shows them.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +10,43 @@ import json
 import os
 import stat
 import sys
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
-# JSON, from an installer to its builds. Builds print their environment into logs, so it must hold no secret.
-#   notices    the relay's file                      stderr   where to write if there is no relay
-#   folder     the command's private folder          command  a file there that says how to install build tools
-#   lender     the torch that isolated builds get    keeps    whether that torch stays
-#   caches     this uv stores what builds give it
-#   for_build  this pip fills a build's environment  off      this installer fetches build tools, and is left alone
-VARIABLE = "FATWOOD_INSTALLER"
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from typing_extensions import Unpack
+
+    class InstallerState(TypedDict, total=False):
+        """What an installer tells its builds. Builds print their environment into logs, so it must hold no secret."""
+
+        notices: str  # The relay reads this file.
+        stderr: str  # Notices go to this file if there is no relay.
+        folder: str  # This private folder lasts as long as the installer's command.
+        command: str  # This file in that folder says how to install build tools.
+        lender: dict[str, Any] | None  # Isolated builds get this environment's torch.
+        keeps_torch: bool  # The command must not replace that torch.
+        uses_cache: bool  # This uv stores the wheels and metadata that builds give it.
+        for_build: bool  # This pip fills an isolated build's environment.
+        from_fatwood: bool  # `fatwood install` started this pip.
+        offline: bool  # That pip must not use the network.
+        off: bool  # fatwood runs this program for itself, so the hook leaves it alone.
 
 
-def state() -> dict[str, Any]:
-    known: dict[str, Any] = json.loads(os.environ.get(VARIABLE) or "{}")
+VARIABLE = "FATWOOD_INSTALLER"  # It holds an `InstallerState` as JSON.
+
+
+def state() -> InstallerState:
+    known: InstallerState = json.loads(os.environ.get(VARIABLE) or "{}")
     return known
 
 
-def update_state(**changes: Any) -> None:
+def update_state(**changes: Unpack[InstallerState]) -> None:
     os.environ[VARIABLE] = json.dumps({**state(), **changes})
 
 
 def offer_command(command: list[str]) -> None:
-    """Tell the builds how to fetch a tool. An index's address may hold a password, so this goes through a private file."""
+    """Tell the builds how to fetch a tool. The command goes into a private file, since a URL may hold a password."""
     path = os.path.join(state()["folder"], f"command-{os.getpid()}.json")
     with open(path, "w", encoding="utf-8") as file:
         json.dump({"words": command, "cwd": os.getcwd()}, file)
@@ -36,9 +54,10 @@ def offer_command(command: list[str]) -> None:
 
 
 def send(kind: str, text: str) -> bool:
-    """Whether it went to an installer. A `line` is shown, `once` is not shown again, `progress` is soon replaced.
+    """Send a message to the installer, and return whether one received it.
 
-    Other kinds are records for the installer to read at its end.
+    A `line` is always shown, a `once` is shown only the first time, and a `progress` replaces the previous one. The
+    other kinds are not shown: `records` returns them.
     """
     known = state()
     if "notices" in known:
@@ -49,7 +68,7 @@ def send(kind: str, text: str) -> bool:
 def _append(path: str, line: str) -> bool:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
-    except OSError:  # the installer has ended
+    except OSError:  # The installer has ended.
         return False
     with open(descriptor, "wb") as file:
         file.write(line.encode(errors="replace") + b"\n")
@@ -57,8 +76,9 @@ def _append(path: str, line: str) -> bool:
 
 
 def show(line: str, kind: str = "line") -> None:
-    if not send(kind, line) and sys.stderr is not None:  # pythonw has none
-        print(line + "\n", end="", file=sys.stderr, flush=True)  # in one piece, since threads write too
+    """Show a line through the installer if there is one, and otherwise on standard error."""
+    if not send(kind, line) and sys.stderr is not None:  # pythonw has no standard error.
+        print(line + "\n", end="", file=sys.stderr, flush=True)  # One write keeps threads' lines apart.
 
 
 @contextlib.contextmanager
@@ -73,14 +93,17 @@ def progress(total: int | None) -> Iterator[Callable[[int, str], None]]:
 
 
 def records(kind: str) -> list[str]:
-    """What this installer's builds have sent so far."""
+    """Return the messages of this kind that the installer's builds have sent so far."""
     with contextlib.suppress(KeyError, OSError), open(state()["notices"], "rb") as file:
         return [text for sent, text in (json.loads(line) for line in file if line.endswith(b"\n")) if sent == kind]
     return []
 
 
-def borrow_parents_stderr() -> None:
-    """For a build under a uv that fatwood did not start. A plain file is left out: uv would write over our lines."""
+def use_parent_stderr() -> None:
+    """Send notices to the standard error of the parent, which is a uv that fatwood did not start.
+
+    A regular file is not used, because uv would write over the notices.
+    """
     path = f"/proc/{os.getppid()}/fd/2"
     with contextlib.suppress(OSError):
         if not stat.S_ISREG(os.stat(path).st_mode):

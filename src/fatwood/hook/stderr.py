@@ -1,4 +1,4 @@
-"""Standard error as the user's program has left it: absent, closed, full, or a logger with little more than `write`."""
+"""Writes to standard error, which the user's program may have removed, closed or replaced with a minimal logger."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def is_terminal() -> bool:
 
 
 def show(line: str) -> None:
-    """Write a notice on standard error, unless pip or uv would hide that. One that can't be written is dropped."""
+    """Write a notice where the user will see it, even under pip or uv. Drop a notice that can't be written."""
     with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
         try:
             notices.show(line)

@@ -1,7 +1,7 @@
-"""Waits for torch's builder to be imported, and patches it then.
+"""Starts the hook: waits for torch's builder or pip to be imported, and patches it then.
 
-This runs at every start of Python, so it imports nothing new. Python 3.4 must be able to read it, to be told that
-it is too old.
+This runs at every start of Python, so it imports nothing new. Python 3.4 must be able to parse it, to be told that it
+is too old. The `.pth` files that `fatwood enable` has written name this file and call `start`, so neither may move.
 """
 
 import os
@@ -17,7 +17,7 @@ ENGINE_VARIABLE = "FATWOOD_ENGINE"
 
 
 def start(engine: str = "") -> None:
-    """`engine` says how to reach fatwood where the environment doesn't; see `client.Engine`."""
+    """Install the import watcher, once. `engine` is the engine's address, for use where FATWOOD_ENGINE is unset."""
     engine = os.environ.get(ENGINE_VARIABLE) or engine
     if not engine or any(hasattr(finder, "fatwood_engine") for finder in sys.meta_path):
         return
@@ -27,47 +27,52 @@ def start(engine: str = "") -> None:
     if BUILDER in sys.modules:
         watcher.patch(sys.modules[BUILDER])
     # From a .pth file, the module path is not complete yet. `site` looks for sitecustomize when it is.
-    if "sitecustomize" in sys.modules or not getattr(
-        getattr(sys.modules.get("site"), "__spec__", None), "_initializing", 0
-    ):
-        watcher.expect("sitecustomize")
+    if "sitecustomize" in sys.modules or not _is_site_running():
+        watcher.on_import("sitecustomize")
+
+
+def _is_site_running() -> bool:
+    spec = getattr(sys.modules.get("site"), "__spec__", None)
+    return bool(getattr(spec, "_initializing", False))
 
 
 class _Watcher:
+    """A finder at the front of `sys.meta_path` that finds nothing itself, but sees every import."""
+
     def __init__(self, engine: str) -> None:
         self.fatwood_engine = engine
         self._excepthook = sys.excepthook
         self._awaited = {"sitecustomize", "pip._internal"} if sys.version_info >= (3, 7) else set()
 
-    def expect(self, name: str) -> None:
-        """Each of these imports marks a moment: the program is about to start, or it turns out to be pip."""
+    def on_import(self, name: str) -> None:
+        """React to an import that marks a moment: the program is about to start, or it turns out to be pip."""
         if name not in self._awaited:
             return
         self._awaited.remove(name)
         if name == "sitecustomize":
-            self.begin()
+            self.start_installer_hook()
         else:
             from .installer.pip.patch import watch_pip
 
             watch_pip(self.fatwood_engine)
 
-    def begin(self) -> None:
-        from .installer.startup import begin
+    def start_installer_hook(self) -> None:
+        from .installer.startup import on_startup
 
-        begin(self.fatwood_engine)
+        on_startup(self.fatwood_engine)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         awaits_site = name == "sitecustomize" and name in self._awaited
         if name != BUILDER and not awaits_site:
-            self.expect(name)
+            self.on_import(name)
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if awaits_site:
             self._awaited.remove(name)
             if spec is None or not hasattr(spec.loader, "exec_module"):
-                self.begin()
-            else:  # pip isolates a build through a sitecustomize, which rewrites the module path
+                self.start_installer_hook()
+            else:  # pip isolates a build through a sitecustomize, which rewrites the module path.
                 spec.loader = _SiteLoader(spec.loader, self)  # type: ignore[assignment]
         elif spec is not None:
             spec.loader = _PatchingLoader(spec.loader, self)  # type: ignore[assignment]
@@ -82,6 +87,7 @@ class _Watcher:
         patch_builder(builder, self.fatwood_engine)
 
     def report_uncaught(self, kind: "Any", error: BaseException, traceback: "Any") -> None:
+        """Print an uncaught exception as usual, and then explain it if an extension failed to import."""
         self._excepthook(kind, error, traceback)
         if isinstance(error, (ImportError, OSError)) and sys.version_info >= (3, 7):
             from .import_errors import explain_uncaught
@@ -99,21 +105,25 @@ class _WrappingLoader:
 
 
 class _SiteLoader(_WrappingLoader):
+    """Starts the installer hook once another sitecustomize has run."""
+
     def exec_module(self, module: "ModuleType") -> None:
         try:
             self._loader.exec_module(module)
         finally:
-            self._watcher.begin()
+            self._watcher.start_installer_hook()
 
 
 class _PatchingLoader(_WrappingLoader):
+    """Imports torch's builder quietly, and then patches it."""
+
     def exec_module(self, module: "ModuleType") -> None:
         import logging
 
         # The builder warns about the toolkit that it found itself, which is not the one that will be used.
         logger = logging.getLogger(BUILDER)
         disabled, logger.disabled = logger.disabled, True
-        vars(module)["print"] = lambda *words, **options: None  # as older releases do it
+        vars(module)["print"] = lambda *words, **options: None  # Older releases print the warning.
         try:
             self._loader.exec_module(module)
         finally:

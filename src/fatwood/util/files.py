@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fatwood.hook.locked_files import make_way
+from fatwood.hook.locked_files import move_aside
 
 _RENAME_PAUSES = (0.01, 0.05, 0.25, 1.0) if os.name == "nt" else ()
 
@@ -21,7 +21,7 @@ def replace(source: Path, destination: Path) -> None:
         except PermissionError:
             time.sleep(pause)
     if _RENAME_PAUSES and destination.is_file():  # held all this while: some process has loaded it
-        make_way(str(destination))
+        move_aside(str(destination))
     return os.replace(source, destination)
 
 

@@ -1,1 +1,1 @@
-"""pip and uv, made to build against the environment's own torch."""
+"""Runs pip and uv so that they build against the environment's torch, and answers the hook's questions from them."""

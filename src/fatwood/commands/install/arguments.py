@@ -1,4 +1,4 @@
-"""Reads as much of pip's and uv's arguments as fatwood needs. They are always passed on as they came."""
+"""Parses as much of pip's and uv's arguments as fatwood needs, keeping the original words to pass on."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fatwood.util.errors import UsageError
 
-# The options of `pip install` and of uv that take a value.
+# These options of `pip install` and of uv take a value.
 _SHORT = "rcetifCpPb"
 _LONG = frozenset(
     """
@@ -28,9 +28,9 @@ _LOOKS_LIKE_PATH = re.compile(r"[.~/\\]|[A-Za-z]:[/\\]|[\w.-]+[/\\]|[^@:\s]+\.(?
 
 
 class Argument(NamedTuple):
-    option: str  # empty for a plain word
+    option: str  # This is empty for a positional argument.
     value: str
-    words: tuple[str, ...]  # as they came
+    words: tuple[str, ...]  # These are the original words.
 
 
 def parse(words: Sequence[str]) -> Iterator[Argument]:
@@ -43,19 +43,17 @@ def parse(words: Sequence[str]) -> Iterator[Argument]:
             yield Argument("", word, (word,))
         elif word.startswith("--"):
             option, joined, value = word.partition("=")
-            yield (
-                _with_next(option, word, rest)
-                if option[2:] in _LONG and not joined
-                else Argument(option, value, (word,))
-            )
+            if option[2:] in _LONG and not joined:
+                yield _with_next(option, word, rest)
+            else:
+                yield Argument(option, value, (word,))
         elif cluster := re.fullmatch(f"-([^{_SHORT}]*)([{_SHORT}])(.*)", word, re.DOTALL):
             yield from (Argument(f"-{letter}", "", ()) for letter in cluster[1])
             option = f"-{cluster[2]}"
-            yield (
-                Argument(option, cluster[3].removeprefix("="), (word,))
-                if cluster[3]
-                else _with_next(option, word, rest)
-            )
+            if cluster[3]:
+                yield Argument(option, cluster[3].removeprefix("="), (word,))
+            else:
+                yield _with_next(option, word, rest)
         else:
             yield from (Argument(f"-{letter}", "", ()) for letter in word[1:-1])
             yield Argument(f"-{word[-1]}", "", (word,))
@@ -67,16 +65,17 @@ def _with_next(option: str, word: str, rest: Iterator[str]) -> Argument:
 
 
 def values(words: Sequence[str], *options: str) -> list[str]:
-    """The option `""` gives the plain words."""
+    """Return the value of each use of these options. The option `""` selects the positional arguments."""
     return [argument.value for argument in parse(words) if argument.option in options]
 
 
 def without(words: Sequence[str], *options: str) -> list[str]:
+    """Return the words without these options and their values."""
     return [word for argument in parse(words) if argument.option not in options for word in argument.words]
 
 
 def check_paths(words: Sequence[str]) -> None:
-    """pip takes a path that is not there for a malformed requirement, and says so at length."""
+    """Refuse a path that doesn't exist or holds no project, which pip would report at length as a bad requirement."""
     for option, value, _ in parse(words):
         if "://" in value or re.match(r"file:|(?:git|hg|svn|bzr)\+", value):
             continue
@@ -93,7 +92,7 @@ def _check_project(path: str, must_be_path: bool) -> None:
     if not os.path.exists(path):
         raise UsageError(f"there is no file or folder {path}.")
     if path.endswith(".txt"):
-        raise UsageError(f"{path} is no project: for a requirements file, write `-r {path}`.")
+        raise UsageError(f"{path} is not a project: for a requirements file, write `-r {path}`.")
     if os.path.isdir(path) and not {"setup.py", "pyproject.toml"} & set(os.listdir(path)):
         hint = "" if os.listdir(path) else " (if it is a submodule, run `git submodule update --init --recursive`)"
         raise UsageError(f"{path} has neither setup.py nor pyproject.toml, so there is nothing to install{hint}.")

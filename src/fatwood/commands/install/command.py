@@ -1,4 +1,4 @@
-"""`fatwood install`: chooses the installer for an environment, and runs it."""
+"""Implements `fatwood install`: chooses pip or uv for an environment, and runs it."""
 
 from __future__ import annotations
 
@@ -26,30 +26,29 @@ def install(python: str, words: Sequence[str], variables: Mapping[str, str]) -> 
         raise FatwoodError(f"{python} has no torch: install torch there, or name another Python with --python.")
     uv = None if environment.has_pip else find_uv(environment)
     pip = pip_command(environment)
-    if uv and (pip is None or (_made_by_uv(environment) and _takes(uv, words))):
-        command = [uv, "pip", "install", "--python", python, *["--offline"] * offline, *words]
+    if uv and (pip is None or (_made_by_uv(environment) and _uv_accepts(uv, words))):
+        command = [uv, "pip", "install", "--python", python, *(["--offline"] if offline else []), *words]
     elif pip:
-        command = [*pip, "install", *["--no-index", "--disable-pip-version-check"] * offline, *words]
-        variables = {
-            **variables,
-            notices.VARIABLE: json.dumps({**notices.state(), "own": "offline" if offline else True}),
-        }
+        options = ["--no-index", "--disable-pip-version-check"] if offline else []
+        command = [*pip, "install", *options, *words]
+        state = {**notices.state(), "from_fatwood": True, "offline": offline}
+        variables = {**variables, notices.VARIABLE: json.dumps(state)}
     else:
         raise FatwoodError(f"{python} has no pip, and there is no uv: install one of them.")
-    # A build's `python` and its scripts are then the environment's, as if it had been activated.
+    # Put the environment on PATH as if it were activated, so that a build finds its `python` and its scripts.
     scripts, folders = os.path.dirname(python), os.get_exec_path()
     search = os.pathsep.join(folders if scripts in folders else [scripts, *folders])
     return run_command(command, {**variables, "PATH": search}, with_toolchain=False, python=python)
 
 
 def _made_by_uv(environment: Environment) -> bool:
-    """Then the user's indexes are likely to be in uv's settings."""
+    """Return whether uv created the environment, in which case the user's indexes are likely in uv's settings."""
     record = Path(environment.prefix, "pyvenv.cfg")
     return record.is_file() and bool(re.search(rb"^uv *=", record.read_bytes(), re.MULTILINE))
 
 
-def _takes(uv: str, words: Sequence[str]) -> bool:
-    """uv knows most of pip's options. It stops at the first that it doesn't, before it comes to --help."""
+def _uv_accepts(uv: str, words: Sequence[str]) -> bool:
+    """Return whether uv accepts these pip options. It fails at the first unknown one, before it reaches --help."""
     options = words[: words.index("--")] if "--" in words else words
     return (
         "--user" not in options

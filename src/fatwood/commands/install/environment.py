@@ -1,4 +1,4 @@
-"""The environment that is installed into, as `hook/installer/facts.py` describes it."""
+"""Describes the environment that is installed into, from what `hook/installer/facts.py` reports."""
 
 from __future__ import annotations
 
@@ -30,10 +30,10 @@ class Environment:
     version: str
     abi: str
     prefix: str
-    site: str  # where an install goes
+    site: str  # Packages are installed into this folder.
     path: list[str]
-    torch: dict[str, str] | None  # its "version", and the "folder" that holds it
-    lender: dict[str, Any] | None  # what an isolated build needs in order to borrow that torch
+    torch: dict[str, str] | None  # This gives torch's "version" and the "folder" that holds it.
+    lender: dict[str, Any] | None  # An isolated build needs this in order to borrow that torch.
     has_pip: bool
     bundled_pip: str | None
 
@@ -43,7 +43,7 @@ class Environment:
 
     @cached_property
     def _versions(self) -> dict[str, str]:
-        found = list(importlib.metadata.distributions(path=self.path))[::-1]  # the first on the path counts
+        found = list(importlib.metadata.distributions(path=self.path))[::-1]  # The first on the path wins.
         described = (distribution.metadata for distribution in found if _has_metadata(distribution))
         return {canonicalize_name(fields["Name"]): fields["Version"] for fields in described if "Name" in fields}
 
@@ -52,7 +52,7 @@ class Environment:
 
     @property
     def lent_versions(self) -> dict[str, str]:
-        """The versions of torch, torchvision and torchaudio, as far as they are installed."""
+        """The versions of those of torch, torchvision and torchaudio that are installed."""
         return dict(self.lender["versions"]) if self.lender else {}
 
     def dependents_of_torch(self) -> dict[str, str]:
@@ -69,7 +69,7 @@ class Environment:
             return not requirement.specifier
 
     def needs(self, requirement: Requirement) -> bool:
-        """Whether its marker holds. The platform is fatwood's own, but the Python may be another."""
+        """Return whether the requirement's marker holds. The platform is fatwood's own, but the Python may be another."""
         short = ".".join(self.version.split(".")[:2])
         values = {"python_version": short, "python_full_version": self.version, "extra": ""}
         return requirement.marker is None or requirement.marker.evaluate(values)
@@ -80,7 +80,7 @@ def requires_torch(distribution: importlib.metadata.Distribution) -> bool:
 
 
 def _has_metadata(distribution: importlib.metadata.Distribution) -> bool:
-    """An interrupted install leaves folders without."""
+    """Return whether the distribution has metadata, which an interrupted install may not have written."""
     return any(distribution.read_text(name) for name in ("METADATA", "PKG-INFO", ""))
 
 

@@ -1,19 +1,19 @@
-"""The GPUs that setup.py is told of when none is in sight."""
+"""Describes the simulated GPUs that setup.py is told of when no real one is visible."""
 
 from __future__ import annotations
 
 import os
 from typing import Any, NamedTuple
 
-from fatwood.commands.install.supply import repaired
+from fatwood.commands.install.repairs import announce_repair
 from fatwood.model import archs as architectures
 
 
 class _Architecture(NamedTuple):
-    model: str  # a well-known GPU, since some projects tell the architecture by the name
-    threads: int  # on a multiprocessor
-    shared_kib: int  # on a multiprocessor
-    block_shared_kib: int  # the most that a block can opt in to
+    model: str  # This names a well-known GPU, since some projects tell the architecture by the name.
+    threads_per_sm: int
+    shared_kib_per_sm: int
+    block_shared_kib: int  # A block can opt in to at most this much shared memory.
 
 
 _ARCHITECTURES = {
@@ -31,14 +31,17 @@ _ARCHITECTURES = {
 _FIRST_WITH_BF16 = 80
 
 
-def pretended_gpus(archs: list[str]) -> list[dict[str, Any]]:
-    """One for each architecture, since projects walk the devices to choose theirs. `archs` are torch's own."""
+def simulated_gpus(archs: list[str]) -> list[dict[str, Any]]:
+    """Return one GPU for each target architecture, since projects list the devices to choose theirs.
+
+    `archs` are the architectures that torch was built for.
+    """
     text = os.environ.get(architectures.LIST_VARIABLE, "").strip()
     listed = [] if text == "native" else [code.number for code in architectures.from_list(text)]
     numbers = list(dict.fromkeys(listed)) or _default(archs)
     names = ", ".join(f"sm_{number}" for number in numbers)
     source = f"from {architectures.LIST_VARIABLE}" if listed else f"set {architectures.LIST_VARIABLE} to choose"
-    allowed = repaired(f"setup.py looks for a GPU and none is in sight, so it is told of {names} ({source})")
+    allowed = announce_repair(f"setup.py looks for a GPU and none is in sight, so it is told of {names} ({source})")
     # A project that builds the first GPU's limit into its code must get one that holds for all of them.
     first, *others = map(_limits, numbers)
     common = {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
@@ -46,7 +49,7 @@ def pretended_gpus(archs: list[str]) -> list[dict[str, Any]]:
 
 
 def _default(archs: list[str]) -> list[int]:
-    """The first of each family. Older ones are left out, since projects refuse them or drop their bf16 kernels."""
+    """Return the first architecture of each recent family. Projects refuse older ones, or drop their bf16 kernels."""
     numbers = sorted({code.number for code in architectures.named(" ".join(archs))}) or [_FIRST_WITH_BF16]
     recent = [number for number in numbers if number >= _FIRST_WITH_BF16] or numbers[-1:]
     return sorted({number // 10: number for number in reversed(recent)}.values())
@@ -58,13 +61,13 @@ def _identity(number: int) -> dict[str, Any]:
 
 
 def _limits(number: int) -> dict[str, int]:
-    """Return what holds for every GPU of the architecture. Memory and the number of multiprocessors don't."""
+    """Return the limits that all GPUs of the architecture share. Their memory and multiprocessor counts differ."""
     limits = {"warp_size": 32, "max_threads_per_block": 1024, "shared_memory_per_block": 48 << 10}
     if known := _ARCHITECTURES.get(number):
         limits |= {
             "regs_per_multiprocessor": 65536,
-            "max_threads_per_multi_processor": known.threads,
-            "shared_memory_per_multiprocessor": known.shared_kib << 10,
+            "max_threads_per_multi_processor": known.threads_per_sm,
+            "shared_memory_per_multiprocessor": known.shared_kib_per_sm << 10,
             "shared_memory_per_block_optin": known.block_shared_kib << 10,
         }
     return limits

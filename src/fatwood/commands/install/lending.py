@@ -7,22 +7,22 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from fatwood.commands.install.project import parsed
+from fatwood.commands.install.project import parse_requirements
 
 
-def torchs_modules(lender: dict[str, Any]) -> list[str]:
+def torch_dependencies(lender: dict[str, Any]) -> list[str]:
     """Return the top-level modules of all that the lent packages require, at any depth."""
     modules: set[str] = set()
-    waiting, seen = list(lender["versions"]), set(lender["versions"])
-    while waiting:
-        distribution = next(iter(importlib.metadata.distributions(name=waiting.pop(), path=lender["path"])), None)
+    pending, seen = list(lender["versions"]), set(lender["versions"])
+    while pending:
+        distribution = next(iter(importlib.metadata.distributions(name=pending.pop(), path=lender["path"])), None)
         if distribution is None:
             continue
         records = (distribution.read_text("RECORD") or "").splitlines()
         modules.update(line.partition(",")[0].partition("/")[0].partition(".")[0] for line in records)
-        for item in parsed(distribution.requires or ()):
+        for item in parse_requirements(distribution.requires or ()):
             name = canonicalize_name(item.name)
             if name not in seen and "extra" not in str(item.marker):
                 seen.add(name)
-                waiting.append(name)
+                pending.append(name)
     return sorted(filter(str.isidentifier, modules))

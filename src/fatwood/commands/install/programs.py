@@ -1,4 +1,4 @@
-"""Finding pip and uv for an environment."""
+"""Finds pip and uv for an environment."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 SHIM_FOLDER = "uv-shim"
 
-# For a uv that is started by its path, past the shim. Its cache can't tell one torch from another.
+# These variables reach a uv that is started by its path, and not by the shim. Its cache can't tell torches apart.
 UV_VARIABLES = {"UV_NO_CACHE": "1"}
 
 
 def pip_command(environment: Environment) -> list[str] | None:
-    """Its own, else the one that its Python carries for `ensurepip`, else fatwood's."""
+    """Return a command that runs pip: the environment's own, else the one that `ensurepip` carries, else fatwood's."""
     if environment.has_pip:
         return [environment.python, "-m", "pip"]
     if environment.bundled_pip:
@@ -28,7 +28,7 @@ def pip_command(environment: Environment) -> list[str] | None:
 
 
 def on_path(name: str) -> str | None:
-    """The real program, never fatwood's shim for it."""
+    """Return the real program on PATH, skipping fatwood's shim for it."""
     folders = [folder for folder in os.get_exec_path() if Path(folder).parent.name != SHIM_FOLDER]
     found = shutil.which(name, path=os.pathsep.join(folders))
     return found and os.path.abspath(found)

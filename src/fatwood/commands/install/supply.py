@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.specifiers import Specifier
 from packaging.utils import canonicalize_name
 
 from fatwood.commands.install import project as projects
 from fatwood.commands.install.environment import Environment
-from fatwood.commands.install.tools import Unavailable, folder_with
+from fatwood.commands.install.repairs import announce_repair
+from fatwood.commands.install.tools import Unavailable, fetch_tools
+from fatwood.commands.install.undeclared import provider_of, setuptools_needs
 from fatwood.hook import notices
 from fatwood.hook.installer.facts import TORCH_FAMILY
-from fatwood.hook.installer.startup import LEFT_ALONE
-from fatwood.util import settings
+from fatwood.hook.installer.startup import HOOK_DISABLED
 from fatwood.util.errors import FatwoodError
 from fatwood.util.python_commands import code_command
 
@@ -34,32 +34,41 @@ print("\\n" + json.dumps(getattr(backend, "get_requires_for_build_" + kind, lamb
 """
 
 
-def repaired(text: str) -> bool:
-    """Announces a repair, once for all the steps of an install. Returns whether to make it."""
-    allowed = settings.REPAIR.get()
-    notices.show(f"fatwood: {'repaired' if allowed else 'not repaired, as FATWOOD_REPAIR is 0'}: {text}", "once")
-    return allowed
-
-
 def declared(environment: Environment, project: Path, kind: str | None, scratch: str) -> dict[str, Any]:
-    """For a build with no isolation: plain setup.py, an older pip's run of it, or --no-build-isolation."""
-    read = projects.read_project(project)
-    texts = [*read.requires, *projects.setuptools_needs(read, environment, kind)]
-    unneeded = [item for item in projects.parsed(read.requires) if projects.is_superfluous(item) and not read.backend]
-    wanted = [item for item in projects.parsed(texts) if item not in unneeded]
-    return {"folders": _supply(wanted, environment, scratch), "backend": read.backend}
+    """Supply the declared requirements of a build that is not isolated. Return their folders and the backend.
+
+    Such a build is a plain setup.py, an older pip's run of it, or one under --no-build-isolation.
+    """
+    build_system = projects.read_project(project)
+    texts = [*build_system.requires, *setuptools_needs(build_system, environment, kind)]
+    unneeded = [
+        item
+        for item in projects.parse_requirements(build_system.requires)
+        if projects.is_superfluous(item) and not build_system.backend
+    ]
+    wanted = [item for item in projects.parse_requirements(texts) if item not in unneeded]
+    return {"folders": _supply(wanted, environment, scratch), "backend": build_system.backend}
 
 
 def supply(environment: Environment, project: Path, requirements: list[str], scratch: str) -> list[str]:
-    wanted = [item for item in projects.parsed(requirements) if not projects.is_superfluous(item)]
+    """Fetch the requirements that the environment doesn't satisfy, and return the folders that hold them."""
+    wanted = [item for item in projects.parse_requirements(requirements) if not projects.is_superfluous(item)]
     return _supply(wanted, environment, scratch)
 
 
 def backend_requirements(environment: Environment, project: Path, kind: str) -> list[str]:
-    """Without isolation no installer asks the backend. If it fails here it will fail again, where it is shown."""
-    read = projects.read_project(project)
-    command = [*code_command(environment.python, _ASK_BACKEND), kind, str(read.backend), *read.backend_path]
-    variables = {**os.environ, notices.VARIABLE: LEFT_ALONE}
+    """Ask the backend for its further requirements, which no installer does without isolation.
+
+    A failure is ignored here, because the backend will fail again where the user sees it.
+    """
+    build_system = projects.read_project(project)
+    command = [
+        *code_command(environment.python, _ASK_BACKEND),
+        kind,
+        str(build_system.backend),
+        *build_system.backend_path,
+    ]
+    variables = {**os.environ, notices.VARIABLE: HOOK_DISABLED}
     done = subprocess.run(
         command, cwd=project, env=variables, capture_output=True, check=False, stdin=subprocess.DEVNULL
     )
@@ -67,14 +76,15 @@ def backend_requirements(environment: Environment, project: Path, kind: str) -> 
 
 
 def supply_module(environment: Environment, project: Path, module: str, scratch: str) -> list[str]:
+    """Fetch a module that the build imports without declaring it, and return the folders that hold it."""
     if module == "torch":
         raise FatwoodError(_NO_TORCH)
-    requirement = projects.provider_of(module, project)
+    requirement = provider_of(module, project)
     if requirement is None:
         notices.send("undeclared", module)
-    if requirement is None or not repaired(f"{module} is supplied for the build, which imports it undeclared"):
+    if requirement is None or not announce_repair(f"{module} is supplied for the build, which imports it undeclared"):
         return []
-    return _fetched([requirement], environment, scratch)
+    return _fetch([requirement], environment, scratch)
 
 
 def _supply(wanted: Sequence[Requirement], environment: Environment, scratch: str) -> list[str]:
@@ -94,49 +104,21 @@ def _supply(wanted: Sequence[Requirement], environment: Environment, scratch: st
         else:
             item.marker = None
             missing[name] = item
-    return _fetched([str(item) for item in missing.values()], environment, scratch)
+    return _fetch([str(item) for item in missing.values()], environment, scratch)
 
 
-def _fetched(requirements: Sequence[str], environment: Environment, scratch: str) -> list[str]:
-    """What can't be had is left out, since a build often does without. If it then fails, its last words say so."""
-    given_up = notices.records("unsupplied")  # by an earlier step of this install
-    requirements = [text for text in requirements if not any(note.startswith(f"{text} (") for note in given_up)]
+def _fetch(requirements: Sequence[str], environment: Environment, scratch: str) -> list[str]:
+    """Fetch what can be had, since a build often does without the rest. If it then fails, the explanation says so."""
+    unavailable = notices.records("unsupplied")  # An earlier step of this install failed to fetch these.
+    requirements = [text for text in requirements if not any(note.startswith(f"{text} (") for note in unavailable)]
     if not requirements:
         return []
     try:
-        return [str(folder_with(requirements, environment, Path(scratch)))]
+        return [str(fetch_tools(requirements, environment, Path(scratch)))]
     except Unavailable as error:
         if error.might_fetch_part and len(requirements) > 1:
-            return [folder for text in requirements for folder in _fetched([text], environment, scratch)]
+            return [folder for text in requirements for folder in _fetch([text], environment, scratch)]
         for text in requirements:
             notices.send("unsupplied", f"{text} ({error})")
         notices.show(f"fatwood: the build goes on without {', '.join(requirements)} ({error})", "once")
         return []
-
-
-def unpin(environment: Environment, project: Path, name: str, requirements: list[str], quiet: bool) -> list[str]:
-    """Return the project's requirements, without pins that would replace torch. With `quiet`, announce no repair."""
-    pins = {
-        text: item
-        for text in requirements
-        for item in projects.parsed([text])
-        if canonicalize_name(item.name) in TORCH_FAMILY and item.specifier
-        if environment.needs(item) and not environment.satisfies(item)
-    }
-    bounds = [bound for item in pins.values() if canonicalize_name(item.name) == "torch" for bound in item.specifier]
-    if not environment.torch or not bounds:
-        return requirements
-    version = environment.torch["version"]
-    # A ceiling marks what the author had tried, but a floor marks what the code needs.
-    floors = [Specifier(f">={bound.version}") if bound.operator == "~=" else bound for bound in bounds]
-    if any(bound.operator in (">", ">=") and not bound.contains(version, prereleases=True) for bound in floors):
-        return requirements
-    notice = f"{name} asks for {', '.join(pins)}; the pin is dropped, and your torch {version} stays"
-    if not (settings.REPAIR.get() if quiet else repaired(notice)):
-        return requirements
-    return [pins[text].name if text in pins else text for text in requirements]
-
-
-def respell(environment: Environment, project: Path, value: Any) -> Any:
-    allowed = repaired("a bound such as >=3.6.* loses its star, which setuptools no longer takes")
-    return projects.respelled(value) if allowed else value

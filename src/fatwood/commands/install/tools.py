@@ -17,13 +17,13 @@ from fatwood.commands.install.environment import Environment
 from fatwood.commands.install.programs import find_uv, pip_command
 from fatwood.hook import notices
 from fatwood.hook.installer.stand_ins import write_stand_in
-from fatwood.hook.installer.startup import LEFT_ALONE
+from fatwood.hook.installer.startup import HOOK_DISABLED
 from fatwood.hook.watch import ENGINE_VARIABLE
 from fatwood.util import console, settings
 from fatwood.util.errors import FatwoodError
 from fatwood.util.redact import redact
 
-# What the user has set for their own install, and what must not follow into this one.
+# The user sets these variables for their own install, and they must not apply to the tools.
 _NOT_FOR_TOOLS = re.compile(
     r"PIP_(?:USER|TARGET|PREFIX|ROOT|REQUIRE_\w+|NO_DEPS|NO_BUILD_ISOLATION|REQUIREMENT|EDITABLE|REPORT|DRY_RUN)"
     r"|UV_(?:REQUIRE_HASHES|NO_BINARY\w*|OVERRIDE|EXCLUDE|CONSTRAINT)|FATWOOD_BUILD_TOOLS"
@@ -32,13 +32,18 @@ _NO_CONNECTION = re.compile(r"Connect(?:ion)?Error|ConnectTimeout|ProxyError|SSL
 
 
 class Unavailable(FatwoodError):
+    """The tools could not be fetched. `might_fetch_part` says whether fetching them one by one is worth trying."""
+
     def __init__(self, reason: str, might_fetch_part: bool = False) -> None:
         super().__init__(reason)
         self.might_fetch_part = might_fetch_part
 
 
-def folder_with(requirements: Sequence[str], environment: Environment, scratch: Path) -> Path:
-    """Return a folder in `scratch` that holds them and what they depend on, short of torch. A command's steps share it."""
+def fetch_tools(requirements: Sequence[str], environment: Environment, scratch: Path) -> Path:
+    """Return a folder in `scratch` with the requirements and their dependencies, except torch.
+
+    The steps of one command share the folder.
+    """
     kept = {name: version for name in ("torch", "numpy") if (version := environment.version_of(name))}
     identity = json.dumps([sorted(requirements), kept, environment.abi])
     folder = scratch / f"tools-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
@@ -48,14 +53,14 @@ def folder_with(requirements: Sequence[str], environment: Environment, scratch: 
 
 
 def _fetch(requirements: Sequence[str], environment: Environment, kept: dict[str, str], folder: Path) -> None:
-    """An empty wheel stands for each kept package, so that the resolver fits the tools to it and doesn't fetch it."""
+    """Fill the folder. A stand-in for each `kept` package makes the resolver fit the tools to it without fetching it."""
     if not settings.OFFLINE.get():
         console.say(f"fetching {', '.join(requirements)} for the build (your environment is left as it is)")
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
         draft = Path(scratch, "tools")
         stand_ins = {name: write_stand_in(scratch, name, version) for name, version in kept.items()}
         problem = _install([*requirements, *stand_ins.values()], environment, draft)
-        if "numpy" in problem and "numpy" in stand_ins:  # the project wants another for its build
+        if "numpy" in problem and "numpy" in stand_ins:  # The project needs another numpy for its build.
             del stand_ins["numpy"]
             problem = _install([*requirements, *stand_ins.values()], environment, draft)
         if problem:
@@ -66,13 +71,13 @@ def _fetch(requirements: Sequence[str], environment: Environment, kept: dict[str
         try:
             draft.rename(folder)
         except OSError:
-            if not folder.is_dir():  # else another build was first
+            if not folder.is_dir():  # Otherwise another build has just made it.
                 raise
 
 
 def _install(requirements: Sequence[str], environment: Environment, target: Path) -> str:
-    """Returns what the installer printed, if it failed."""
-    command, cwd = _offered_command() or (_usual_command(environment), str(target.parent))
+    """Run the installer. Return what it printed if it failed, and otherwise an empty string."""
+    command, cwd = _offered_command() or (_default_command(environment), str(target.parent))
     is_uv = command[1:3] == ["pip", "install"]
     options = ["--python", environment.python, "--link-mode=copy"] if is_uv else ["--no-user", "--no-input"]
     variables = {
@@ -81,11 +86,11 @@ def _install(requirements: Sequence[str], environment: Environment, target: Path
         if name != ENGINE_VARIABLE and not _NOT_FOR_TOOLS.fullmatch(name)
     }
     variables |= {
-        notices.VARIABLE: LEFT_ALONE,
+        notices.VARIABLE: HOOK_DISABLED,
         "PIP_REQUIRE_VIRTUALENV": "0",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     }
-    if settings.OFFLINE.get():  # folders on this machine are still searched
+    if settings.OFFLINE.get():  # Local folders are still searched.
         options.append("--offline" if is_uv else "--no-index")
         command = [word for word in command if not re.match(r"--find-links=https?:", word)]
         links = variables.get("PIP_FIND_LINKS", "").split()
@@ -100,7 +105,9 @@ def _install(requirements: Sequence[str], environment: Environment, target: Path
         text=True,
         errors="replace",
     )
-    return redact(done.stderr.strip()) or f"exit status {done.returncode}" if done.returncode else ""
+    if done.returncode == 0:
+        return ""
+    return redact(done.stderr.strip()) or f"exit status {done.returncode}"
 
 
 def _offered_command() -> tuple[list[str], str] | None:
@@ -111,8 +118,8 @@ def _offered_command() -> tuple[list[str], str] | None:
     return None
 
 
-def _usual_command(environment: Environment) -> list[str]:
-    """For a plain setup.py, and under a uv that fatwood did not start."""
+def _default_command(environment: Environment) -> list[str]:
+    """Return the installer for a build that was offered none: a plain setup.py, or one under an external uv."""
     uv = os.environ.get("UV") or (None if environment.has_pip else find_uv(environment))
     command = [uv, "pip"] if uv else pip_command(environment)
     if command is None:

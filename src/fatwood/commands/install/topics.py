@@ -1,4 +1,4 @@
-"""What the hook may ask from within an installer or one of its builds."""
+"""Dispatches the questions that the hook asks from within an installer or one of its builds."""
 
 from __future__ import annotations
 
@@ -6,22 +6,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fatwood.commands.install import gpus, lending, outcome, supply, uv_target
+from fatwood.commands.install import device_code, failure, gpus, lending, repairs, supply
 from fatwood.commands.install.environment import Environment
+from fatwood.commands.install.uv import external
 
 _TOPICS: dict[str, Callable[..., Any]] = {
     "declared": supply.declared,
     "backend_requirements": supply.backend_requirements,
     "supply": supply.supply,
     "supply_module": supply.supply_module,
-    "unpin": supply.unpin,
-    "respell": supply.respell,
-    "lender": uv_target.lender,
-    "unknown_uv": uv_target.unknown_uv,
-    "torchs_modules": lending.torchs_modules,
-    "gpus": gpus.pretended_gpus,
-    "report": outcome.report,
-    "last_words": outcome.last_words,
+    "unpin": repairs.unpin,
+    "fix_bounds": repairs.fix_bounds,
+    "lender": external.lender,
+    "external_uv": external.external_uv,
+    "torch_dependencies": lending.torch_dependencies,
+    "gpus": gpus.simulated_gpus,
+    "check_device_code": device_code.check_device_code,
+    "explain_failure": failure.explain_failure,
 }
 
 

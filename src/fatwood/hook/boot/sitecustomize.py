@@ -1,6 +1,6 @@
-"""Starts the hook in every Python under `fatwood run`, which puts this folder, holding nothing else, on PYTHONPATH.
+"""Starts the hook in every Python under `fatwood run`, which puts this folder on PYTHONPATH.
 
-Any Python may read this file, 2.7 included.
+The folder must hold nothing else. Any Python may read this file, including 2.7.
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 _here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 
-# Step aside for the sitecustomize that this one hides, such as Debian's. It runs first, since pip's rewrites the path.
+# Import the sitecustomize that this one hides, such as Debian's. It must run first, because pip's rewrites the path.
 _this = sys.modules.pop("sitecustomize")
 try:
     __import__("sitecustomize")

@@ -1,10 +1,11 @@
-"""Readies a Python that is about to run setup.py or a build backend. A build without torch is left as it is."""
+"""Prepares a Python that is about to run setup.py or a build backend. A build without torch is left as it is."""
 
 from __future__ import annotations
 
 import atexit
 import gc
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -15,21 +16,24 @@ from .. import notices
 from ..client import BuildError
 from .detect import BuildCall
 from .engine import InstallEngine
-from .facts import builds_against_torch, environment_facts, installed_torch, project_name
+from .facts import environment_facts, installed_torch
 from .import_system import after_import
 from .lending import TorchLoan, lend_torch
 from .missing_imports import MissingImports
 from .setuptools import patch_setuptools
-from .simulated_gpu import pretend_gpu
+from .simulated_gpu import simulate_gpus
 from .tools import add_tools
+from .torch_usage import builds_against_torch, read_project_file
 from .trial import Trial
 
 
 class Build:
+    """The build that this process runs. It asks the engine for whatever the build turns out to lack."""
+
     def __init__(
-        self, engine: InstallEngine, project: str, loan: TorchLoan, trial: Trial, under_unknown_uv: bool
+        self, engine: InstallEngine, project: str, loan: TorchLoan, trial: Trial, under_external_uv: bool
     ) -> None:
-        self.under_unknown_uv = under_unknown_uv
+        self.under_external_uv = under_external_uv
         self.started = time.time()
         self._engine = engine
         self.project = project
@@ -42,30 +46,32 @@ class Build:
         return self._declares_torch or "torch" in sys.modules
 
     def ask(self, topic: str, **details: Any) -> Any:
+        """Ask the engine about this project and its environment."""
         facts = environment_facts()
         lender = self._loan.lender()
         if lender:
             facts.update(lender=lender, torch={"version": lender["versions"]["torch"], "folder": lender["folder"]})
-        return self._engine.about(topic, environment=facts, project=self.project, **details)
+        return self._engine.ask_about(topic, environment=facts, project=self.project, **details)
 
-    def try_to_ask(self, topic: str, otherwise: Any, **details: Any) -> Any:
-        """For what the build may well do without."""
+    def try_to_ask(self, topic: str, default: Any, **details: Any) -> Any:
+        """Ask the engine for something that the build can do without. If that fails, show why and return `default`."""
         try:
             return self.ask(topic, **details)
         except BuildError as error:
             notices.show(f"fatwood: {error}", "once")
-            return otherwise
+            return default
 
-    def unknown_uv(self) -> dict[str, Any]:
-        """Return what a uv that fatwood had started would have told its builds."""
+    def external_uv(self) -> notices.InstallerState:
+        """Return the state that the parent uv would have given its builds, had fatwood started it."""
         try:
-            return dict(self._engine.about("unknown_uv", process=os.getpid()))
+            state: notices.InstallerState = self._engine.ask_about("external_uv", process=os.getpid())
         except BuildError as error:
             notices.show(f"fatwood: {error}", "once")
             return {}
+        return state
 
     def supply_declared(self, kind: str | None) -> None:
-        """Supply what isolation would have, in a build that has none."""
+        """Supply the declared build requirements to a build that is not isolated. `kind` is wheel, editable or sdist."""
         declared = self.try_to_ask(
             "declared", {"folders": [], "backend": None}, kind=kind, scratch=self._tools_folder()
         )
@@ -78,10 +84,10 @@ class Build:
             add_tools(self.ask("supply", requirements=requirements, scratch=self._tools_folder()), ahead=True)
 
     def supply_module(self, module: str) -> Any:
-        """Return the module's spec if it is lent, and otherwise whether the module path now has more."""
+        """Supply a module that the build lacks. Return its spec if it is lent, or else whether the module path grew."""
         if module != "torch" and not self.is_for_torch():
             return False
-        if module == "numpy":  # torch imports the environment's, so the order of the two imports makes no difference
+        if module == "numpy":  # torch imports the environment's numpy, so use that whichever is imported first.
             spec = self._loan.lend(module)
             if spec:
                 return spec
@@ -99,7 +105,7 @@ class Build:
             folder, owner = tempfile.mkdtemp(prefix="fatwood-"), os.getpid()
 
             def remove() -> None:
-                if os.getpid() == owner:  # after a failed trial, the parent still needs it
+                if os.getpid() == owner:  # The parent still needs the folder after a failed trial.
                     shutil.rmtree(folder, ignore_errors=True)
 
             atexit.register(remove)
@@ -109,31 +115,42 @@ class Build:
 
 
 def begin_build(engine_address: str, call: BuildCall) -> None:
+    """Install the finders and patches that the build needs if it turns out to use torch."""
     trial = Trial()
-    under_unknown_uv = not notices.state() and call.hook is not None and sys.argv[0] == "-c"
-    if under_unknown_uv:
-        notices.borrow_parents_stderr()
-    engine, loan = InstallEngine(engine_address), lend_torch(engine_address, under_unknown_uv)
-    build = Build(engine, call.project, loan, trial, under_unknown_uv)
+    under_external_uv = not notices.state() and call.hook is not None and sys.argv[0] == "-c"
+    if under_external_uv:
+        notices.use_parent_stderr()
+    engine, loan = InstallEngine(engine_address), lend_torch(engine_address, under_external_uv)
+    build = Build(engine, call.project, loan, trial, under_external_uv)
     if build.is_for_torch() and not loan.lender() and installed_torch():
         build.supply_declared(call.hook.rpartition("_")[2] if call.hook else None)
-    name = project_name(call.project) if call.hook in ("build_wheel", "build_editable") else None
+    name = _project_name(call.project) if call.hook in ("build_wheel", "build_editable") else None
     if name:
         notices.send("built", name)
     sys.meta_path.append(MissingImports(call.project, build.supply_module))
     after_import("setuptools", lambda setuptools: patch_setuptools(setuptools, build))
     after_import("torch", lambda torch: notices.send("imported torch", os.path.realpath(call.project)))
-    if not under_unknown_uv:
-        after_import("torch", _name_a_fetched_torch)
-    if not {"test", "pytest"} & set(sys.argv):  # those run the project's tests in this process
-        after_import("torch", lambda torch: pretend_gpu(torch, engine, trial))
+    if not under_external_uv:
+        after_import("torch", _warn_of_fetched_torch)
+    if not {"test", "pytest"} & set(sys.argv):  # These commands run the project's tests in this process.
+        after_import("torch", lambda torch: simulate_gpus(torch, engine, trial))
         if build.is_for_torch():
-            # Walking torch's objects, during its import and again at the exit, takes a third of such a process's time.
+            # Collecting garbage, during torch's import and again at exit, takes a third of such a process's time.
             gc.set_threshold(500_000)
             after_import("torch", lambda torch: gc.freeze())
 
 
-def _name_a_fetched_torch(torch: Any) -> None:
+def _project_name(project: str) -> str | None:
+    """Return the name in pyproject.toml's `[project]`. A miss costs only a second build under uv."""
+    table = re.search(
+        rb"^\[project\](.*?)(?:^\[|\Z)", read_project_file(project, "pyproject.toml"), re.MULTILINE | re.DOTALL
+    )
+    name = re.search(rb"^name *= *[\"']([\w.-]+)", table[1], re.MULTILINE) if table else None
+    return name[1].decode() if name else None
+
+
+def _warn_of_fetched_torch(torch: Any) -> None:
+    """Warn if an isolated build has imported a torch that the installer fetched for it."""
     known = notices.state()
     if "lender" in known and known["lender"] is None:
         notices.show(

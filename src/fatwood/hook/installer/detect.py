@@ -1,6 +1,6 @@
 """Tells whether the program that this Python is about to run is a build backend.
 
-A build must be readied before its first line runs, so the program is parsed to see what it calls. A name or a word
+A build must be prepared before its first line runs, so the program is parsed to see what it calls. A name or a word
 that it merely contains decides nothing.
 """
 
@@ -15,7 +15,7 @@ import warnings
 from typing import Iterator, NamedTuple
 
 from .. import notices
-from .trial import command_line
+from .command_line import command_line
 
 _HOOK = re.compile(r"(?:(?:get_requires|prepare_metadata)_for_)?build_(?:wheel|editable|sdist)")
 _SETUP = re.compile(r"(?:setuptools|skbuild|(?:numpy\.)?distutils\.core)\.(?:setup|\*)")
@@ -23,10 +23,11 @@ _SETUP = re.compile(r"(?:setuptools|skbuild|(?:numpy\.)?distutils\.core)\.(?:set
 
 class BuildCall(NamedTuple):
     project: str
-    hook: str | None  # the PEP 517 hook, or None where setup.py is run itself
+    hook: str | None  # This is the PEP 517 hook, or None if setup.py is run directly.
 
 
 def build_call() -> BuildCall | None:
+    """Return the build that this Python's command line starts, or None if it starts none."""
     program, *arguments = sys.argv
     if program == "-c":
         return _call_in_text()
@@ -34,18 +35,19 @@ def build_call() -> BuildCall | None:
         script = os.path.abspath(program)
         folder = os.path.dirname(script)
         return BuildCall(folder, None) if _calls_setup(script, folder, set()) else None
-    # pip and pypa/build run a script of their own, and leave the hook's arguments in a folder.
-    if (
-        len(arguments) == 2
-        and _HOOK.fullmatch(arguments[0])
-        and os.path.isfile(os.path.join(arguments[1], "input.json"))
-    ):
-        return BuildCall(os.getcwd(), arguments[0])
-    return None
+    return BuildCall(os.getcwd(), arguments[0]) if _is_hook_runner(arguments) else None
+
+
+def _is_hook_runner(arguments: list[str]) -> bool:
+    """Return whether the arguments are a PEP 517 hook and a folder with its input, as pip and pypa/build pass them."""
+    if len(arguments) != 2:
+        return False
+    hook, folder = arguments
+    return bool(_HOOK.fullmatch(hook)) and os.path.isfile(os.path.join(folder, "input.json"))
 
 
 def _call_in_text() -> BuildCall | None:
-    """uv calls a hook through `python -c`, and pip before 25.3 runs setup.py that way."""
+    """Return the build that a `python -c` program starts. uv calls hooks so, and pip before 25.3 runs setup.py so."""
     words = command_line()
     text = words[-len(sys.argv)] if len(words) > len(sys.argv) else ""
     if not _HOOK.search(text) and "setuptools" not in text:
@@ -90,7 +92,7 @@ def _parse(text: str) -> ast.AST:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):  # Python will say what is wrong with it
+    except (SyntaxError, ValueError, RecursionError):  # Python will report the error when it runs the program.
         return ast.parse("")
 
 
@@ -116,7 +118,7 @@ def _attributes(tree: ast.AST) -> Iterator[tuple[str, str]]:
             yield _dotted(node.value), node.attr
         elif isinstance(node, ast.Call) and _dotted(node.func) == "getattr" and len(node.args) > 1:
             fields = vars(node.args[1])
-            yield _dotted(node.args[0]), str(fields.get("value", fields.get("s")))  # `s` in Python 3.7
+            yield _dotted(node.args[0]), str(fields.get("value", fields.get("s")))  # Python 3.7 uses `s`.
 
 
 def _dotted(node: ast.AST) -> str:

@@ -1,4 +1,4 @@
-"""The engine, as installers and their builds ask it."""
+"""Connects an installer or one of its builds to the engine."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from ..client import Engine
 
 
 class InstallEngine(Engine):
-    def _is_here(self) -> bool:
-        """Always a process of its own: its imports must not fix which versions the build gets."""
+    def _can_run_in_process(self) -> bool:
+        """Return False, because the engine's imports must not decide which versions of packages the build gets."""
         return False
 
-    def about(self, topic: str, **details: Any) -> Any:
-        """`fatwood.commands.install.topics` has the topics."""
+    def ask_about(self, topic: str, **details: Any) -> Any:
+        """Return the engine's answer on one of the topics in `fatwood.commands.install.topics`."""
         return self.ask("install", target=None, topic=topic, **details)

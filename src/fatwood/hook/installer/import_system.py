@@ -17,19 +17,20 @@ def is_hook_frame(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith(_HOOK_PACKAGE + ".")
 
 
-def after_import(name: str, act: Callable[[Any], object]) -> None:
+def after_import(name: str, callback: Callable[[Any], object]) -> None:
+    """Call `callback` with the module as soon as it is imported, or now if it already is."""
     if name in sys.modules:
-        act(sys.modules[name])
+        callback(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _AfterImport(name, act))
+        sys.meta_path.insert(0, _AfterImport(name, callback))
 
 
 class _AfterImport:
-    """The finder of one module, and its loader until it runs: the module itself sees only its real loader."""
+    """Finds one module and wraps its loader. The real loader is put back before the module runs."""
 
-    def __init__(self, name: str, act: Callable[[Any], object]) -> None:
+    def __init__(self, name: str, callback: Callable[[Any], object]) -> None:
         self._name = name
-        self._act = act
+        self._callback = callback
         self._loader: Any = None
         self._searching = False
 
@@ -53,6 +54,6 @@ class _AfterImport:
         module.__loader__ = module.__spec__.loader = self._loader  # type: ignore[union-attr]
         if hasattr(self._loader, "exec_module"):
             self._loader.exec_module(module)
-        else:  # a zip file's, before Python 3.10
+        else:  # The loader of a zip file has no exec_module before Python 3.10.
             self._loader.load_module(self._name)
-        self._act(sys.modules[self._name])
+        self._callback(sys.modules[self._name])

@@ -14,47 +14,54 @@ import sys
 from typing import IO, Any
 
 from .. import notices
-from .facts import LIBRARY, uses_torch
+from .torch_usage import LIBRARY, uses_torch
 
-_RECORD = "fatwood-extensions.json"  # by each extension's path in build/lib, its digest and its torch
+_RECORD = "fatwood-extensions.json"  # It maps each extension's path in build/lib to its digest and its torch.
 
 
 class Leftovers:
+    """The libraries in one distribution's build folder."""
+
     def __init__(self, dist: Any) -> None:
         self._dist = dist
 
-    def _folders(self) -> tuple[str, str]:
+    def _paths(self) -> tuple[str, str]:
         """Return the folder that is packed, and the path of the record."""
         command = self._dist.get_command_obj("build")
         command.ensure_finalized()
         return command.build_lib, os.path.join(command.build_temp, _RECORD)
 
     def record(self, libraries: list[str]) -> None:
-        folder, path = self._folders()
+        """Record the digest of each library just built, and the torch that it was built for."""
+        folder, path = self._paths()
         built = [library for library in libraries if library.startswith(os.path.join(os.path.abspath(folder), ""))]
         if built:
-            entries = {**_read(path), **{os.path.relpath(item, folder): [_digest(item), _torch()] for item in built}}
+            entries = {
+                **_read(path),
+                **{os.path.relpath(item, folder): [_digest(item), _torch_identity()] for item in built},
+            }
             with contextlib.suppress(OSError):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(path, "w", encoding="utf-8") as file:
                     json.dump(entries, file)
 
     def remove_stale(self) -> None:
-        folder, path = self._folders()
+        """Remove the recorded libraries that are unchanged and were built for another torch."""
+        folder, path = self._paths()
         for name, (digest, torch) in _read(path).items():
             library = os.path.join(folder, name)
-            if torch != _torch() and os.path.isfile(library) and _digest(library) == digest:
+            if torch != _torch_identity() and os.path.isfile(library) and _digest(library) == digest:
                 os.unlink(library)
 
     def report_unknown(self, started: float) -> None:
-        """Name each packed library that links to torch, is older than this run, and is not known to be for this torch."""
-        folder, path = self._folders()
+        """Warn of each library that links to torch, is older than this run, and is not known to be for this torch."""
+        folder, path = self._paths()
         known = _read(path)
         for parent, _, names in os.walk(folder):
             for library in (os.path.join(parent, name) for name in filter(LIBRARY.search, names)):
                 if not os.path.isfile(library) or os.stat(library).st_ctime >= started:
                     continue
-                is_known = known.get(os.path.relpath(library, folder)) == [_digest(library), _torch()]
+                is_known = known.get(os.path.relpath(library, folder)) == [_digest(library), _torch_identity()]
                 if not is_known and uses_torch([library], _open):
                     notices.show(
                         f"fatwood: {library} is from an earlier build, and goes into the package. "
@@ -63,7 +70,7 @@ class Leftovers:
                     )
 
 
-def _torch() -> str:
+def _torch_identity() -> str:
     torch = sys.modules["torch"]
     return f"{torch.__version__} CUDA {torch.version.cuda}"
 

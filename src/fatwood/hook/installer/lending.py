@@ -21,33 +21,34 @@ _IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "_frozen_importlib_external"
 _find_in = importlib.machinery.PathFinder.find_spec
 
 
-def lend_torch(engine_address: str, under_unknown_uv: bool = False) -> TorchLoan:
+def lend_torch(engine_address: str, under_external_uv: bool = False) -> TorchLoan:
+    """Install the finders that lend torch to this process, and return the loan."""
     engine = InstallEngine(engine_address)
 
     def ask(topic: str, **details: Any) -> Any:
         try:
-            return engine.about(topic, **details)
+            return engine.ask_about(topic, **details)
         except BuildError as error:
             notices.show(f"fatwood: {error}", "once")
             return None
 
     def find_lender() -> Any:
-        if under_unknown_uv:
+        if under_external_uv:
             notices.update_state(lender=ask("lender", process=os.getpid()))
         return notices.state().get("lender")
 
-    loan = TorchLoan(find_lender, lambda lender: ask("torchs_modules", lender=lender) or [])
+    loan = TorchLoan(find_lender, lambda lender: ask("torch_dependencies", lender=lender) or [])
     loan.begin()
     return loan
 
 
 class TorchLoan:
-    """The first finder on `sys.meta_path`: the environment's torch also goes ahead of one that the installer fetched."""
+    """The first finder on `sys.meta_path`, so that the environment's torch wins over one that the installer fetched."""
 
-    def __init__(self, find_lender: Callable[[], Any], torchs_modules: Callable[[Any], list[str]]) -> None:
+    def __init__(self, find_lender: Callable[[], Any], torch_dependencies: Callable[[Any], list[str]]) -> None:
         """`find_lender` is first called when the build looks for torch, so that other builds never pay for it."""
         self._find_lender = find_lender
-        self._torchs_modules = torchs_modules
+        self._torch_dependencies = torch_dependencies
         self._searched = False
         self._required: list[str] | None = None
         self.lent: set[str] = set()
@@ -55,16 +56,18 @@ class TorchLoan:
 
     def begin(self) -> None:
         sys.meta_path.insert(0, self)
-        sys.meta_path.append(_Dependencies(self))
+        sys.meta_path.append(_DependencyFinder(self))
         after_import("pkg_resources", self._register)
-        lender = self.lender() if asks_for_torch() else None
-        if lender:  # CMake looks for torch's files without importing it
+        lender = self.lender() if _asks_for_torch() else None
+        if lender:  # CMake looks for torch's files without importing it.
             prefixes = os.environ.get("CMAKE_PREFIX_PATH", "").split(os.pathsep)
             prefixes.append(os.path.join(lender["folder"], "torch", "share", "cmake"))
             os.environ["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, dict.fromkeys(prefixes)))
 
     def lender(self) -> Any:
-        """Return None where there is nothing to lend: no torch, another Python, or a build that is not isolated."""
+        """Return the environment that lends torch, or None if it has no torch, is another Python, or is visible
+        already.
+        """
         if not self._searched:
             self._searched = True
             lender = self._find_lender()
@@ -78,9 +81,10 @@ class TorchLoan:
         if name not in _LENT_MODULES:
             return None
         own = _find_in(name, [entry for entry in sys.path if not entry.endswith("-packages")])
-        return None if own and own.has_location else self.lend(name)  # the project may be torchvision itself
+        return None if own and own.has_location else self.lend(name)  # The project may be torchvision itself.
 
     def lend(self, module: str) -> Any:
+        """Return the spec of the lender's module, if it has one."""
         spec = _find_in(module, self.lender()["path"]) if self.lender() else None
         if spec:
             self.lent.add(module)
@@ -91,7 +95,7 @@ class TorchLoan:
         name = getattr(context, "name", None)
         if name not in TORCH_FAMILY or not self.lender():
             return []
-        finder = sys.modules[type(context).__module__].MetadataPathFinder()  # the standard library's, or its backport's
+        finder = sys.modules[type(context).__module__].MetadataPathFinder()  # The module may be the backport.
         return finder.find_distributions(type(context)(name=name, path=self.lender()["path"]))
 
     def _register(self, pkg_resources: Any) -> None:
@@ -112,12 +116,12 @@ class TorchLoan:
     def comes_with_torch(self, module: str) -> bool:
         """Return whether a build that asks for torch would have got this module with it."""
         if self._required is None:
-            self._required = self._torchs_modules(self.lender()) if asks_for_torch() else []
+            self._required = self._torch_dependencies(self.lender()) if _asks_for_torch() else []
         return module in self._required
 
 
-class _Dependencies:
-    """A late finder: it lends a module that the build lacks, if lent code imports it or torch requires it."""
+class _DependencyFinder:
+    """A late finder that lends a module which the build lacks, if lent code imports it or torch requires it."""
 
     def __init__(self, loan: TorchLoan) -> None:
         self._loan = loan
@@ -128,8 +132,8 @@ class _Dependencies:
             return None
         if _find_in(name, lender["path"]) is None:
             return None
-        is_due = _importer(sys._getframe(1)) in self._loan.lent or self._loan.comes_with_torch(name)
-        return self._loan.lend(name) if is_due else None
+        may_borrow = _importer(sys._getframe(1)) in self._loan.lent or self._loan.comes_with_torch(name)
+        return self._loan.lend(name) if may_borrow else None
 
 
 def _importer(frame: FrameType | None) -> str:
@@ -142,7 +146,7 @@ def _importer(frame: FrameType | None) -> str:
     return ""
 
 
-def asks_for_torch() -> bool:
+def _asks_for_torch() -> bool:
     """Return whether the installer has put torch, or its stand-in, among the build's requirements."""
     folders = [entry for entry in sys.path if entry.endswith("-packages") and os.path.isdir(entry)]
     return any(re.fullmatch(r"torch-.*\.dist-info", name) for folder in folders for name in os.listdir(folder))

@@ -17,7 +17,7 @@ _CATCHES = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
 
 class MissingImports:
-    """The last finder on `sys.meta_path`. An import that the project can do without is left to fail.
+    """The last finder on `sys.meta_path`. It lets an import fail if the project can do without the module.
 
     `supply` returns the module's spec, or else whether it has added to the module path.
     """
@@ -42,6 +42,7 @@ class MissingImports:
         return next(filter(None, specs), None)
 
     def _is_needed(self, name: str, innermost: FrameType | None) -> bool:
+        """Return whether the project or torch's builder runs this import statement, and would not survive its failure."""
         frames = []
         while innermost is not None:
             if not is_hook_frame(innermost) and not innermost.f_code.co_filename.startswith("<frozen"):
@@ -51,27 +52,27 @@ class MissingImports:
             return False
         importer = frames[0]
         # Other libraries try many imports, and may catch the error several calls further up.
-        if not self._is_projects(importer) and importer.f_globals.get("__name__") != "torch.utils.cpp_extension":
+        if not self._is_in_project(importer) and importer.f_globals.get("__name__") != "torch.utils.cpp_extension":
             return False
-        asked = [frame for frame in frames if frame is importer or self._is_projects(frame)]
+        asked = [frame for frame in frames if frame is importer or self._is_in_project(frame)]
         places = [_statements_around(_file_of(frame), frame.f_lineno) for frame in asked]
         is_import = bool(places[0]) and _imports(places[0][-1], name)
-        return is_import and not any(map(_is_forgiven, places))
+        return is_import and not any(map(_is_optional, places))
 
-    def _is_projects(self, frame: FrameType) -> bool:
+    def _is_in_project(self, frame: FrameType) -> bool:
         path = _file_of(frame)
         return path.startswith(self._project) and "-packages" not in path[len(self._project) :]
 
 
 def _file_of(frame: FrameType) -> str:
-    """setuptools runs setup.py as a string."""
+    """Return the file that the frame runs. setuptools runs setup.py as a string, so there `__file__` names it."""
     name = frame.f_code.co_filename
     name = str(frame.f_globals.get("__file__", name)) if name == "<string>" else name
     return name if name.startswith("<") else os.path.abspath(name)
 
 
 def _statements_around(path: str, line: int) -> list[ast.AST]:
-    """The statement at this line, after all that enclose it."""
+    """Return the statements that enclose this line, outermost first, ending with the one at the line."""
     try:
         with tokenize.open(path) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -105,15 +106,17 @@ def _imports(statement: ast.AST, name: str) -> bool:
     return any(module.partition(".")[0] == name for module in modules)
 
 
-def _is_forgiven(chain: list[ast.AST]) -> bool:
+def _is_optional(chain: list[ast.AST]) -> bool:
+    """Return whether the innermost statement is in a `try` block that recovers from a failed import."""
     for outer, inner in zip(chain, chain[1:]):
         first = inner.body[0] if isinstance(inner, ast.Module) else inner
-        if isinstance(outer, ast.Try) and first in outer.body and any(map(_carries_on, outer.handlers)):
+        if isinstance(outer, ast.Try) and first in outer.body and any(map(_recovers, outer.handlers)):
             return True
     return False
 
 
-def _carries_on(handler: ast.ExceptHandler) -> bool:
+def _recovers(handler: ast.ExceptHandler) -> bool:
+    """Return whether the handler catches an ImportError, and then neither raises nor exits."""
     caught = {node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)} if handler.type else _CATCHES
     last = handler.body[-1]
     called = last.value.func if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call) else None

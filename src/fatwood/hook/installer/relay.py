@@ -1,4 +1,4 @@
-"""The installer's end of `notices`."""
+"""Shows, in the installer's process, the notices that its builds send through `notices.py`."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 class Relay:
-    """Shows what the builds started within this block send."""
+    """A context manager that shows the notices of the builds that start within its block."""
 
     def __init__(self) -> None:
         self._before = os.environ.get(VARIABLE)
-        self._nested = os.path.exists(state().get("notices", ""))  # within a build: the outer relay serves
+        self._nested = os.path.exists(state().get("notices", ""))  # Within a build, the outer relay is used.
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._shown: set[str] = set()
@@ -50,10 +50,10 @@ class Relay:
             ended = self._ended.wait(0.05)
             *lines, unfinished = (unfinished + self._file.read()).split(b"\n")
             for line in lines:
-                self._take(*json.loads(line))
-        self._take("progress", "")
+                self._show(*json.loads(line))
+        self._show("progress", "")
 
-    def _take(self, kind: str, text: str) -> None:
+    def _show(self, kind: str, text: str) -> None:
         erase = _CLEAR_LINE if self._progress else ""
         if kind == "progress" and self._terminal:
             self._progress = text[: shutil.get_terminal_size().columns - 1]

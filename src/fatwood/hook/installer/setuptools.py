@@ -1,4 +1,8 @@
-"""setuptools within a build: setup_requires, old spellings, pins of torch, a stale build folder, and the result."""
+"""Patches setuptools within a build.
+
+The patches supply `setup_requires`, accept old version bounds, drop pins of torch, clear stale libraries from the build
+folder, and check the result.
+"""
 
 from __future__ import annotations
 
@@ -14,32 +18,32 @@ from .leftovers import Leftovers
 if TYPE_CHECKING:
     from .build import Build
 
-_WILD_BOUND = re.compile(r"(?:[<>]=?|~=)\s*[\d.]+\.\*")
+_WILDCARD_BOUND = re.compile(r"(?:[<>]=?|~=)\s*[\d.]+\.\*")
 _PINS_TORCH = re.compile(r"torch\s*[(<>=!~]", re.IGNORECASE)
 _MAKES_PACKAGE = {"bdist_wheel", "bdist_egg", "editable_wheel", "install", "develop"}
-_CACHED = (
+_PIN_WOULD_BE_CACHED = (
     "fatwood: {} pins another torch than the one that it is built against, and uv's cache must not get it without the "
     "pin. Put `fatwood run` before the command, or add --no-cache."
 )
 
 
 def patch_setuptools(setuptools: Any, build: Build) -> None:
-    """Each change waits until the build turns out to be for torch, or to pin it."""
+    """Install the patches. Each has no effect until the build turns out to use torch, or to pin it."""
     distribution = setuptools.dist.Distribution
     setup, run_commands, run_command = setuptools.setup, distribution.run_commands, distribution.run_command
     fetch = distribution.fetch_build_eggs
 
-    def respelled_setup(**attributes: Any) -> Any:
+    def setup_with_fixed_bounds(**attributes: Any) -> Any:
         for key in ("python_requires", "install_requires", "extras_require"):
-            if build.is_for_torch() and _WILD_BOUND.search(repr(attributes.get(key))):
-                attributes[key] = build.ask("respell", value=attributes[key])
+            if build.is_for_torch() and _WILDCARD_BOUND.search(repr(attributes.get(key))):
+                attributes[key] = build.ask("fix_bounds", value=attributes[key])
         return setup(**attributes)
 
     def fetch_build_eggs(dist: Any, requirements: Any) -> Any:
-        """setuptools' own needs pip, writes into the project, and would fetch another torch."""
+        """Supply `setup_requires`. setuptools' own way needs pip, writes into the project and fetches another torch."""
         if not build.is_for_torch():
             return fetch(dist, requirements)
-        build.supply(_lines(requirements))
+        build.supply(_requirement_lines(requirements))
         return []
 
     def run_all(dist: Any) -> None:
@@ -53,7 +57,7 @@ def patch_setuptools(setuptools: Any, build: Build) -> None:
     def run_one(dist: Any, command: str) -> None:
         first_for_torch = "torch" in sys.modules and not dist.have_run.get(command)
         if first_for_torch and command == "build_ext":
-            dist.get_command_obj(command).force = True  # setuptools goes by dates, which say nothing of torch
+            dist.get_command_obj(command).force = True  # setuptools compares dates, and misses a change of torch.
         if first_for_torch and command == "build":
             Leftovers(dist).remove_stale()
         try:
@@ -64,52 +68,58 @@ def patch_setuptools(setuptools: Any, build: Build) -> None:
         if first_for_torch and command == ("build_ext" if dist.ext_modules else "build"):
             _report(dist, build)
 
-    setuptools.setup = respelled_setup
+    setuptools.setup = setup_with_fixed_bounds
     distribution.fetch_build_eggs = fetch_build_eggs
     distribution.run_commands = run_all
     distribution.run_command = run_one
 
 
-def _lines(requirements: Any) -> list[str]:
-    """setuptools takes a text or nested lists, with comments."""
+def _requirement_lines(requirements: Any) -> list[str]:
+    """Flatten requirements, which setuptools takes as text or as nested lists, and remove their comments."""
     if not requirements:
         return []
     if not isinstance(requirements, str):
         nested = hasattr(requirements, "__iter__")
-        return [line for item in requirements for line in _lines(item)] if nested else [str(requirements)]
+        return [line for item in requirements for line in _requirement_lines(item)] if nested else [str(requirements)]
     return [line for line in (re.sub(r"(?:^|\s)#.*", "", line).strip() for line in requirements.splitlines()) if line]
 
 
 def _unpin_torch(dist: Any, build: Build) -> None:
-    """Only for an install that keeps torch. A wheel or a lock file for elsewhere keeps what the author wrote.
+    """Drop the project's pin of another torch, but only in an install that keeps the environment's.
 
-    So does an installer's cache, which serves other environments too.
+    A wheel or a lock file for use elsewhere keeps what the author wrote. So does an installer's cache, which serves
+    other environments too.
     """
-    requirements = _lines(dist.install_requires)
+    requirements = _requirement_lines(dist.install_requires)
     if not any(map(_PINS_TORCH.match, requirements)):
         return
-    known = build.unknown_uv() if build.under_unknown_uv else notices.state()
-    is_cached = bool(known.get("caches"))
-    if not known.get("keeps", bool({"install", "develop"} & set(dist.commands))):
+    known = build.external_uv() if build.under_external_uv else notices.state()
+    is_cached = bool(known.get("uses_cache"))
+    if not known.get("keeps_torch", bool({"install", "develop"} & set(dist.commands))):
         return
-    if is_cached and build.under_unknown_uv and not build.is_for_torch():
+    if is_cached and build.under_external_uv and not build.is_for_torch():
         return
     unpinned = build.try_to_ask("unpin", requirements, name=dist.get_name(), requirements=requirements, quiet=is_cached)
     if unpinned == requirements:
         return
     notices.send("unpinned", os.path.realpath(build.project))
     if is_cached:
-        sys.exit(_CACHED.format(dist.get_name()))
+        sys.exit(_PIN_WOULD_BE_CACHED.format(dist.get_name()))
     dist.install_requires = dist.metadata.install_requires = unpinned
 
 
 def _report(dist: Any, build: Build) -> None:
+    """Record the libraries that were built, and have the engine check that they have device code."""
     command = dist.get_command_obj("build_ext")
     paths = [command.get_ext_fullpath(extension.name) for extension in dist.ext_modules or []]
     libraries = [os.path.abspath(path) for path in paths if os.path.isfile(path)]
     if dist.get_command_obj("build").finalized:
         Leftovers(dist).record(libraries)
-    if libraries or not paths:  # else a command of the project's own has put them elsewhere
+    if libraries or not paths:  # Otherwise one of the project's own commands has put them elsewhere.
         build.try_to_ask(
-            "report", None, name=dist.get_name(), libraries=libraries, cuda=bool(sys.modules["torch"].version.cuda)
+            "check_device_code",
+            None,
+            name=dist.get_name(),
+            libraries=libraries,
+            cuda=bool(sys.modules["torch"].version.cuda),
         )

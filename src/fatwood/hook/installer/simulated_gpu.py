@@ -1,7 +1,8 @@
-"""While setup.py runs with no GPU in sight, torch answers it as if the target GPUs were there.
+"""Makes torch tell setup.py that the target GPUs are present when none is visible.
 
 Many projects build their CUDA part only when they see a GPU, and so silently lose it in a container or on a login node.
-The answers are given in a trial run. If that fails, or asks what only a real GPU can tell, setup.py gets the truth.
+The GPUs are simulated in a trial run. If that fails, or asks what only a real GPU can tell, setup.py continues with the
+real answers.
 """
 
 from __future__ import annotations
@@ -16,9 +17,9 @@ from .. import notices
 from .engine import InstallEngine
 from .trial import Trial
 
-# These get the truth: they would go on to use the GPU, or build for it as for a real one.
-_UNDECEIVED = ("torch", "triton", "fatwood", "_fatwood_hook")
-_WITHDRAWN = "fatwood: the build with a pretended GPU didn't work, so setup.py is told that there is none"
+# These packages get the real answers, because they would go on to use the GPU or build for it as for a real one.
+_REAL_ANSWER_PACKAGES = ("torch", "triton", "fatwood", "_fatwood_hook")
+_TRIAL_FAILED = "fatwood: the build with a simulated GPU didn't work, so setup.py is told that there is none"
 
 
 class _Properties:
@@ -40,26 +41,27 @@ class _Properties:
         return f"_CudaDeviceProperties(name={self.name!r}, major={self.major}, minor={self.minor})"
 
 
-def pretend_gpu(torch: Any, engine: InstallEngine, trial: Trial) -> None:
+def simulate_gpus(torch: Any, engine: InstallEngine, trial: Trial) -> None:
+    """Replace the functions of `torch.cuda` that describe the GPUs."""
     if not torch.version.cuda:
         return
     is_available = torch.cuda.is_available
     own_archs = (getattr(torch._C, "_cuda_getArchFlags", lambda: None)() or "").split()
 
     @functools.lru_cache(maxsize=None)
-    def may_pretend() -> bool:
+    def may_simulate() -> bool:
         if trial.begin():
             return True
-        notices.show(_WITHDRAWN, "once")
-        if not notices.state():  # no installer repeats the first failure at the end
+        notices.show(_TRIAL_FAILED, "once")
+        if not notices.state():  # No installer is running, which would repeat the failure at the end.
             atexit.register(notices.show, "fatwood: this ran with no GPU. Why the run with one ended is shown above.")
         return False
 
     @functools.lru_cache(maxsize=None)
     def gpus_for(arch_list: str | None) -> list[_Properties]:
-        """Asked anew when setup.py has changed the list."""
-        gpus = [] if is_available() else engine.about("gpus", archs=own_archs)
-        return [_Properties(gpu, trial) for gpu in gpus] if gpus and may_pretend() else []
+        """Return the simulated GPUs. The argument is only the cache's key, since setup.py may change the list."""
+        gpus = [] if is_available() else engine.ask_about("gpus", archs=own_archs)
+        return [_Properties(gpu, trial) for gpu in gpus] if gpus and may_simulate() else []
 
     def replace(name: str, answer: Callable[..., Any]) -> None:
         real = getattr(torch.cuda, name, None)
@@ -69,7 +71,7 @@ def pretend_gpu(torch: Any, engine: InstallEngine, trial: Trial) -> None:
         @functools.wraps(real)
         def function(*arguments: Any, **keywords: Any) -> Any:
             caller = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0]
-            gpus = [] if caller in _UNDECEIVED else gpus_for(os.environ.get("TORCH_CUDA_ARCH_LIST"))
+            gpus = [] if caller in _REAL_ANSWER_PACKAGES else gpus_for(os.environ.get("TORCH_CUDA_ARCH_LIST"))
             return answer(gpus, *arguments, **keywords) if gpus else real(*arguments, **keywords)
 
         setattr(torch.cuda, name, function)
@@ -77,7 +79,7 @@ def pretend_gpu(torch: Any, engine: InstallEngine, trial: Trial) -> None:
     def properties(gpus: list[_Properties], device: Any = None) -> _Properties:
         index = device if isinstance(device, int) else torch.device(device or "cuda").index or 0
         if index >= len(gpus):
-            raise AssertionError("Invalid device id")  # as torch does
+            raise AssertionError("Invalid device id")  # torch raises the same.
         return gpus[max(index, 0)]
 
     def capability(gpus: list[_Properties], device: Any = None) -> tuple[int, int]:

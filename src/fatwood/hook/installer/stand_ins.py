@@ -7,7 +7,7 @@ import zipfile
 
 
 def write_stand_in(folder: str, name: str, version: str) -> str:
-    """Return the wheel's path."""
+    """Write an empty wheel with this name and version into the folder, and return its path."""
     path, record = os.path.join(folder, f"{name}-{version}-py3-none-any.whl"), f"{name}-{version}.dist-info"
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(f"{record}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")

@@ -1,6 +1,6 @@
-"""Tells whether this Python runs a project's build, and lets the hook act on a module as soon as it is imported.
+"""Decides, as Python starts, whether it runs a project's build or a child of one, and prepares it if so.
 
-This runs at every start of Python, so it imports next to nothing until it has found a build.
+This runs at every start of Python, so it imports almost nothing until it has found a build.
 """
 
 from __future__ import annotations
@@ -8,17 +8,17 @@ from __future__ import annotations
 import os
 import sys
 
-LEFT_ALONE = '{"off": true}'  # the value of FATWOOD_INSTALLER for a program that fatwood runs for itself
+HOOK_DISABLED = '{"off": true}'  # FATWOOD_INSTALLER has this value in a program that fatwood runs for itself.
 
 
-def begin(engine: str) -> None:
-    """Runs once `site` has made the module path, and before the program."""
+def on_startup(engine: str) -> None:
+    """Prepare this process. The watcher calls this after `site` has made the module path, and before the program."""
     under_installer = os.environ.get("FATWOOD_INSTALLER")
     if "FATWOOD_BUILD_TOOLS" in os.environ:
         from .tools import inherit_tools
 
         inherit_tools()
-    if under_installer == LEFT_ALONE:
+    if under_installer == HOOK_DISABLED:
         return
     call = None
     if _may_be_build():
@@ -29,15 +29,15 @@ def begin(engine: str) -> None:
         from .build import begin_build
 
         begin_build(engine, call)
-    elif under_installer:  # a build's child, such as the Python that CMake asks where torch is
+    elif under_installer:  # This is a build's child, such as the Python that CMake asks where torch is.
         from .lending import lend_torch
 
         lend_torch(engine)
 
 
 def _may_be_build() -> bool:
-    """A cheap test, which spares most programs the real one."""
-    arguments = getattr(sys, "argv", None) or [""]  # an embedded Python may have none
+    """Return False if the command line alone rules out a build, which spares most programs from being parsed."""
+    arguments = getattr(sys, "argv", None) or [""]  # An embedded Python may have no arguments.
     if arguments[0] == "-c":
         return any(map(os.path.exists, ("setup.py", "setup.cfg", "pyproject.toml")))
     return os.path.basename(arguments[0]) == "setup.py" or (len(arguments) == 3 and "build_" in arguments[1])

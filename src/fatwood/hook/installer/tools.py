@@ -1,4 +1,4 @@
-"""Puts build tools, which the engine keeps in folders of its own, within reach of this build and its children."""
+"""Makes build tools, which the engine installs into temporary folders, available to this build and its children."""
 
 from __future__ import annotations
 
@@ -7,39 +7,48 @@ import json
 import os
 import site
 import sys
-from typing import Any
+from typing import NamedTuple
 
-_VARIABLE = "FATWOOD_BUILD_TOOLS"  # JSON: [folder, whether it goes ahead of the environment's packages], ...
+_VARIABLE = "FATWOOD_BUILD_TOOLS"  # It holds `_ToolFolder` records as JSON.
 
 
-def _tools() -> list[Any]:
-    tools: list[Any] = json.loads(os.environ.get(_VARIABLE) or "[]")
-    return tools
+class _ToolFolder(NamedTuple):
+    path: str
+    ahead: bool  # The folder goes ahead of the environment's packages.
+
+
+def _tools() -> list[_ToolFolder]:
+    return [_ToolFolder(*fields) for fields in json.loads(os.environ.get(_VARIABLE) or "[]")]
 
 
 def inherit_tools() -> None:
+    """Add to the module path the tools that a parent process was given."""
     for folder, ahead in _tools():
-        _reach(folder, ahead)
+        _add_to_module_path(folder, ahead)
 
 
 def add_tools(folders: list[str], ahead: bool) -> None:
-    """What a project declares goes ahead, since it may need another version. What it only imports goes behind."""
+    """Add the folders to the module path and to PATH, for this process and its children.
+
+    A declared requirement goes `ahead` of the environment's packages, since it may be another version of one. A module
+    that the project only imports goes behind them.
+    """
     for folder in folders:
-        os.environ[_VARIABLE] = json.dumps([*_tools(), [folder, ahead]])
+        os.environ[_VARIABLE] = json.dumps([*_tools(), _ToolFolder(folder, ahead)])
         scripts = [path for path in (os.path.join(folder, name) for name in ("bin", "Scripts")) if os.path.isdir(path)]
         search = os.environ.get("PATH", os.defpath)
         os.environ["PATH"] = os.pathsep.join([*scripts, search] if ahead else [search, *scripts])
-        _reach(folder, ahead)
+        _add_to_module_path(folder, ahead)
 
 
 def drop_tools() -> None:
-    """For a pip that a build starts: it would take the tools for installed packages."""
+    """Hide the tools from a pip that a build starts, which would take them for installed packages."""
     folders = [folder for folder, _ in _tools()]
     sys.path[:] = [entry for entry in sys.path if entry not in folders]
     os.environ.pop(_VARIABLE, None)
 
 
-def _reach(folder: str, ahead: bool) -> None:
+def _add_to_module_path(folder: str, ahead: bool) -> None:
     if folder in sys.path:
         return
     if ahead:
@@ -51,7 +60,7 @@ def _reach(folder: str, ahead: bool) -> None:
         sys.path.insert(next(packages, len(sys.path)), folder)
     site.addsitedir(folder)
     importlib.invalidate_caches()
-    if hasattr(sys.modules.get("pkg_resources"), "working_set"):  # where older setuptools looks for its plugins
+    if hasattr(sys.modules.get("pkg_resources"), "working_set"):  # Older setuptools looks for plugins there.
         sys.modules["pkg_resources"].working_set.add_entry(folder)
 
 

@@ -11,32 +11,34 @@ import threading
 import warnings
 from typing import Any, Callable, Iterator, NoReturn
 
+from .command_line import command_line
+
 _IN_TRIAL = "FATWOOD_IN_TRIAL"
 _FAILED = 1
 
 
 class Trial:
-    """It is made before the program runs, and records how to start the program again."""
+    """One attempt at the program. Create it before the program runs, so that it can record how to start it again."""
 
     def __init__(self) -> None:
         self._is_child = os.environ.pop(_IN_TRIAL, None) is not None
         self._process = os.getpid()
         self._folder = os.getcwd()
         self._environment = dict(os.environ)
-        self.before_exit: list[Callable[[], None]] = []  # the parent skips `atexit`, which the child has run
+        self.before_exit: list[Callable[[], None]] = []  # The parent runs these in place of `atexit`.
 
     def begin(self) -> bool:
-        """Return True in the child. In the parent, exit if the child succeeds, and return False if it fails.
+        """Start the child, and return True in it. In the parent, exit if the child succeeds, and return False if not.
 
-        A fork goes on from this very point. Windows has no fork, and a fork loses the other threads, so in those cases
-        the child starts the program from its beginning.
+        A forked child continues from this very point. Windows has no fork, and a fork loses the other threads, so in
+        those cases the child starts the program from its beginning.
         """
         if self._is_child:
             return True
         _flush()
-        with _seeing_statuses() as can_wait:
+        with _default_sigchld() as can_wait:
             if hasattr(os, "fork") and threading.active_count() == 1:
-                with warnings.catch_warnings():  # Python also counts the idle workers of BLAS, which survive a fork
+                with warnings.catch_warnings():  # Python warns about BLAS's idle threads, which are harmless.
                     warnings.simplefilter("ignore", DeprecationWarning)
                     child = os.fork()
                 if child == 0:
@@ -45,8 +47,8 @@ class Trial:
             else:
                 succeeded = can_wait and os.getpid() == self._process and self._run_again()
         if succeeded:
-            for act in self.before_exit:
-                act()
+            for callback in self.before_exit:
+                callback()
             os._exit(0)
         return False
 
@@ -61,11 +63,11 @@ class Trial:
 
 
 @contextlib.contextmanager
-def _seeing_statuses() -> Iterator[bool]:
-    """A program that ignores or handles SIGCHLD loses its children's statuses. Yield whether this thread gets them."""
+def _default_sigchld() -> Iterator[bool]:
+    """Restore SIGCHLD's default, without which exit statuses are lost. Yield whether this thread now gets them."""
     if sys.platform == "win32" or signal.getsignal(signal.SIGCHLD) in (signal.SIG_DFL, None):
         yield True
-    elif threading.current_thread() is not threading.main_thread():  # no other may set a handler
+    elif threading.current_thread() is not threading.main_thread():  # Only the main thread may set a handler.
         yield False
     else:
         handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -90,10 +92,10 @@ def _wait_for(child: int) -> bool:
         with contextlib.suppress(ProcessLookupError):
             os.kill(child, number)
 
-    endings = [
+    fatal_signals = [
         item for item in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(item) != signal.SIG_IGN
     ]
-    handlers = {number: signal.signal(number, forward) for number in endings}
+    handlers = {number: signal.signal(number, forward) for number in fatal_signals}
     status = os.waitpid(child, 0)[1]
     if received:
         signal.signal(received[0], signal.SIG_DFL)
@@ -101,20 +103,3 @@ def _wait_for(child: int) -> bool:
     for number, handler in handlers.items():
         signal.signal(number, handler)
     return status == 0
-
-
-def command_line() -> list[str]:
-    """Return the command line of this Python, with the interpreter's own options."""
-    if hasattr(sys, "orig_argv"):
-        return list(sys.orig_argv)
-    if sys.platform == "win32":
-        import ctypes
-
-        get, split = ctypes.windll.kernel32.GetCommandLineW, ctypes.windll.shell32.CommandLineToArgvW
-        get.restype, split.restype = ctypes.c_wchar_p, ctypes.POINTER(ctypes.c_wchar_p)
-        count = ctypes.c_int()
-        words = split(get(), ctypes.byref(count))
-        return list(words[: count.value])
-    with contextlib.suppress(OSError), open("/proc/self/cmdline", "rb") as file:
-        return [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
-    return [sys.executable, *sys.argv]

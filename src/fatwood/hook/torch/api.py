@@ -1,4 +1,4 @@
-"""The private functions of torch's builder that fatwood calls or replaces, checked as a whole."""
+"""Checks, before anything is patched, that torch's builder has the private functions that fatwood calls or replaces."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Mapping
 
 _WRITER = "_write_ninja_file_to_build_library"
 
-# The parameters that fatwood reads, by the function that it replaces.
+# This maps each function that fatwood replaces to the parameters that fatwood reads.
 _REPLACED = {
     "_jit_compile": "name sources build_directory verbose with_cuda is_python_module is_standalone",
     "_write_ninja_file_and_compile_objects": "sources objects cflags post_cflags cuda_cflags cuda_post_cflags build_directory with_cuda",
@@ -16,12 +16,12 @@ _REPLACED = {
 }
 _CALLED = ("_prepare_ldflags", _WRITER)
 _OTHERS = ("_is_cuda_file", "JIT_EXTENSION_VERSIONER")
-# What fatwood passes to the functions that it calls, besides the arguments of `_jit_compile`.
+# fatwood passes these values to the functions that it calls, besides the arguments of `_jit_compile`.
 _OWN_VALUES = {"path", "with_sycl"}
 
 
-def unknown_part(names: Mapping[str, Any]) -> str | None:
-    """Return the first of the builder's `names` that is not as fatwood knows it."""
+def find_unsupported(names: Mapping[str, Any]) -> str | None:
+    """Return the first name in the builder's globals that is missing or differs from what fatwood expects."""
     for name in (*_REPLACED, *_CALLED, *_OTHERS):
         if name not in names:
             return name
@@ -30,11 +30,11 @@ def unknown_part(names: Mapping[str, Any]) -> str | None:
             return name
     if not any(isinstance(value, type) and value.__name__ == "BuildExtension" for value in names.values()):
         return "BuildExtension"
-    return uncallable_part(names)
+    return find_uncallable(names)
 
 
-def uncallable_part(names: Mapping[str, Any]) -> str | None:
-    """Return the function that fatwood can't call as torch would. A project may have replaced it at any time."""
+def find_uncallable(names: Mapping[str, Any]) -> str | None:
+    """Return the name of a function that fatwood can't call as torch would. A project may replace one at any time."""
     known = _parameters(names["_jit_compile"]) | _OWN_VALUES
     for name in _CALLED:
         if not _parameters(names[name]) <= known:

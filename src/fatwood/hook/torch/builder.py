@@ -1,4 +1,4 @@
-"""torch's builder module, and the state that its patched parts share."""
+"""Wraps torch's builder module, and holds the state that its patched functions share."""
 
 from __future__ import annotations
 
@@ -8,27 +8,40 @@ import shutil
 import threading
 import time
 from types import ModuleType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 
 from ..client import Engine, say
 from ..facts import target_facts
-from .api import uncallable_part
+from .api import find_uncallable
 
-# Stands for the toolkit while torch works out its flags, so that a cached build loads where there is no toolkit.
+# This path stands for the toolkit while torch computes its flags, so that a cached build loads without a toolkit.
 CUDA_PLACEHOLDER = os.path.abspath(os.sep + "fatwood-cuda-home")
 
-# We never call these, so a project that replaces one would silently lose its change.
+# fatwood never calls these, so a project that replaces one would silently lose its change.
 _NINJA_WRITERS = ("_write_ninja_file", "_write_ninja_file_and_build_library", "_run_ninja_build")
 
 
+class BuildResult(NamedTuple):
+    """The engine's answer to one request."""
+
+    output: str  # The request named this path. The next build of the same name replaces the file.
+    load: str  # This path holds the same library, and never changes.
+    digest: str
+    registers: list[str]  # The library registers these operators and namespaces.
+    unique_symbols: list[tuple[str, int, int]]  # See `fatwood.binary.unique_symbols`.
+    hand_back: str | None  # This says why torch's builder must do the build instead.
+
+
 class Recording:
-    """What torch asked for while it worked out the flags of one build."""
+    """What torch's builder asked for while it computed the flags of one build."""
 
     def __init__(self) -> None:
-        self.always_add_archs = False  # old releases add their architectures even to a project's own
+        self.always_add_archs = False  # Old releases add their architectures even if the project names its own.
 
 
 class Builder:
+    """torch's builder module, with its original functions and the engine that builds in its place."""
+
     def __init__(self, module: ModuleType, engine: Engine) -> None:
         self.module: Any = module
         self.engine = engine
@@ -36,11 +49,11 @@ class Builder:
         self.offered_cuda_homes: list[str] = []
         self.assigned_cuda_home: str | None = None
         self._cuda_home_known = False
-        self._first_builds: dict[int, int] = {}  # the time of each process's, since a fork is another
+        self._first_build_times: dict[int, int] = {}  # The key is a process ID, since a fork starts afresh.
         self._thread = threading.local()
 
     def replace(self, name: str, function: Callable[..., Any]) -> None:
-        """Put `function` in place of one of the module's, if this release has it."""
+        """Replace one of the module's functions, if this release of torch has it."""
         if name in self.original:
             function.__wrapped__ = self.original[name]  # type: ignore[attr-defined]
             setattr(self.module, name, function)
@@ -55,6 +68,7 @@ class Builder:
 
     @contextlib.contextmanager
     def record(self) -> Iterator[Recording]:
+        """Within this block, torch's builder only computes flags, and its checks of the toolchain are skipped."""
         outer, self._thread.recording = self.recording, Recording()
         try:
             yield self._thread.recording
@@ -62,14 +76,14 @@ class Builder:
             self._thread.recording = outer
 
     def cuda_home(self) -> str | None:
-        """The toolkit that a build would use. Looked for at first use: most importers of the builder build nothing."""
+        """Return the toolkit that a build would use. The search waits until now, since most importers build nothing."""
         variables = vars(self.module)
         if not self._cuda_home_known:
             variables["CUDA_HOME"] = self.engine.ask("cuda_home", target=target_facts())
             self._cuda_home_known = True
             self.offered_cuda_homes += filter(None, [variables["CUDA_HOME"]])
             if variables["CUDA_HOME"]:
-                _lead_path_to_nvcc(os.path.join(variables["CUDA_HOME"], "bin"))
+                _put_nvcc_on_path(os.path.join(variables["CUDA_HOME"], "bin"))
         home: str | None = variables["CUDA_HOME"]
         return home
 
@@ -78,17 +92,17 @@ class Builder:
         self._cuda_home_known = True
         self.assigned_cuda_home = os.fspath(home) if home else None
 
-    def replaced_writer(self) -> str | None:
-        """The reason to hand back, if the project has changed how torch writes or runs its ninja file."""
+    def hand_back_reason(self) -> str | None:
+        """Return why torch must build by itself, if the project has changed how it writes or runs its ninja file."""
         for name in _NINJA_WRITERS:
             if getattr(self.module, name, None) is not self.original.get(name):
                 return f"the project replaces torch's {name}"
-        changed = uncallable_part({**vars(self.module), "_jit_compile": self.original["_jit_compile"]})
+        changed = find_uncallable({**vars(self.module), "_jit_compile": self.original["_jit_compile"]})
         return changed and f"the project replaces torch's {changed}"
 
     @contextlib.contextmanager
     def hand_back(self, name: str, reason: str, with_cuda: bool) -> Iterator[None]:
-        """Within this block torch's builder does the work itself, with fatwood's toolchain."""
+        """Within this block, torch's builder does the work itself, with fatwood's toolchain."""
         say(f"{name} goes to torch's own builder, because {reason}")
         exports = self.engine.ask(
             "exports", target=target_facts(), with_cuda=with_cuda, cuda_home=self.assigned_cuda_home
@@ -107,7 +121,7 @@ class Builder:
                     os.environ[variable] = value
 
     def request(self, recording: Recording, **fields: Any) -> dict[str, Any]:
-        """A build in the form that `fatwood.model.request` reads."""
+        """Return a build request in the form that `fatwood.model.request` reads."""
         cuda_flags = fields.get("cuda_flags") or []
         return {
             **fields,
@@ -117,22 +131,23 @@ class Builder:
             "cuda_home": self.assigned_cuda_home,
         }
 
-    def build(self, requests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def build(self, requests: list[dict[str, Any]]) -> list[BuildResult]:
+        """Have the engine build the requests on one schedule, and return a result for each."""
         target = target_facts(with_gpus=any(request["with_cuda"] for request in requests))
-        started = self._first_builds.setdefault(os.getpid(), time.time_ns())
-        results: list[dict[str, Any]] = self.engine.ask("build", target=target, requests=requests, started=started)
-        return results
+        started = self._first_build_times.setdefault(os.getpid(), time.time_ns())
+        results = self.engine.ask("build", target=target, requests=requests, started=started)
+        return [BuildResult(*(result[field] for field in BuildResult._fields)) for result in results]
 
 
-def _lead_path_to_nvcc(folder: str) -> None:
-    """Projects also ask a bare `nvcc -V`, and its answer has to agree with CUDA_HOME."""
+def _put_nvcc_on_path(folder: str) -> None:
+    """Put the chosen nvcc first on PATH. Projects run a bare `nvcc -V`, and it must agree with CUDA_HOME."""
     current, chosen = shutil.which("nvcc"), shutil.which("nvcc", path=folder)
     if chosen and not (current and os.path.samefile(current, chosen)):
         os.environ["PATH"] = os.pathsep.join([folder, *os.get_exec_path()])
 
 
 def _without_cc(flags: list[str]) -> list[str]:
-    """torch turns $CC into `-ccbin`. The engine reads the variable itself, where it may be a whole command."""
+    """Remove the `-ccbin` that torch makes from $CC. The engine reads $CC itself, since it may be a whole command."""
     for index in range(len(flags) - 1):
         if flags[index : index + 2] == ["-ccbin", os.environ.get("CC")]:
             return flags[:index] + flags[index + 2 :]

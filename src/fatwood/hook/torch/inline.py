@@ -1,4 +1,4 @@
-"""Builds the text that `load_inline` was given, although all callers with one name write theirs to the same files."""
+"""Builds exactly the text that `load_inline` was given, although all callers with one name write to the same files."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from typing import Any, Callable
 from ..client import BuildError
 from .builder import Builder
 
-_WRITES_BY_ITSELF = ("1.", "2.0.")  # These releases of torch have no `_maybe_write`.
+_WITHOUT_MAYBE_WRITE = ("1.", "2.0.")  # These releases of torch have no `_maybe_write`.
 
 
 class InlineSources:
+    """Remembers what each thread's `load_inline` wrote, in order to notice when another caller overwrites it."""
+
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._thread = threading.local()
@@ -29,17 +31,17 @@ class InlineSources:
         builder.replace("_maybe_write", maybe_write)
 
     def build(self, sources: list[str], build: Callable[[list[str]], Any]) -> Any:
-        """Call `build` with the sources. If another caller has written to them by its end, call it with copies."""
+        """Call `build` with the sources. If another caller overwrites them before it ends, call it again with copies."""
         written = self._take_texts()
         texts = {path: written[os.path.abspath(path)] for path in sources if os.path.abspath(path) in written}
-        before = [_stamp(path) for path in texts]
-        if all(_holds(path, text) for path, text in texts.items()):
+        before = [_file_identity(path) for path in texts]
+        if all(_has_content(path, text) for path, text in texts.items()):
             try:
                 result = build(sources)
-                if before == [_stamp(path) for path in texts]:
+                if before == [_file_identity(path) for path in texts]:
                     return result
             except BuildError:
-                if before == [_stamp(path) for path in texts]:
+                if before == [_file_identity(path) for path in texts]:
                     raise
         return build([_copy(path, texts[path]) if path in texts else path for path in sources])
 
@@ -47,7 +49,7 @@ class InlineSources:
         """Return what this thread has written since its last build, by path."""
         texts = dict(vars(self._thread))
         vars(self._thread).clear()
-        if not sys.modules["torch"].__version__.startswith(_WRITES_BY_ITSELF):
+        if not sys.modules["torch"].__version__.startswith(_WITHOUT_MAYBE_WRITE):
             return texts
         frame = inspect.currentframe()
         while frame and frame.f_code is not self._builder.original["load_inline"].__code__:
@@ -59,7 +61,7 @@ class InlineSources:
         return texts
 
 
-def _stamp(path: str) -> tuple[int, ...] | None:
+def _file_identity(path: str) -> tuple[int, ...] | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -71,7 +73,7 @@ def _encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def _holds(path: str, text: str) -> bool:
+def _has_content(path: str, text: str) -> bool:
     try:
         with open(path, "rb") as file:
             return file.read() in (_encoded(text), _encoded(text.replace("\n", os.linesep)))
@@ -80,11 +82,11 @@ def _holds(path: str, text: str) -> bool:
 
 
 def _copy(path: str, text: str) -> str:
-    """Return a file beside `path` that is named after the text, and so never holds another."""
+    """Write the text to a file beside `path`, and return it. Its name has the text's digest, so it never changes."""
     folder, name = os.path.split(path)
     stem, suffix = os.path.splitext(name)
     copy = os.path.join(folder, f".{stem}.{hashlib.sha256(_encoded(text)).hexdigest()[:20]}{suffix}")
-    if not _holds(copy, text):
+    if not _has_content(copy, text):
         draft = os.path.join(folder, f".{os.urandom(6).hex()}.draft")
         with open(draft, "wb") as file:
             file.write(_encoded(text))

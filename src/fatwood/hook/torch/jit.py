@@ -1,4 +1,4 @@
-"""`load` and `load_inline`: torch works out its flags as always, and the engine does the rest."""
+"""Patches `load` and `load_inline`: torch computes the flags as usual, and the engine does the rest."""
 
 from __future__ import annotations
 
@@ -27,27 +27,28 @@ def patch_jit(builder: Builder) -> None:
 
     def jit_compile(*arguments: Any, **keywords: Any) -> Any:
         call = dict(inspect.signature(original).bind(*arguments, **keywords).arguments)
-        _tidy(call)
+        _normalize(call)
         if call.get("with_sycl") or any(source.endswith(".sycl") for source in call["sources"]):
             return original(*arguments, **keywords)
-        reason = builder.replaced_writer()
+        reason = builder.hand_back_reason()
         if reason is None:
             (result,) = inline.build(
                 call["sources"], lambda paths: builder.build([_request(builder, {**call, "sources": paths})])
             )
-            reason = result["hand_back"]
+            reason = result.hand_back
         if reason is not None:
             with builder.hand_back(call["name"], reason, call["with_cuda"]):
                 return original(*arguments, **keywords)
-        _note_version(builder, call["name"])
+        _register_version(builder, call["name"])
         if call["is_standalone"]:
-            return result["load"]  # The next build of this name replaces the output.
+            return result.load  # The next build of this name replaces the output.
         return loader.load(call["name"], result, call["is_python_module"], call["extra_ldflags"])
 
     builder.replace("_jit_compile", jit_compile)
 
 
-def _tidy(call: dict[str, Any]) -> None:
+def _normalize(call: dict[str, Any]) -> None:
+    """Validate the arguments of `_jit_compile`, and convert its lists in place to lists of strings."""
     if call["is_python_module"] and call["is_standalone"]:
         raise ValueError("A build is a Python module or a standalone program, so give is_python_module=False too.")
     if isinstance(call["sources"], os.PathLike):
@@ -63,9 +64,10 @@ def _tidy(call: dict[str, Any]) -> None:
 
 
 def _request(builder: Builder, call: dict[str, Any]) -> dict[str, Any]:
+    """Return the build request for a call of `_jit_compile`, with the flags that torch would have used."""
     module = builder.module
     written: dict[str, Any] = {}
-    # A copy of torch's function that hands us its flags instead of writing them to a ninja file.
+    # This copy of torch's function stores its flags in `written` instead of writing them to a ninja file.
     writer = module._write_ninja_file_to_build_library
     writer = FunctionType(writer.__code__, {**writer.__globals__, "_write_ninja_file": written.update})
     with builder.record() as recording:
@@ -100,12 +102,12 @@ def _request(builder: Builder, call: dict[str, Any]) -> dict[str, Any]:
 
 
 def _call_by_names(function: Any, values: dict[str, Any]) -> Any:
-    """Each release of torch takes another selection of the same values."""
+    """Call the function with the values that its parameters name. Each release of torch takes a different set."""
     return function(**{name: values[name] for name in inspect.signature(function).parameters})
 
 
 def _quote_path(flag: str) -> str:
-    """A folder that torch put into a flag, as shell text. Releases differ in which they quote; none escapes `$`."""
+    """Quote for the shell a folder that torch put into a flag. Releases differ in what they quote; none escapes `$`."""
     match = _PATH_FLAG.fullmatch(flag.strip('"') if os.name == "nt" else flag)
     if not match:
         return flag
@@ -115,7 +117,7 @@ def _quote_path(flag: str) -> str:
     return option + (path if path.startswith("'") else shlex.quote(path)).replace("$", "$$")
 
 
-def _note_version(builder: Builder, name: str) -> None:
-    """Projects pop their name from this table to force a retry, and some expect to find it there."""
+def _register_version(builder: Builder, name: str) -> None:
+    """Add the name to torch's table of versions. Projects remove it to force a retry, and expect it to be there."""
     versioner = builder.module.JIT_EXTENSION_VERSIONER
     versioner.entries.setdefault(name, sys.modules[type(versioner).__module__].Entry(0, 0))

@@ -1,4 +1,4 @@
-"""Patches torch's builder at its narrow points and leaves the rest in place, since projects use its private names."""
+"""Patches a few functions of torch's builder and leaves the rest in place, since projects use its private names."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from typing import Any
 
 from ..client import Engine, say
 from ..facts import target_facts
-from .api import unknown_part
+from .api import find_unsupported
 from .builder import CUDA_PLACEHOLDER, Builder
 from .jit import patch_jit
 from .setup_build import patch_setup_build
-from .windows import forget_wrong_prompt
+from .windows import ignore_32_bit_prompt
 
 _OLDEST_TORCH = (1, 8)
 
-# What torch's checks of ninja and the toolchain answer while the engine, which makes its own, does the building.
+# These map each of torch's checks to the value that it returns when it is skipped.
 _NINJA_CHECKS = {"is_ninja_available": True, "verify_ninja_availability": None}
 _TOOLCHAIN_CHECKS = {
     "_check_cuda_version": None,
@@ -32,27 +32,30 @@ _TOOLCHAIN_CHECKS = {
 
 
 def patch_builder(module: ModuleType, engine_address: str) -> None:
+    """Send the module's builds to the engine, unless fatwood doesn't support this torch."""
     torch = sys.modules["torch"]
     if torch.version.hip or sys.platform == "darwin":
         return
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < _OLDEST_TORCH:
         say(f"torch {torch.__version__} is older than 1.8, so its own builder is used")
         return
-    unknown = unknown_part(vars(module))
+    unknown = find_unsupported(vars(module))
     if unknown:
         say(f"fatwood doesn't know {unknown} as torch {torch.__version__} has it, so torch's own builder is used")
         return
     builder = Builder(module, Engine(engine_address))
-    forget_wrong_prompt()
+    ignore_32_bit_prompt()
     _offer_cuda_home(builder)
     _choose_architectures(builder)
     _skip_checks(builder)
-    _keep_files_whole(builder)
+    _patch_file_writes(builder)
     patch_jit(builder)
     patch_setup_build(builder)
 
 
 def _offer_cuda_home(builder: Builder) -> None:
+    """Make the module's CUDA_HOME name the toolkit that fatwood chooses."""
+
     class BuilderModule(ModuleType):
         CUDA_HOME = property(lambda _: builder.cuda_home(), lambda _, home: builder.assign_cuda_home(home))
 
@@ -66,24 +69,28 @@ def _offer_cuda_home(builder: Builder) -> None:
 
 
 def _choose_architectures(builder: Builder) -> None:
+    """Leave the choice of CUDA architectures to the engine, and answer for torch where it can't choose."""
+
     def get_cuda_arch_flags(*arguments: Any, **keywords: Any) -> Any:
         if builder.recording:
             builder.recording.always_add_archs = not arguments and not keywords
             return []
         try:
             return builder.original["_get_cuda_arch_flags"](*arguments, **keywords)
-        except (IndexError, ValueError):  # no GPU in sight, or an architecture that torch doesn't know
+        except (IndexError, ValueError):  # No GPU is visible, or torch doesn't know its architecture.
             return builder.engine.ask("arch_flags", target=target_facts())
 
     builder.replace("_get_cuda_arch_flags", get_cuda_arch_flags)
 
 
 def _skip_checks(builder: Builder) -> None:
+    """Skip torch's checks of ninja and the toolchain while the engine, which makes its own, does the building."""
+
     def skip(name: str, answer: Any) -> None:
         def check(*arguments: Any, **keywords: Any) -> Any:
             if builder.recording or (name in _NINJA_CHECKS and not builder.handed_back):
                 return answer
-            builder.cuda_home()  # torch's own code reads the variable, not the property
+            builder.cuda_home()  # This sets the global, which torch's own code reads instead of the property.
             return builder.original[name](*arguments, **keywords)
 
         builder.replace(name, check)
@@ -94,20 +101,22 @@ def _skip_checks(builder: Builder) -> None:
     builder.replace("_check_and_build_extension_h_precompiler_headers", lambda *arguments, **keywords: None)
 
 
-def _keep_files_whole(builder: Builder) -> None:
+def _patch_file_writes(builder: Builder) -> None:
+    """Make the builder's own writes safe on a read-only disk and among parallel processes."""
+
     def get_build_directory(name: str, verbose: bool = False) -> Any:
         try:
             return builder.original["_get_build_directory"](name, verbose)
-        except OSError:  # a read-only home or image
+        except OSError:  # The home folder or the image is read-only.
             try:
                 folder = tempfile.mkdtemp(prefix="fatwood-extension-")
-            except OSError:  # nothing at all can be written, and what is cached is loaded where it lies
+            except OSError:  # Nothing is writable, so a cached library is loaded straight from the cache.
                 return os.path.join(os.devnull, name)
             atexit.register(shutil.rmtree, folder, ignore_errors=True)
             return folder
 
     def maybe_write(filename: str, new_content: str) -> None:
-        """By rename, since another rank may be compiling the file."""
+        """Replace the file atomically, since another process may be compiling it."""
         content = new_content.encode("utf-8", "surrogateescape")
         with contextlib.suppress(OSError), open(filename, "rb") as old:
             if old.read() == content:

@@ -1,4 +1,4 @@
-"""The parts of pip that fatwood patches. They are checked as a whole before any is touched."""
+"""Checks, before anything is patched, that pip has all the private parts that fatwood uses."""
 
 from __future__ import annotations
 
@@ -40,10 +40,12 @@ _PARTS = (
 
 
 def internal(module: str) -> Any:
+    """Import a module below `pip._internal`."""
     return importlib.import_module(f"pip._internal.{module}")
 
 
-def is_known(command: Any) -> bool:
+def is_supported(command: Any) -> bool:
+    """Return whether this pip, and the command that it runs, are as fatwood expects."""
     version = str(getattr(sys.modules["pip"], "__version__", ""))
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
         return False

@@ -1,6 +1,6 @@
-"""Within pip: its isolated builds get the hook, and a stand-in where they ask for torch.
+"""Gives pip's isolated builds the hook, and a stand-in wheel where they ask for torch.
 
-pip fills a build's environment by running another pip, which the hook reaches as well.
+pip fills a build's environment by running another pip, which gets the hook as well.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from .api import internal
 _BOOT = str(pathlib.Path(os.path.abspath(__file__)).parents[2] / "boot")
 
 
-def reach_isolated_builds(engine_address: str) -> None:
+def hook_isolated_builds(engine_address: str) -> None:
     module = internal("build_env")
     for value in vars(module).values():
         if isinstance(value, type) and issubclass(value, module.BuildEnvironment) and "NoOp" not in value.__name__:
@@ -31,7 +31,7 @@ def _patch(environment_class: Any, engine_address: str) -> None:
     own = dict(vars(environment_class))
 
     def enter(environment: Any) -> Any:
-        """pip replaces PYTHONPATH here, and puts it back on leaving."""
+        """Add the hook to PYTHONPATH, which pip has just replaced and restores on leaving."""
         result = own["__enter__"](environment)
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_BOOT, os.environ.get("PYTHONPATH")]))
         os.environ[ENGINE_VARIABLE] = engine_address
@@ -60,14 +60,14 @@ def _patch(environment_class: Any, engine_address: str) -> None:
 
 
 def _without_pins(requirements: Iterable[str]) -> list[str]:
-    """A build gets the environment's torch, whichever it asks for."""
+    """Remove the versions from requirements on the lent packages, since a build always gets the environment's."""
     versions = _lent_versions()
     parser = importlib.import_module("pip._vendor.packaging.requirements")
     result = []
     for text in requirements:
         try:
             item = parser.Requirement(text)
-        except parser.InvalidRequirement:  # pip will say so
+        except parser.InvalidRequirement:  # pip will report it.
             item = None
         name = item.name.lower() if item else ""
         if item is None or name not in versions or (item.marker and not item.marker.evaluate({"extra": ""})):

@@ -1,4 +1,4 @@
-"""Puts fatwood between a command and each uv that it starts."""
+"""Puts fatwood between a command and each uv that it starts, through a script named `uv` on PATH."""
 
 from __future__ import annotations
 
@@ -12,19 +12,20 @@ from pathlib import Path
 
 from fatwood.commands.activate import hooked_environment
 from fatwood.commands.install.programs import SHIM_FOLDER, UV_VARIABLES, on_path
+from fatwood.commands.process import exec_command
 from fatwood.util import console, settings
 from fatwood.util.errors import FatwoodError
 from fatwood.util.files import publishing
 
 PROGRAMS = ("uv", "uvx")
-_OURS = "FATWOOD_UV_VARIABLES"  # those of UV_VARIABLES that the user had not set
+_ADDED_VARIABLES = "FATWOOD_UV_VARIABLES"  # It names those of UV_VARIABLES that the user had not set.
 
 
 def uv_variables() -> dict[str, str]:
-    """For any command: the shim first on PATH, and settings for a uv that is started past it."""
+    """Return the variables that put the shim first on PATH, and that make a uv started by its path safe."""
     added = {name: value for name, value in UV_VARIABLES.items() if name not in os.environ}
-    variables = {**added, _OURS: " ".join([*os.environ.get(_OURS, "").split(), *added])}
-    programs = [name for name in PROGRAMS if on_path(name)]  # a script may test whether there is one
+    variables = {**added, _ADDED_VARIABLES: " ".join([*os.environ.get(_ADDED_VARIABLES, "").split(), *added])}
+    programs = [name for name in PROGRAMS if on_path(name)]  # A script may test whether uv exists.
     if programs and os.name != "nt":
         with contextlib.suppress(OSError):
             folder = _write_shims(programs)
@@ -47,19 +48,20 @@ def _write_shims(programs: Sequence[str]) -> Path:
 
 
 def run_uv(program: str, words: Sequence[str]) -> int:
-    """`program` is the real uv or uvx."""
-    from fatwood.commands.install import uv, uv_target
-    from fatwood.commands.run import become
+    """Run the real uv or uvx. Supervise it if the command installs something, and otherwise become it."""
+    from fatwood.commands.install.uv.call import installs
+    from fatwood.commands.install.uv.install import run_install
 
-    for name in os.environ.pop(_OURS, "").split():
+    for name in os.environ.pop(_ADDED_VARIABLES, "").split():
         os.environ.pop(name, None)
-    os.environ.update(hooked_environment(os.environ))  # a script may have reset PYTHONPATH
-    if Path(program).stem == "uv" and uv_target.installs(words):
-        return uv.run_install(program, words)
-    return become([program, *words], os.environ)
+    os.environ.update(hooked_environment(os.environ))  # A script may have reset PYTHONPATH.
+    if Path(program).stem == "uv" and installs(words):
+        return run_install(program, words)
+    return exec_command([program, *words], os.environ)
 
 
 def main() -> None:
+    """Act as the shim. The first argument is the name under which it was called."""
     name, *words = sys.argv[1:]
     try:
         program = on_path(name)

@@ -1,0 +1,60 @@
+"""Reads the compile and link commands that setuptools and torch compose."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shlex
+import sys
+import sysconfig
+
+from ..facts import python_facts
+
+
+def unquote(flags: list[str] | None) -> list[str]:
+    """Undo the quoting that torch gives each flag for ninja's shell."""
+    if os.name == "nt":
+        return [flag[1:-1] if " " in flag and flag[0] == flag[-1] == '"' else flag for flag in flags or []]
+    return [word for flag in flags or [] for word in shlex.split(flag)]
+
+
+def without_build_environment(flags: list[str]) -> list[str]:
+    """Remove an isolated build's empty `include` folder, which setuptools adds and whose name changes each time."""
+    folder = os.path.join(sys.exec_prefix, "include")
+    if python_facts()["prefix"] == sys.prefix or any(files for _, _, files in os.walk(folder)):
+        return flags
+    return [flag for flag in flags if flag != "-I" + folder]
+
+
+def inherits_debug_flag(flags: list[str]) -> bool:
+    """Return whether the flags have `-g`, and all their debugging options come from Python's own build."""
+
+    def for_debugging(words: list[str]) -> list[str]:
+        return [word for word in words if word.startswith(("-g", "-fsanitize"))]
+
+    from_user = " ".join(os.environ.get(name, "") for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS")).split()
+    from_python = for_debugging((sysconfig.get_config_var("CFLAGS") or "").split())
+    return "-g" in flags and for_debugging(flags) == from_python and not for_debugging(from_user)
+
+
+def is_program(word: str) -> bool:
+    """Return whether the word is not an option. A command may start with several such words, as in CC="ccache gcc"."""
+    return not word.startswith(("-", "/") if os.name == "nt" else "-")
+
+
+def read_link(words: list[str], objects: list[str]) -> tuple[list[str], str]:
+    """Return the flags and the output of setuptools' link command."""
+    flags = [word for word in itertools.dropwhile(is_program, words) if word not in objects]
+    if os.name == "nt":
+        output = next(flag for flag in flags if flag.startswith("/OUT:"))
+        return [flag for flag in flags if flag != output], os.path.abspath(output[len("/OUT:") :])
+    index = flags.index("-o")
+    return flags[:index] + flags[index + 2 :], os.path.abspath(flags[index + 1])
+
+
+def library_name(path_or_flag: str) -> str:
+    """Return the bare name of a library: `libcore.so`, `-lcore` and `-l:libcore.so` all give `core`."""
+    name = os.path.basename(path_or_flag)
+    for prefix in ("-l:", "-l", "lib"):
+        name = name[len(prefix) :] if name.startswith(prefix) else name
+    return name.split(".")[0]
