@@ -1,7 +1,7 @@
 """Unpacks the header, the section table and the symbol tables of an ELF file, with the standard library alone.
 
 pyelftools is slow to import, takes seconds over the symbols of libtorch_cpu, and can't write. A cache hit may import
-this module, so it must never import pyelftools. The hook has a reader of its own, since it imports nothing from here.
+this module, so it must never import pyelftools.
 """
 
 from __future__ import annotations

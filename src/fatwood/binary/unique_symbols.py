@@ -1,6 +1,6 @@
 """Lists the STB_GNU_UNIQUE symbols of an ELF library, which the hook unshares when it loads a second build of it.
 
-This runs on every warm load, so it reads the two tables directly: importing pyelftools would take longer than the load.
+This runs on every warm load, so it scans the raw table and unpacks only the symbols that match.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ import re
 import struct
 from typing import BinaryIO, NamedTuple
 
-_ELF_64_LITTLE = b"\x7fELF\x02\x01"
-_HEADER = struct.Struct("<40xQ12xH2x")  # The fields are e_shoff and e_shnum.
-_SECTION = struct.Struct("<4xI16xQQI20x")
+from fatwood.binary import elf_tables
+
 _SHT_DYNSYM = 11
-_SYMBOL_SIZE, _ST_INFO_OFFSET = 24, 4
+_SYMBOL_SIZE = elf_tables.SYMBOL_LAYOUT.size
+_ST_INFO_OFFSET = 4
 _UNIQUE_INFO = rb"[\xa0-\xaf]"  # The high half of st_info is the binding, and STB_GNU_UNIQUE is 10.
 _STB_WEAK = 2
 
@@ -23,13 +23,6 @@ class UniqueSymbol(NamedTuple):
     name: str
     offset: int  # The symbol's st_info byte is at this offset in the file.
     weak_byte: int  # Writing this value there makes the symbol weak.
-
-
-class _Section(NamedTuple):
-    type: int
-    offset: int
-    size: int
-    link: int
 
 
 def unique_symbols(path: str) -> list[UniqueSymbol]:
@@ -42,11 +35,11 @@ def unique_symbols(path: str) -> list[UniqueSymbol]:
 
 
 def _read_symbols(file: BinaryIO) -> list[UniqueSymbol]:
-    header = file.read(_HEADER.size)
-    if not header.startswith(_ELF_64_LITTLE):
+    header = elf_tables.unpack_header(file.read(elf_tables.HEADER_SIZE))
+    if header is None:
         return []
-    start, count = _HEADER.unpack(header)
-    sections = [_Section(*fields) for fields in _SECTION.iter_unpack(_read(file, start, count * _SECTION.size))]
+    size = header.section_count * elf_tables.SECTION_LAYOUT.size
+    sections = elf_tables.unpack_sections(_read(file, header.sections_offset, size))
     table = next((section for section in sections if section.type == _SHT_DYNSYM), None)
     if table is None:
         return []
@@ -55,9 +48,9 @@ def _read_symbols(file: BinaryIO) -> list[UniqueSymbol]:
     symbols = []
     for match in re.finditer(_UNIQUE_INFO, entries[_ST_INFO_OFFSET::_SYMBOL_SIZE]):
         entry = match.start() * _SYMBOL_SIZE
-        (name_start,) = struct.unpack_from("<I", entries, entry)
-        name = os.fsdecode(names[name_start : names.index(0, name_start)])
-        symbols.append(UniqueSymbol(name, table.offset + entry + _ST_INFO_OFFSET, _STB_WEAK << 4 | match[0][0] & 0xF))
+        (symbol,) = elf_tables.unpack_symbols(entries[entry : entry + _SYMBOL_SIZE])
+        name = elf_tables.symbol_name(symbol, names)
+        symbols.append(UniqueSymbol(name, table.offset + entry + _ST_INFO_OFFSET, symbol.bound(_STB_WEAK).info))
     return symbols
 
 
