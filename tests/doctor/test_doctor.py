@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 from toolchain.support import GXX, fatwood, hide_programs, needs_nvcc, real_target, script, target_with
 
-from fatwood.commands.doctor import checks
-from fatwood.toolchain import probe_cache
+from fatwood.commands.doctor import checks, smoke_test
+from fatwood.toolchain import Compiler, Toolchain, probe_cache
 
 TORCH = """
 from types import SimpleNamespace as _
@@ -46,7 +46,7 @@ def doctor(python):
 
 
 @needs_nvcc
-def test_a_sound_machine_is_proved_and_the_proof_is_kept():
+def test_a_sound_machine_passes_the_smoke_test_and_its_library_is_cached():
     done = fatwood("doctor", "--python", sys.executable)
     assert (done.returncode, done.stderr) == (0, "")
     assert all(words in done.stdout for words in ("used    CUDA", "used    g++", "a kernel", "Nothing is wrong."))
@@ -108,13 +108,31 @@ def test_a_toolkit_of_another_major_version_and_a_wrong_variable_are_named(envir
     assert "CUDA_HOME=/no?where" in fatwood("doctor", "--python", environment).stdout
 
 
-def test_a_compiler_that_passes_the_probe_and_fails_the_proof_is_caught(environment, tmp_path, monkeypatch):
+def test_a_compiler_that_passes_the_probe_and_fails_the_smoke_test_is_caught(environment, tmp_path, monkeypatch):
     put_torch(environment, TORCH.format(cuda=None))
     path = hide_programs(monkeypatch, tmp_path, "as", "ld")
     script(path / "g++", f'exec {GXX} "$@" -lnot-there')
     report, ids = doctor(environment)
     assert (len(ids), report["proof"]) == (1, "a tiny build failed")
     assert "not-there" in report["findings"][0]["evidence"][0]["text"]
+
+
+def test_a_compiler_that_refuses_an_option_of_real_builds_is_caught(environment, tmp_path, monkeypatch):
+    put_torch(environment, TORCH.format(cuda=None))
+    path = hide_programs(monkeypatch, tmp_path, "as", "ld")
+    refuse = 'case "$*" in *-ffile-prefix-map*) echo "g++: error: no prefix maps here"; exit 1 ;; esac'
+    script(path / "g++", f'{refuse}\nexec {GXX} "$@"')
+    report, _ = doctor(environment)
+    assert report["proof"] == "a tiny build failed"
+    assert "no prefix maps here" in report["findings"][0]["evidence"][0]["text"]
+
+
+def test_a_compiler_that_hangs_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(smoke_test, "_TIMEOUT_SECONDS", 0.2)
+    compiler = str(script(tmp_path / "g++", "sleep 60"))
+    toolchain = Toolchain(Compiler("gcc", (12, 2), compiler, compiler, (), (), ()))
+    with pytest.raises(smoke_test.BuildFailed, match="did not finish"):
+        smoke_test.build(toolchain, real_target(), tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def win(cuda_version, **constraints):
 def chosen(constraints, here, online=True):
     toolkits = [one for one in here if isinstance(one.found, Toolkit) or one.origin == "CUDA_HOME"]
     compilers = [one for one in here if one not in toolkits]
-    target = constraints.needs.target
+    target = constraints.requirements.target
     choice = choose(
         constraints,
         toolkits + (offers.toolkit_offers(target) if online else []),
@@ -155,7 +155,9 @@ CASES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("fault", "demands", "default", "others", "expected"), CASES, ids=[case[0] for case in CASES])
+@pytest.mark.parametrize(
+    ("fault", "constraints", "default", "others", "expected"), CASES, ids=[case[0] for case in CASES]
+)
 def test_each_fault_is_predicted_and_avoided(fault, constraints, default, others, expected):
     *toolkit, host = default
     predicted = compiler_problems(host, toolkit[0].found if toolkit else None, constraints)
@@ -248,7 +250,7 @@ def test_what_is_chosen_can_work_and_going_online_loses_nothing(release, toolkit
     hosts = [replace(host, path=str(index)) for index, host in enumerate(hosts)]
     offline, online = (chosen(constraints, toolkits + hosts, online)[0] for online in (False, True))
     for choice in filter(None, (offline, online)):
-        assert choice.toolkit.found.version[0] == constraints.needs.target.torch.cuda[0]
+        assert choice.toolkit.found.version[0] == constraints.requirements.target.torch.cuda[0]
         assert 7 <= choice.cuda_host.found.version[0] <= choice.toolkit.found.newest_gcc
         assert choice.host.found.version[0] >= 7
     if offline:

@@ -123,7 +123,7 @@ def test_install_list_and_remove(channel):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["remove", "../probes"], "is no package name"),
+        (["remove", "../probes"], "is not a package name"),
         (["remove", "gcc-12"], "is not in the store, which holds nothing"),
         (["remove"], "is required"),
         (["install", "cuda-11.8"], "no source for cuda-11.8"),

@@ -1,4 +1,4 @@
-"""One real install from each source, on a PATH with no compiler, each proved by a build."""
+"""One real install from each source, on a PATH with no compiler, each checked by a build."""
 
 import ctypes
 import os
@@ -46,7 +46,7 @@ def test_conda_forge_for_a_machine_that_has_nothing(tmp_path, monkeypatch, capsy
     python = "the headers of Python {}.{}".format(*sys.version_info)
     assert all(f"installing {label}" in output for label in ("CUDA 12.4", "gcc", "cusparse", python))
 
-    library = smoke_test.build(toolchain, target, tmp_path).library
+    library = smoke_test.build(toolchain, target, tmp_path)
     assert str(probe_cache.root()) not in run([readelf, "-d", library])
 
     (tmp_path / "a.cpp").write_text(

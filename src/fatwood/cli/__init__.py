@@ -1,1 +1,1 @@
-"""Parses the command line and prints. It decides nothing."""
+"""Parses the command line and prints the results. The work itself is done in commands/."""

@@ -1,4 +1,4 @@
-"""`fatwood cache`: show, prune or clear the stored builds. `fatwood toolchain` manages the toolchains."""
+"""`fatwood cache` shows, prunes or clears the stored builds. `fatwood toolchain` manages the toolchains."""
 
 from __future__ import annotations
 
@@ -14,22 +14,24 @@ from fatwood.execute.scratch import sweep
 from fatwood.util import privacy, settings
 from fatwood.util.errors import FatwoodError
 
-_KINDS = {
+# `fatwood cache info` has a line for each of these folders of the cache.
+_LABELS = {
     "files": "libraries, objects and precompiled headers",
     "entries": "records of what they were made from",
     "headers": "indexes of torch's headers",
     "repairs": "records of repairs, for `fatwood patch`",
     "logs": "logs of failed builds",
 }
-_DAY = 24 * 3600
+_OTHER_LABEL = "locks and unfinished files"
+_SECONDS_PER_DAY = 24 * 3600
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
     actions.add_parser("info", help="show where the cache is, and what it holds").set_defaults(action=_info)
-    prune = actions.add_parser("prune", help="remove leftovers, and what was used longest ago down to the limit")
+    prune = actions.add_parser("prune", help="remove leftovers, and the least recently used files over the limit")
     prune.add_argument("--size", type=_parse_size, help="the limit, such as 500M, in place of FATWOOD_CACHE_SIZE")
-    prune.add_argument("--days", type=_parse_days, help="also remove what has not been used for so many days")
+    prune.add_argument("--days", type=_parse_days, help="also remove what has not been used for this many days")
     prune.set_defaults(action=_prune)
     clear = actions.add_parser("clear", help="remove every stored build; toolchains stay")
     clear.set_defaults(action=_prune, size=0, days=0)
@@ -52,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     store = Store()
     cache = store.folder.parent
     if os.path.exists(cache) and not (cache.is_dir() and os.access(cache, os.R_OK | os.X_OK)):
-        raise FatwoodError(f"{cache} is no folder that this user can read: set FATWOOD_CACHE_DIR to one that is.")
+        raise FatwoodError(f"{cache} is not a folder that this user can read: set FATWOOD_CACHE_DIR to one that is.")
     arguments.action(store, arguments)
     return 0
 
@@ -64,8 +66,8 @@ def _info(store: Store, arguments: argparse.Namespace) -> None:
         ("access", _describe_access(store)),
         ("size", f"{_format_size(_total_size(items))} of at most {_format_size(settings.CACHE_SIZE.get())}"),
     ]
-    for kind, label in [*_KINDS.items(), ("", "locks and unfinished files")]:
-        if of_kind := [item for item in items if (item.kind if item.kind in _KINDS else "") == kind]:
+    for label in (*_LABELS.values(), _OTHER_LABEL):
+        if of_kind := [item for item in items if _LABELS.get(item.kind, _OTHER_LABEL) == label]:
             rows.append(("", f"{_format_size(_total_size(of_kind)):>10} {len(of_kind):>6}  {label}"))
     print_columns([*rows, ("not counted", "toolchains (see `fatwood toolchain list`)")])
 
@@ -84,7 +86,7 @@ def _describe_access(store: Store) -> str:
 
 def _prune(store: Store, arguments: argparse.Namespace) -> None:
     limit = settings.CACHE_SIZE.get() if arguments.size is None else arguments.size
-    removal = upkeep.prune(store.folder, limit, unused_for=arguments.days and arguments.days * _DAY)
+    removal = upkeep.prune(store.folder, limit, unused_for=arguments.days and arguments.days * _SECONDS_PER_DAY)
     sweep()
     print(f"removed {_format_size(_total_size(removal.removed))}; {_format_size(removal.size)} left")
     if refused := removal.refused:

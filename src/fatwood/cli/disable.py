@@ -1,4 +1,4 @@
-"""`fatwood disable`"""
+"""`fatwood disable` undoes `fatwood enable`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`fatwood doctor`: what is here, what would be used, and why not the rest."""
+"""`fatwood doctor` shows what is installed, what a build would use, and why it would not use the rest."""
 
 from __future__ import annotations
 
@@ -17,20 +17,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with contextlib.closing(ProbeProcess(find_python(arguments.python))) as visit:
-        from fatwood.commands.doctor.examination import (
-            examine,  # only now, while the other Python is busy importing torch
-        )
+    with contextlib.closing(ProbeProcess(find_python(arguments.python))) as process:
+        # This slow import comes late, so that it runs while the target Python imports torch.
+        from fatwood.commands.doctor.examination import examine
 
-        result = examine(visit)
-    before, after = result.setting.items(), result.outcome.items()
+        result = examine(process)
+    rows = result.candidates
+    header = _lines(python=result.python, torch=result.torch, gpu=result.gpu)
+    footer = _lines(install=result.install, proof=result.smoke_test)
     if not (arguments.json or arguments.markdown):
-        print_columns([*before, *candidate_lines(result.rows), *after])
+        print_columns([*header.items(), *candidate_lines(rows), *footer.items()])
         print()
-    facts = [*before, *((row.kind, f"{row.title}: {row.verdict}") for row in result.rows), *after]
+    facts = [*header.items(), *((row.kind, f"{row.title}: {row.verdict}") for row in rows), *footer.items()]
     candidates = [
         {"kind": row.kind, "name": row.name, "place": row.place, "used": row.used, "verdict": row.verdict}
-        for row in result.rows
+        for row in rows
     ]
-    more = {**result.setting, "candidates": candidates, **result.outcome}
-    return report(arguments, result.findings, "Nothing is wrong.", facts if arguments.markdown else (), **more)
+    json_fields = {**header, "candidates": candidates, **footer}
+    return report(arguments, result.findings, "Nothing is wrong.", facts if arguments.markdown else (), **json_fields)
+
+
+def _lines(**texts: str | None) -> dict[str, str]:
+    """Return the lines that have a text, by their labels. The labels are also the keys of the JSON."""
+    return {label: text for label, text in texts.items() if text is not None}

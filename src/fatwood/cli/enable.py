@@ -1,4 +1,4 @@
-"""`fatwood enable`"""
+"""`fatwood enable` makes one environment build with fatwood from now on."""
 
 from __future__ import annotations
 

@@ -1,14 +1,13 @@
-"""`fatwood install ARGUMENT...`"""
+"""`fatwood install` runs `pip install` against the environment's torch."""
 
 from __future__ import annotations
 
 import argparse
 
-from fatwood.cli.run import add_build_options
+from fatwood.cli.run import add_build_options, build_variables
 from fatwood.commands.install.arguments import without
 from fatwood.commands.install.command import install
 from fatwood.toolchain.discover.python import find_python
-from fatwood.util import settings
 from fatwood.util.errors import UsageError
 
 
@@ -23,5 +22,4 @@ def run(arguments: argparse.Namespace) -> int:
     words = without(arguments.passed_on, "--python", "--check", "--fresh")
     if not words:
         raise UsageError("install needs something to install, as in `fatwood install ./project`.")
-    switches = {settings.CHECK.name: arguments.check, settings.FRESH.name: arguments.fresh}
-    return install(find_python(arguments.python), words, {name: "1" for name, chosen in switches.items() if chosen})
+    return install(find_python(arguments.python), words, build_variables(arguments))

@@ -1,4 +1,4 @@
-"""The `fatwood` command. It picks the subcommand, and is the one place that prints errors."""
+"""The `fatwood` command picks the subcommand, and is the one place that prints errors."""
 
 from __future__ import annotations
 

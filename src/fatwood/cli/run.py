@@ -1,4 +1,4 @@
-"""`fatwood run COMMAND...`"""
+"""`fatwood run` runs a command, and builds every extension that the command builds."""
 
 from __future__ import annotations
 
@@ -12,6 +12,12 @@ from fatwood.util.errors import UsageError
 def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", action="store_true", help="also build the plain way, and compare the two")
     parser.add_argument("--fresh", action="store_true", help="compile every file again, whatever the cache holds")
+
+
+def build_variables(arguments: argparse.Namespace) -> dict[str, str]:
+    """Return the environment variables that pass the options of `add_build_options` on to each build."""
+    switches = {settings.CHECK.name: arguments.check, settings.FRESH.name: arguments.fresh}
+    return {name: "1" for name, is_on in switches.items() if is_on}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command or not command[0]:
         raise UsageError("run needs a command, as in `fatwood run python demo.py`.")
-    switches = {
-        settings.VERBOSE.name: arguments.verbose,
-        settings.CHECK.name: arguments.check,
-        settings.FRESH.name: arguments.fresh,
-    }
-    variables = {name: "1" for name, chosen in switches.items() if chosen}
+    variables = build_variables(arguments)
+    if arguments.verbose:
+        variables[settings.VERBOSE.name] = "1"
     return run_command(command, variables, arguments.toolchain, arguments.python, arguments.ignores_sigchld)

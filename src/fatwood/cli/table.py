@@ -29,6 +29,6 @@ def candidate_lines(rows: Sequence[Row]) -> list[tuple[str, str]]:
         texts = []
         for row in of_kind:
             texts.append(f"{row.status:<6}  {row.title}")
-            texts += [f"{'':<6}    {problem.reason}" for problem in row.objections]
+            texts += [f"{'':<6}    {problem.reason}" for problem in row.problems]
         lines += [("" if index else kind, text) for index, text in enumerate(texts or ["none found"])]
     return lines

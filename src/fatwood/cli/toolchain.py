@@ -1,4 +1,4 @@
-"""`fatwood toolchain`: list, install or remove toolchains."""
+"""`fatwood toolchain` lists, installs or removes toolchains."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     install.add_argument("names", nargs="*", metavar="NAME", help="such as cuda-12.4, gcc-12, curand-12.4, python-3.11")
     install.set_defaults(action=_install)
     for action in (listing, install):
-        action.add_argument("--python", metavar="PATH", help="the Python whose torch is meant")
+        action.add_argument("--python", metavar="PATH", help="the Python whose torch the toolchain must fit")
     remove = actions.add_parser("remove", help="delete packages from the store")
     which = remove.add_mutually_exclusive_group(required=True)
     which.add_argument("names", nargs="*", metavar="NAME", default=[], help="as `list` shows them")

@@ -19,6 +19,9 @@ from fatwood.toolchain.select.decision import decide
 from fatwood.util import console
 from fatwood.util.errors import UsageError
 
+# These folders of the store hold only what fatwood can make again.
+_DERIVED_FOLDERS = ("views", "stand-ins", "probes", "index", "proofs")
+
 
 def store_folder() -> Path:
     return store.packages_dir()
@@ -28,8 +31,10 @@ def candidate_rows(probe: PythonProbe) -> list[report.Row]:
     """Return a row for each compiler and toolkit on the machine, checked against the Python's torch if it has one."""
     target = probe.target
     if target is None:
-        return survey.unjudged(probe.python)
-    return survey.judged(decide(Requirements(target, cuda=bool(target.torch.cuda)), probe_cache.FileWatch(fresh=True)))
+        return survey.unchecked_rows(probe.python)
+    return survey.checked_rows(
+        decide(Requirements(target, cuda=bool(target.torch.cuda)), probe_cache.FileWatch(fresh=True))
+    )
 
 
 def package_sizes() -> list[tuple[Package, int]]:
@@ -51,7 +56,7 @@ def install_named(names: list[str], python_option: str | None) -> None:
     """Install the named packages. This needs no torch, so that a store can be filled for an offline machine."""
     facts = python_facts()
     python = python_from_json({**facts, "executable": find_python(python_option)} if python_option else facts)
-    packages = [_parse(name) for name in names]
+    packages = [_parse_name(name) for name in names]
     for package in packages:
         if not install.recipes(package, python):
             raise UsageError(
@@ -70,7 +75,7 @@ def install_named(names: list[str], python_option: str | None) -> None:
 def remove_named(names: list[str] | None) -> None:
     """Remove the named packages. If `names` is None, remove all packages and all that was derived from them."""
     present = store.installed(probe_cache.FileWatch())
-    packages = present if names is None else [_parse(name) for name in names]
+    packages = present if names is None else [_parse_name(name) for name in names]
     for package in packages:
         if package not in present:
             raise UsageError(f"{package} is not in the store, which holds {', '.join(map(str, present)) or 'nothing'}.")
@@ -78,12 +83,14 @@ def remove_named(names: list[str] | None) -> None:
         install.remove(package)
         console.say(f"removed {package}")
     if names is None:
-        for name in ("views", "stand-ins", "probes", "index", "proofs"):
+        for name in _DERIVED_FOLDERS:
             shutil.rmtree(probe_cache.root() / name, ignore_errors=True)
 
 
-def _parse(name: str) -> Package:
+def _parse_name(name: str) -> Package:
     package = store.parse_package(name.strip().lower().replace("==", "-").replace("=", "-"))
     if package is None:
-        raise UsageError(f"{name!r} is no package name. They look like cuda-12.4, gcc-12, curand-12.4 or python-3.11.")
+        raise UsageError(
+            f"{name!r} is not a package name. Names look like cuda-12.4, gcc-12, curand-12.4 or python-3.11."
+        )
     return package

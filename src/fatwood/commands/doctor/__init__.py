@@ -1,1 +1,1 @@
-"""`fatwood doctor`: what is here, what a build would use and why not the rest, proved by a tiny build."""
+"""`fatwood doctor` checks torch, shows which toolchain a build would use and why, and tests it with a tiny build."""

@@ -1,146 +1,150 @@
-"""The doctor's round: torch, the GPU, each candidate, and the proof. It downloads nothing."""
+"""Examines one Python: its torch, its GPUs, each compiler and toolkit, and the smoke test. It downloads nothing."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fatwood.commands.doctor import checks, smoke_test
+from fatwood.commands.doctor import checks, smoke_test, toolchain_findings
 from fatwood.commands.doctor.probe_process import ProbeProcess
+from fatwood.commands.doctor.smoke_sources import GPU_CHECK, HOST_CHECK
 from fatwood.diagnose.catalogue import finding
 from fatwood.diagnose.finding import Evidence, Finding
 from fatwood.execute.scratch import temporary_root
-from fatwood.model.target import Target, show_version
+from fatwood.model.target import Python, Target, show_version
 from fatwood.toolchain import Requirements, Toolchain, probe_cache
 from fatwood.toolchain.candidate import describe
-from fatwood.toolchain.select import refusal, report, survey
-from fatwood.toolchain.select.decision import Decision, decide
+from fatwood.toolchain.select import survey
+from fatwood.toolchain.select.decision import decide
+from fatwood.toolchain.select.report import Row
 
 
-@dataclass
+@dataclass(frozen=True)
 class Examination:
-    setting: dict[str, str]  # python, torch, gpu
-    outcome: dict[str, str] = field(default_factory=dict)  # install, proof
-    rows: list[report.Row] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    """All that the doctor reports. Each string is the text of one line, and None leaves that line out."""
+
+    python: str
+    torch: str
+    candidates: list[Row]
+    findings: list[Finding]
+    gpu: str | None = None
+    install: str | None = None  # This says what the first build will download.
+    smoke_test: str | None = None
 
 
-def examine(visit: ProbeProcess) -> Examination:
-    description = visit.describe()
-    python, target = description.python, description.target
-    result = Examination({"python": f"{show_version(python.version)} ({python.executable})"})
+def examine(process: ProbeProcess) -> Examination:
+    probe = process.describe()
+    target = probe.target
     if target is None:
-        problem = description.torch_problem
-        result.setting["torch"] = "does not import" if problem else "not installed"
-        result.rows = survey.unjudged(python)
-        broken = finding("torch-broken", [Evidence(0, problem)], problem=problem.rstrip(".")) if problem else None
-        result.findings.append(broken or finding("torch-missing", python=python.executable))
-        return result
+        return _without_torch(probe.python, probe.torch_problem)
 
     decision = decide(Requirements(target, cuda=bool(target.torch.cuda)), probe_cache.FileWatch(fresh=True))
-    result.setting.update(_facts(target))
-    result.rows = survey.judged(decision)
+    rows = survey.checked_rows(decision)
+    findings, install = [], None
     # On a machine with no trace of CUDA, a CPU-only torch is what its user wants.
-    has_cuda = shutil.which("nvidia-smi") or any(row.kind == "toolkit" and row.name for row in result.rows)
-    if not target.torch.cuda and not target.torch.rocm and has_cuda:
-        result.findings.append(finding("cpu-only-torch", torch=target.torch.version))
-    result.findings += checks.gpu_findings(target)
+    if not target.torch.cuda and not target.torch.rocm and _machine_has_cuda(rows):
+        findings.append(finding("cpu-only-torch", torch=target.torch.version))
+    findings += checks.gpu_findings(target)
 
     if decision.ready:
-        result.outcome["proof"], failures = _prove(decision.ready, target, visit, run=not result.findings)
-        result.findings += failures
+        outcome, failures = _run_smoke_test(decision.ready, target, process, can_use_gpu=not findings)
+        findings += failures
     elif decision.downloads:
-        what = " and ".join(map(describe, decision.downloads))
-        result.outcome["install"] = f"the first build will download {what}; `fatwood toolchain install` does it now"
-        result.outcome["proof"] = "waits for that"
+        packages = " and ".join(map(describe, decision.downloads))
+        install = f"the first build will download {packages}; `fatwood toolchain install` does it now"
+        outcome = "waits for that"
     else:
-        result.outcome["proof"] = "no toolchain fits"
-        result.findings.append(_nothing_fits(decision, result.rows))
-    result.findings += _about_choices(result.rows, target)
-    result.findings += checks.edit_findings(target.torch)
-    result.findings = _first_of_each(result.findings)
-    return result
+        outcome = "no toolchain fits"
+        findings.append(toolchain_findings.why_nothing_fits(decision, rows))
+    findings += toolchain_findings.bad_choices(rows, target)
+    findings += checks.edit_findings(target.torch)
+    return Examination(
+        python=_describe_python(target.python),
+        torch=_describe_torch(target),
+        gpu=_describe_gpus(target) if target.torch.cuda else None,
+        candidates=rows,
+        install=install,
+        smoke_test=outcome,
+        findings=_without_repeats(findings),
+    )
 
 
-def _facts(target: Target) -> dict[str, str]:
+def _without_torch(python: Python, import_error: str | None) -> Examination:
+    if import_error:
+        state = "does not import"
+        fault = finding("torch-broken", [Evidence(0, import_error)], problem=import_error.rstrip("."))
+    else:
+        state, fault = "not installed", finding("torch-missing", python=python.executable)
+    return Examination(_describe_python(python), state, survey.unchecked_rows(python), [fault])
+
+
+def _machine_has_cuda(rows: list[Row]) -> bool:
+    return bool(shutil.which("nvidia-smi")) or any(row.kind == "toolkit" and row.name for row in rows)
+
+
+def _describe_python(python: Python) -> str:
+    return f"{show_version(python.version)} ({python.executable})"
+
+
+def _describe_torch(target: Target) -> str:
     torch = target.torch
-    if not torch.cuda:
-        kind = "ROCm: its builds go to torch's own builder" if torch.rocm else "CPU-only: C++ extensions only"
-        return {"torch": f"{torch.version}, {kind}"}
+    if torch.cuda:
+        return f"{torch.version}, CUDA {show_version(torch.cuda)}, C++{torch.standard}"
+    kind = "ROCm: its builds go to torch's own builder" if torch.rocm else "CPU-only: C++ extensions only"
+    return f"{torch.version}, {kind}"
+
+
+def _describe_gpus(target: Target) -> str:
     gpus = ", ".join(map(checks.sm_name, target.gpus)) or "none visible"
-    return {
-        "torch": f"{torch.version}, CUDA {show_version(torch.cuda)}, C++{torch.standard}",
-        "gpu": f"{gpus}, driver for CUDA {show_version(target.driver)}" if target.driver else gpus,
-    }
+    return f"{gpus}, driver for CUDA {show_version(target.driver)}" if target.driver else gpus
 
 
-def _prove(toolchain: Toolchain, target: Target, visit: ProbeProcess, run: bool) -> tuple[str, list[Finding]]:
-    run = run and bool(toolchain.cuda and target.gpus)
+def _run_smoke_test(
+    toolchain: Toolchain, target: Target, process: ProbeProcess, can_use_gpu: bool
+) -> tuple[str, list[Finding]]:
+    """Build the tiny library and call it in the target Python. Return the outcome, and the findings of a failure."""
+    runs_kernel = can_use_gpu and bool(toolchain.cuda and target.gpus)
+    functions = [HOST_CHECK, GPU_CHECK] if runs_kernel else [HOST_CHECK]
+    dll_folders = [os.path.dirname(toolchain.cuda.nvcc)] if toolchain.cuda else []
     with tempfile.TemporaryDirectory(dir=temporary_root(), ignore_cleanup_errors=True) as scratch:
-        built = smoke_test.build(toolchain, target, Path(scratch))
-        if built.library is None:
-            return "a tiny build failed", _explained(built.log)
-        dll_folders = [os.path.dirname(toolchain.cuda.nvcc)] if toolchain.cuda else []
-        problem = visit.load(
-            built.library, [smoke_test.HOST_CHECK, *([smoke_test.GPU_CHECK] if run else [])], dll_folders
-        )
+        try:
+            library = smoke_test.build(toolchain, target, Path(scratch))
+        except smoke_test.BuildFailed as failure:
+            return "a tiny build failed", _explain_failure(str(failure))
+        problem = process.load(library, functions, dll_folders)
     if problem:
-        smoke_test.forget(built.library)
-        return "a tiny library was built, and failed here", _explained(problem)
+        smoke_test.discard(library)
+        return "a tiny library was built, and failed here", _explain_failure(problem)
     if toolchain.cuda is None:
         return "compiled, loaded and called a C++ function", []
-    return "compiled, loaded and ran a kernel" if run else "compiled and loaded a kernel; it was not run", []
+    return "compiled, loaded and ran a kernel" if runs_kernel else "compiled and loaded a kernel; it was not run", []
 
 
-def _explained(log: str) -> list[Finding]:
+def _explain_failure(log: str) -> list[Finding]:
+    """Return the findings in the smoke test's log.
+
+    They have no line numbers, since the user never sees the log. They never blame the user's code, since the sources
+    are fatwood's.
+    """
     from fatwood.diagnose.explain import explain
 
     findings = explain(log) or [finding("unknown", [Evidence(0, log.strip().splitlines()[-1])])]
-    # The lines are of a log that the user never sees, and the source is ours, so an error in it isn't theirs.
     return [
         replace(
-            finding("unknown") if one.id == "user-code-error" else one,
-            evidence=tuple(Evidence(0, evidence.text) for evidence in one.evidence),
+            finding("unknown") if found.id == "user-code-error" else found,
+            evidence=tuple(Evidence(0, evidence.text) for evidence in found.evidence),
         )
-        for one in findings
+        for found in findings
     ]
 
 
-def _nothing_fits(decision: Decision, rows: list[report.Row]) -> Finding:
-    """Named after the fault that a build would meet first."""
-    fix = " ".join(line.strip() for line in refusal.next_step(decision))
-    if decision.lacking:
-        fault = "python-h-missing" if decision.lacking[0].name == "python" else "cuda-headers-missing"
-        return replace(finding(fault), fix=fix, automatic="")
-    target = decision.demands.needs.target
-    absent = {"compiler": "msvc-not-installed" if target.python.windows else "host-compiler-missing"}
-    if decision.demands.needs.cuda:
-        absent = {"toolkit": "cuda-toolkit-not-found", **absent}
-    for kind, fault in absent.items():
-        of_kind = [row for row in rows if row.kind == kind]
-        if not of_kind:
-            return replace(finding(fault), fix=fix, automatic="")
-        if all(row.refusal for row in of_kind):
-            return replace(_about(next((row for row in of_kind if row.name), of_kind[0])), fix=fix, automatic="")
-    return replace(finding("no-toolchain"), fix=fix)
-
-
-def _about_choices(rows: list[report.Row], target: Target) -> list[Finding]:
-    """A variable that names something unfit breaks every other tool too. An unfit bystander is no fault."""
-    at_fault = [row for row in rows if row.objections and (row.used or (row.named and row.refusal))]
-    return [_about(row) for row in at_fault if row.kind == "compiler" or target.torch.cuda]
-
-
-def _about(row: report.Row) -> Finding:
-    objection = row.refusal or row.objections[0]
-    return replace(finding(objection.fault), cause=f"{row.title} does not fit: {objection.reason}.")
-
-
-def _first_of_each(findings: list[Finding]) -> list[Finding]:
+def _without_repeats(findings: Iterable[Finding]) -> list[Finding]:
+    """Keep the first finding of each fault."""
     first: dict[str, Finding] = {}
-    for one in findings:
-        first.setdefault(one.id, one)
+    for found in findings:
+        first.setdefault(found.id, found)
     return list(first.values())

@@ -1,159 +1,109 @@
-"""A tiny library, built with the chosen toolchain. It has none of torch's headers, which would cost minutes."""
+"""Builds the doctor's tiny library, with the commands and the runner that a real build uses."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import subprocess
-from dataclasses import dataclass
+import threading
 from pathlib import Path
 
+from fatwood.commands.doctor.smoke_sources import CUDA_SOURCE, HOST_SOURCE
+from fatwood.compilers.gnu import Gnu
+from fatwood.compilers.msvc import Msvc
+from fatwood.execute.failure import StepFailed
+from fatwood.execute.runner import Runner, Stopped
+from fatwood.model.archs import CudaArch, gpu_number
+from fatwood.model.request import Language, Request
+from fatwood.model.steps import Dialect, StagedSource, Step
 from fatwood.model.target import Target
-from fatwood.toolchain import Compiler, Toolchain, probe_cache, windows
+from fatwood.toolchain import Toolchain, Toolkit, probe_cache
 from fatwood.toolchain.assemble.views import digest
 from fatwood.util import files
 
-HOST_CHECK, GPU_CHECK = "check_host", "check_gpu"
-
-_EXPORT = """
-#ifdef _WIN32
-#define EXPORT extern "C" __declspec(dllexport)
-#else
-#define EXPORT extern "C"
-#endif
-"""
-# Streams and exceptions are what tie an extension to the libstdc++ of its compiler. Windows has no such tie.
-_HOST_SOURCE = f"""#include <Python.h>
-#include <cstdint>
-{_EXPORT}
-#ifdef _MSC_VER
-EXPORT const char* {HOST_CHECK}() {{ return nullptr; }}
-#else
-#include <iostream>
-#include <sstream>
-#include <stdexcept>
-
-EXPORT const char* {HOST_CHECK}() {{
-  try {{
-    std::ostringstream text;
-    text << 6 * 7;
-    throw std::runtime_error(text.str());
-  }} catch (const std::exception& error) {{
-    return std::string(error.what()) == "42" ? nullptr : "the C++ library gave a wrong result";
-  }}
-}}
-#endif
-"""
-_CUDA_SOURCE = f"""#include <cuda_runtime.h>
-#include <cstdio>
-#ifndef _MSC_VER
-#include <cuda_fp16.h>
-#include <functional>  // some releases of nvcc can't parse gcc's
-#endif
-{_EXPORT}
-__global__ void count(int* total) {{ atomicAdd(total, static_cast<int>(threadIdx.x)); }}
-
-EXPORT const char* {GPU_CHECK}() {{
-  int *total = nullptr, result = 0;
-  cudaError_t status = cudaMalloc(&total, sizeof(int));
-  if (!status) status = cudaMemset(total, 0, sizeof(int));
-  if (!status) {{
-    count<<<1, 32>>>(total);
-    status = cudaGetLastError();
-  }}
-  if (!status) status = cudaMemcpy(&result, total, sizeof(int), cudaMemcpyDeviceToHost);
-  static char problem[256];
-  snprintf(problem, sizeof problem, "CUDA error: %s", cudaGetErrorString(status));
-  return status ? problem : result == 31 * 32 / 2 ? nullptr : "the kernel gave a wrong result";
-}}
-"""
-_TIME_OUT = 300
+_TIMEOUT_SECONDS = 300
+_ANY_FOLDER = os.path.abspath("/scratch")  # The cache's key has this in place of the folder of one build.
 
 
-@dataclass(frozen=True)
-class Built:
-    library: Path | None
-    log: str = ""  # of the step that failed
+class BuildFailed(Exception):
+    """The tiny library could not be built. The message is the log of the step that failed."""
 
 
-def build(toolchain: Toolchain, target: Target, scratch: Path) -> Built:
-    """A library that was built before, by these very programs, is used again."""
-    name = "proof.dll" if target.python.windows else "proof.so"
-    steps = _steps(toolchain, target, name)
-    parts = (toolchain.host, toolchain.cuda_host, toolchain.cuda)
-    watched = [path for part in parts if part for path in (*part.programs, *part.include_dirs)]
-    key = digest(
-        (steps, _HOST_SOURCE, _CUDA_SOURCE, list(map(probe_cache.stamp, watched)), probe_cache.environment_key())
-    )
-    kept = probe_cache.root() / "proofs" / f"{key}-{name}"
-    if kept.is_file():
-        return Built(kept)
-    (scratch / "host.cpp").write_text(_HOST_SOURCE)
-    (scratch / "kernel.cu").write_text(_CUDA_SOURCE)
-    for step in steps:
-        if failure := _run(step, toolchain.host, scratch):
-            return Built(None, f"FAILED: {name}\n{subprocess.list2cmdline(step)}\n{failure}")
+def build(toolchain: Toolchain, target: Target, scratch: Path) -> Path:
+    """Return the library, from the cache if the same commands and programs have built it before."""
+    steps = plan(toolchain, target, str(scratch))
+    built = Path(steps[-1].output)
+    cached = probe_cache.root() / "proofs" / f"{_cache_key(toolchain, target)}-{built.name}"
+    if cached.is_file():
+        return cached
+    _run(steps, built)
     try:
-        files.publish(kept, (scratch / name).read_bytes())
+        files.publish(cached, built.read_bytes())
     except OSError:
-        return Built(scratch / name)
-    return Built(kept)
+        return built
+    return cached
 
 
-def forget(library: Path) -> None:
-    """One that failed to load may have been damaged in the store, so it is not trusted again."""
+def discard(library: Path) -> None:
+    """Remove a library that failed its checks, since it may have been damaged in the cache."""
     with contextlib.suppress(OSError):
         library.unlink()
 
 
-def _run(step: list[str], host: Compiler, folder: Path) -> str | None:
-    environment = {**os.environ, "TMPDIR": str(folder)}
-    if host.family == "msvc":
-        environment = windows.variables(host, environment)
+def plan(toolchain: Toolchain, target: Target, folder: str) -> list[Step]:
+    """Return the compile steps and then the link.
+
+    The flags stand for those that torch's builder passes. The dialect adds the rest, as it does for any extension.
+    """
+    is_windows, toolkit = target.python.windows, toolchain.cuda
+    dialect: Dialect = Msvc(toolchain, target, ()) if is_windows else Gnu(toolchain)
+    common_flags = [f"-std=c++{target.torch.standard}", f"-I{target.python.include_dir}"]
+    host_flags = ["/MD", "/EHsc"] if is_windows else ["-fPIC"]
+    link_flags = ["/DLL" if is_windows else "-shared"]
+
+    def compile_step(name: str, text: str, language: Language, flags: list[str]) -> Step:
+        source = os.path.join(folder, Path(name).stem, name)
+        staged = StagedSource(source, language, (*common_flags, *flags), os.path.dirname(source), {source: text})
+        return dialect.compile(staged, None)
+
+    steps = [compile_step("host.cpp", HOST_SOURCE, "c++", host_flags)]
+    if toolkit:
+        nvcc_flags = ["-Xcompiler", ",".join(host_flags), *(arch.flag for arch in _architectures(toolkit, target))]
+        steps.append(compile_step("kernel.cu", CUDA_SOURCE, "cuda", nvcc_flags))
+        link_flags.append("-lcudart")
+    output = os.path.join(folder, "proof.dll" if is_windows else "proof.so")
+    request = Request("proof", "library", (), output, (folder,), jit=True, link_flags=tuple(link_flags))
+    return [*steps, *dialect.link(request, [step.output for step in steps], folder)]
+
+
+def _architectures(toolkit: Toolkit, target: Target) -> list[CudaArch]:
+    """Return the toolkit's nearest architecture for each GPU, with PTX in case the GPU is newer than the toolkit."""
+    nearest = {
+        max((number for number in toolkit.archs if number <= gpu_number(gpu)), default=toolkit.archs[0])
+        for gpu in target.gpus
+    }
+    return [CudaArch(number, kind) for number in sorted(nearest) for kind in ("sm", "compute")]
+
+
+def _cache_key(toolchain: Toolchain, target: Target) -> str:
+    commands = [(step.argv, step.files) for step in plan(toolchain, target, _ANY_FOLDER)]
+    tools = (toolchain.host, toolchain.cuda_host, toolchain.cuda)
+    stamps = [probe_cache.stamp(path) for tool in tools if tool for path in (*tool.programs, *tool.include_dirs)]
+    return digest((commands, stamps, probe_cache.environment_key()))
+
+
+def _run(steps: list[Step], library: Path) -> None:
+    runner = Runner()
+    timeout = threading.Timer(_TIMEOUT_SECONDS, runner.stop)
+    timeout.start()
     try:
-        done = subprocess.run(
-            step,
-            cwd=windows.ascii_path(str(folder)) if host.family == "msvc" else folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            timeout=_TIME_OUT,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return f"error: {error}"
-    return done.stdout or f"exit status {done.returncode}" if done.returncode else None
-
-
-def _steps(toolchain: Toolchain, target: Target, name: str) -> list[list[str]]:
-    host, toolkit, python, standard = toolchain.host, toolchain.cuda, target.python, target.torch.standard
-    driver = [*host.launcher, host.cxx, *host.flags]
-    libraries = [*(toolkit.library_dirs if toolkit else ()), *toolchain.library_dirs]
-    if python.windows:
-        includes = [f"/I{folder}" for folder in (python.include_dir, *toolchain.include_dirs)]
-        for_nvcc = ["--use-local-env", "-Xcompiler", "/MD,/EHsc,/Zc:preprocessor"]
-        link = [*driver, "/nologo", "/LD", "/MD", "/EHsc", f"/std:c++{standard}", *includes, "host.cpp"]
-        link += [*(["kernel.obj", "cudart.lib"] if toolkit else []), f"/Fe{name}", "/link"]
-        link += [f"/LIBPATH:{folder}" for folder in (*libraries, os.path.join(python.base_prefix, "libs"))]
-    else:
-        last = [f"-idirafter{folder}" for folder in toolchain.include_dirs]
-        for_nvcc = [word for flag in ("-fPIC", *last) for word in ("-Xcompiler", flag)]
-        link = [*driver, "-shared", "-fPIC", f"-std=c++{standard}", f"-I{python.include_dir}", *last, "host.cpp"]
-        link += ["-o", name, *(f"-L{folder}" for folder in libraries)]
-        if toolkit:
-            link += ["kernel.o", "-lcudart"]
-            link += [word for folder in toolkit.runtime_dirs for word in ("-Xlinker", f"-rpath={folder}")]
-    if toolkit is None:
-        return [link]
-    # For each GPU the newest architecture that it can run, and PTX of the same for one that the toolkit predates.
-    runnable = ([arch for arch in toolkit.archs if arch <= major * 10 + minor] for major, minor in target.gpus)
-    archs = sorted({max(known, default=toolkit.archs[0]) for known in runnable})
-    spelled = windows.ascii_path if python.windows else str  # nvcc.exe loses the letters that its code page lacks
-    nvcc = [*toolkit.launcher, spelled(toolkit.nvcc), "-ccbin", spelled((toolchain.cuda_host or host).cxx)]
-    nvcc += [f"-std=c++{standard}", *toolchain.nvcc_flags, *for_nvcc]
-    nvcc += [f"-I{spelled(folder)}" for folder in toolkit.include_dirs]
-    nvcc += [f"-gencode=arch=compute_{arch},code=[sm_{arch},compute_{arch}]" for arch in archs]
-    return [[*nvcc, "-c", "kernel.cu"], link]
+        for step in steps:
+            result = runner.run(step, str(library.parent), memory=0)
+            if result.status != 0:
+                raise BuildFailed(StepFailed(library.name, result).full_log)
+    except Stopped:
+        raise BuildFailed(f"error: {step.argv[0]} did not finish in {_TIMEOUT_SECONDS} seconds") from None
+    except OSError as error:
+        raise BuildFailed(f"error: {error}") from None
+    finally:
+        timeout.cancel()
+        runner.stop()

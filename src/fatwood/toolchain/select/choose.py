@@ -43,7 +43,7 @@ def choose(
     constraints: Constraints, toolkits: Sequence[Candidate[Toolkit]], compilers: Sequence[Candidate[Compiler]]
 ) -> Choice | None:
     """Return the best candidates, or None if no set of them can work. Of equal candidates, the earlier one wins."""
-    if not constraints.needs.cuda:
+    if not constraints.requirements.cuda:
         host = _best_host(constraints, compilers)
         return Choice(host, accepted=compiler_problems(host, None, constraints)) if host else None
 
@@ -86,7 +86,7 @@ def _host_beside(
     As with torch, CC and -ccbin apply to nvcc alone, and CXX applies to the rest. If the user named no compiler, one
     compiler does both jobs. MSVC always does both, since a toolset brings its own environment.
     """
-    if constraints.needs.target.python.windows:
+    if constraints.requirements.target.python.windows:
         return cuda_host
     is_for_nvcc_only = cuda_host.named and cuda_host.origin != "CXX"
 
@@ -128,12 +128,12 @@ def compiler_problems(
     return (*rules.check_compiler(compiler.found, constraints), *paired)
 
 
-def _can_work(objections: Iterable[Problem]) -> bool:
-    return not _count(objections, "fatal")
+def _can_work(problems: Iterable[Problem]) -> bool:
+    return not _count(problems, "fatal")
 
 
-def _count(objections: Iterable[Problem], severity: str) -> int:
-    return sum(problem.severity == severity for problem in objections)
+def _count(problems: Iterable[Problem], severity: str) -> int:
+    return sum(problem.severity == severity for problem in problems)
 
 
 def _lead_over_libstdcxx(compiler: Candidate[Compiler], constraints: Constraints) -> int:
@@ -151,14 +151,14 @@ def _is_clang(compiler: Candidate[Compiler]) -> bool:
 
 
 def _minor_version_gap(toolkit: Candidate[Toolkit], constraints: Constraints) -> int:
-    wanted = constraints.needs.target.torch.cuda
+    wanted = constraints.requirements.target.torch.cuda
     assert toolkit.found and wanted
     return abs(toolkit.found.version[1] - wanted[1])
 
 
 def _distance_from_ideal(toolkit: Candidate[Toolkit], constraints: Constraints) -> tuple[bool, bool, int]:
     """Return a key that sorts first a toolkit that knows each GPU, is no newer than the driver, and is torch's own."""
-    target, found = constraints.needs.target, toolkit.found
+    target, found = constraints.requirements.target, toolkit.found
     assert found
     unknown_gpu = any(major * 10 + minor not in found.archs for major, minor in target.gpus)
     return (

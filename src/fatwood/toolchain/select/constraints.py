@@ -18,7 +18,7 @@ _MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "win32": "x86", "i686": "x86
 class Constraints:
     """The requirements of a build, with the limits that torch, Python and the environment add."""
 
-    needs: Requirements
+    requirements: Requirements
     standard: int = 17  # The lowest C++ standard that torch's headers accept.
     oldest_gcc: int = 0  # The oldest major version of gcc that torch's headers accept, if they name one.
     glibcxx: int | None = None  # The N of the newest GLIBCXX_3.4.N in the libstdc++ that Python loads.
@@ -28,11 +28,11 @@ class Constraints:
     @property
     def torch(self) -> str:
         """The name and version of torch, for messages."""
-        return f"torch {self.needs.target.torch.version}"
+        return f"torch {self.requirements.target.torch.version}"
 
     @property
     def machine(self) -> str:
-        return machine_of(self.needs.target.python.platform)
+        return machine_of(self.requirements.target.python.platform)
 
 
 def machine_of(platform: str) -> str:
@@ -50,7 +50,7 @@ def read_constraints(requirements: Requirements, search: SearchSettings, tracker
     oldest_gcc = re.search(rb"__GNUC__ < (\d+)\s+#error", header("c10/util/C++17.h"))
     nvcc_flags = search.variables.get("NVCC_PREPEND_FLAGS", "") + search.variables.get("NVCC_APPEND_FLAGS", "")
     return Constraints(
-        needs=requirements,
+        requirements=requirements,
         standard=torch.standard,
         oldest_gcc=int(oldest_gcc[1]) if oldest_gcc else 0,
         glibcxx=glibcxx_of_library(tracker.read(python.libstdcxx)) if python.libstdcxx else None,

@@ -29,7 +29,7 @@ _REPORTED_BY_THE_BUILD = ("arch-too-new-for-nvcc", "arch-dropped-by-nvcc")
 class Decision:
     """The candidates and the outcome: a ready toolchain, packages to install first, or neither if nothing fits."""
 
-    demands: Constraints
+    constraints: Constraints
     toolkits: list[Candidate[Toolkit]]  # The toolkits and the compilers are those on the machine, without offers.
     compilers: list[Candidate[Compiler]]
     choice: Choice | None = None
@@ -42,7 +42,7 @@ class Decision:
         """The chosen toolkit. If there is no choice for lack of a compiler, this is the first that suits torch."""
         if self.choice:
             return self.choice.toolkit
-        return next(iter(suitable_toolkits(self.toolkits, self.demands)), None)
+        return next(iter(suitable_toolkits(self.toolkits, self.constraints)), None)
 
 
 def decide(
@@ -91,7 +91,7 @@ def decide(
 
 def _finish(decision: Decision, choice: Choice, can_install: Callable[[Package], bool], tracker: FileWatch) -> Decision:
     """Add the headers and libraries that the chosen programs lack, or name the packages that would supply them."""
-    requirements, host = decision.demands.needs, choice.host.found
+    requirements, host = decision.constraints.requirements, choice.host.found
     assert host
     toolkit = choice.toolkit.found if choice.toolkit else None
     cuda_host = choice.cuda_host.found if choice.cuda_host else None
@@ -125,7 +125,7 @@ def _finish(decision: Decision, choice: Choice, can_install: Callable[[Package],
         include_dirs=python_files.include_dirs,
         library_dirs=python_files.library_dirs,
         nvcc_flags=tuple(dict.fromkeys(flag for problem in choice.accepted for flag in problem.nvcc_flags)),
-        passed_over=passed_over(choice, decision.demands, decision.toolkits, decision.compilers),
+        passed_over=passed_over(choice, decision.constraints, decision.toolkits, decision.compilers),
         warnings=(*warnings, *(completion.warnings if completion else ())),
     )
     return replace(decision, ready=toolchain)

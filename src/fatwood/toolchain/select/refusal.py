@@ -24,17 +24,17 @@ def without_cuda(target: Target) -> str:
 def why_install(decision: Decision) -> str:
     """Return why the first download of a decision is needed."""
     kind, name = ("toolkit", "CUDA toolkit") if decision.downloads[0].name == "cuda" else ("compiler", "C++ compiler")
-    unfit = next((row for row in report.rows(decision) if row.kind == kind and row.name and row.objections), None)
+    unfit = next((row for row in report.rows(decision) if row.kind == kind and row.name and row.problems), None)
     if unfit is None:
         return f"no working {name} was found"
-    return f"{unfit.name} does not fit: {unfit.objections[0].reason}"
+    return f"{unfit.name} does not fit: {unfit.problems[0].reason}"
 
 
 def explain(decision: Decision, failure: str | None) -> str:
     """Return the whole message. The cause and the next step come last, since pip and uv show little but the end."""
-    lines = [f"No toolchain here fits {decision.demands.torch}."]
+    lines = [f"No toolchain here fits {decision.constraints.torch}."]
     lines += [f"  {row.title}: {row.verdict}" for row in report.rows(decision)]
-    if decision.demands.needs.cuda and not decision.toolkits:
+    if decision.constraints.requirements.cuda and not decision.toolkits:
         lines.append("  No CUDA toolkit was found.")
     if not decision.compilers:
         lines.append("  No C++ compiler was found.")
@@ -44,7 +44,7 @@ def explain(decision: Decision, failure: str | None) -> str:
 
 def next_step(decision: Decision) -> list[str]:
     """Return the lines that tell the user how to get a toolchain that fits."""
-    requirements = decision.demands.needs
+    requirements = decision.constraints.requirements
     target = requirements.target
     online = decide(requirements, FileWatch(), lambda package: True) if settings.OFFLINE.get() else decision
     if online.downloads:
@@ -59,7 +59,7 @@ def next_step(decision: Decision) -> list[str]:
     if any(map(_is_broken_in_store, report.rows(decision))):
         return ["What fatwood installed does not run. Set FATWOOD_CACHE_DIR to a folder where programs may be run."]
     if requirements.cuda and not suitable_toolkits(
-        [*decision.toolkits, *offers.toolkit_offers(target)], decision.demands
+        [*decision.toolkits, *offers.toolkit_offers(target)], decision.constraints
     ):
         return _toolkit_instructions(target)
     if target.python.windows:

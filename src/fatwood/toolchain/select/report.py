@@ -21,7 +21,7 @@ class Row:
     place: str
     used: bool
     named: bool
-    objections: tuple[Problem, ...]
+    problems: tuple[Problem, ...]
     is_checked: bool = False  # Whether the candidate was checked against a torch.
 
     @property
@@ -31,24 +31,24 @@ class Row:
     @property
     def refusal(self) -> Problem | None:
         """The first problem that rules the candidate out."""
-        return next((problem for problem in self.objections if problem.severity == "fatal"), None)
+        return next((problem for problem in self.problems if problem.severity == "fatal"), None)
 
     @property
     def status(self) -> str:
         if self.used:
             return "used"
-        if self.objections:
+        if self.problems:
             return "unfit" if self.refusal else "risky"
         return "fits" if self.is_checked else "found"
 
     @property
     def verdict(self) -> str:
         """The status, followed by the reason for each problem."""
-        return ": ".join(filter(None, [self.status, "; ".join(problem.reason for problem in self.objections)]))
+        return ": ".join(filter(None, [self.status, "; ".join(problem.reason for problem in self.problems)]))
 
 
 def rows(decision: Decision) -> list[Row]:
-    constraints, choice = decision.demands, decision.choice
+    constraints, choice = decision.constraints, decision.choice
     chosen = [part for part in (choice.toolkit, choice.host, choice.cuda_host) if part] if choice else []
     toolkit = decision.toolkit.found if decision.toolkit else None
 
@@ -56,7 +56,7 @@ def rows(decision: Decision) -> list[Row]:
         return replace(
             unchecked_row(kind, candidate),
             used=any(candidate is part for part in chosen),
-            objections=problems,
+            problems=problems,
             is_checked=True,
         )
 

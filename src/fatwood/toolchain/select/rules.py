@@ -35,20 +35,20 @@ def check_compiler(compiler: Compiler, constraints: Constraints) -> Iterator[Pro
     if compiler.libcxx:
         yield Problem("undefined-symbol-torch-abi", "it uses libc++, and torch uses libstdc++")
     oldest = max(_oldest(family, constraints.standard), (constraints.oldest_gcc if family == "gcc" else 0,))
-    asked = constraints.needs.standard
+    asked = constraints.requirements.standard
     if compiler.version < oldest:
         yield Problem(too_old, f"{torch} needs {name} {show_version(oldest)} or later")
     elif compiler.version < _oldest(family, asked):
         reason = f"the project's C++{asked} needs {name} {show_version(_oldest(family, asked))} or later"
         yield Problem(too_old, reason, "risk")
     if compiler.glibcxx and constraints.glibcxx and compiler.glibcxx > constraints.glibcxx:
-        library = constraints.needs.target.python.libstdcxx
+        library = constraints.requirements.target.python.libstdcxx
         reason = f"its output may need GLIBCXX_3.4.{compiler.glibcxx}, and {library} stops at 3.4.{constraints.glibcxx}"
         yield Problem("libstdcxx-too-old", reason, "risk")
 
 
 def check_toolkit(toolkit: Toolkit, constraints: Constraints) -> Iterator[Problem]:
-    target, release = constraints.needs.target, toolkit.version[:2]
+    target, release = constraints.requirements.target, toolkit.version[:2]
     wanted = target.torch.cuda or ()
     if release[:1] != wanted[:1]:
         yield Problem("cuda-version-mismatch", f"{constraints.torch} was built with CUDA {show_version(wanted)}")
@@ -116,7 +116,11 @@ def _check_msvc(toolkit: Toolkit, compiler: Compiler, constraints: Constraints) 
     if msc >= 1941 and release < (12, 4):
         reason = "its standard library takes CUDA from 12.4"
         yield Problem("stl-rejects-cuda", reason, "override", (_UNSUPPORTED, _STL_MISMATCH))
-    if msc >= 1929 and (11, 0) <= release <= (11, 2) and max(constraints.standard, constraints.needs.standard) < 17:
+    if (
+        msc >= 1929
+        and (11, 0) <= release <= (11, 2)
+        and max(constraints.standard, constraints.requirements.standard) < 17
+    ):
         reason = f"{toolkit} can't parse its standard library as C++14"
         yield Problem("stl-16-10-old-nvcc", reason, "override", ("-std=c++17",))
     if compiler.version >= (19, 28, 29910) and release <= (11, 1):

@@ -12,15 +12,15 @@ from fatwood.toolchain.select import report
 from fatwood.toolchain.select.decision import Decision
 
 
-def judged(decision: Decision) -> list[report.Row]:
+def checked_rows(decision: Decision) -> list[report.Row]:
     """Return the rows of a decision. A decision for C++ alone lists no toolkits, so this adds them unchecked."""
-    requirements = decision.demands.needs
+    requirements = decision.constraints.requirements
     if requirements.cuda:
         return report.rows(decision)
     return [*_toolkit_rows(requirements.target.python, read_search_settings()), *report.rows(decision)]
 
 
-def unjudged(python: Python) -> list[report.Row]:
+def unchecked_rows(python: Python) -> list[report.Row]:
     """Return the rows for a Python that has no torch to check the candidates against."""
     search, tracker = read_search_settings(), FileWatch(fresh=True)
     named = named_compilers(None, cuda=True, search=search)
