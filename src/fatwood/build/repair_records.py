@@ -15,7 +15,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fatwood.cache.checksums import digest_of, read_checksummed, write_checksummed
+from fatwood.build.old_repair_records import read_record
+from fatwood.cache.checksums import digest_of, write_checksummed
 from fatwood.cache.store import Store
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
@@ -122,9 +123,7 @@ def records_for(folder: Path, files: Sequence[Path]) -> tuple[list[Record], list
         by_name.setdefault(path.name, []).append(path)
     current: dict[tuple[str, Path], Record] = {}
     stale = set()
-    for record in sorted(
-        filter(None, map(read_checksummed, _folder(Store()).glob("*"))), key=lambda item: item["time"]
-    ):
+    for record in sorted(filter(None, map(read_record, _folder(Store()).glob("*"))), key=lambda item: item["time"]):
         first = Path(next(iter(record["preludes"])))
         roots = [
             path.parents[len(first.parts) - 1]
