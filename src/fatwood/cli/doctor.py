@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 
 from fatwood.cli.report import add_format_options, report
 from fatwood.cli.table import candidate_lines, print_columns
-from fatwood.commands.doctor.probe_process import ProbeProcess
+from fatwood.toolchain.discover.probe_process import ProbeProcess
 from fatwood.toolchain.discover.python import find_python
 
 
@@ -17,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with contextlib.closing(ProbeProcess(find_python(arguments.python))) as process:
+    with ProbeProcess(find_python(arguments.python), "target") as process:
         # This slow import comes late, so that it runs while the target Python imports torch.
         from fatwood.commands.doctor.examination import examine
 

@@ -1,12 +1,8 @@
-"""Describes this Python, its torch and its GPUs, in the form that `fatwood.model.target` reads.
-
-Run as a script, it prints the description as JSON. If torch doesn't import, it prints the reason in its place.
-"""
+"""Describes this Python, its torch and its GPUs, in the form that `fatwood.model.target` reads."""
 
 from __future__ import annotations
 
 import ctypes
-import json
 import os
 import sys
 import sysconfig
@@ -89,17 +85,3 @@ def _ask_driver() -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
         and nvml.nvmlDeviceGetCudaComputeCapability(handle, ctypes.byref(major), ctypes.byref(minor)) == 0
     ]
     return gpus, (version.value // 1000, version.value % 1000 // 10) if version.value else None
-
-
-def _report() -> None:
-    try:
-        facts = target_facts()
-    except Exception as error:  # A broken torch may raise anything.
-        missing = isinstance(error, ModuleNotFoundError) and error.name == "torch"
-        problem = None if missing else f"{type(error).__name__}: {error}"
-        facts = {"python": python_facts(), "torch": None, "torch_problem": problem}
-    print("\n" + json.dumps(facts))
-
-
-if __name__ == "__main__":
-    _report()

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fatwood.commands.doctor import checks, smoke_test, toolchain_findings
-from fatwood.commands.doctor.probe_process import ProbeProcess
 from fatwood.commands.doctor.smoke_sources import GPU_CHECK, HOST_CHECK
 from fatwood.diagnose.catalogue import finding
 from fatwood.diagnose.finding import Evidence, Finding
@@ -18,6 +17,8 @@ from fatwood.execute.scratch import temporary_root
 from fatwood.model.target import Python, Target, show_version
 from fatwood.toolchain import Requirements, Toolchain, probe_cache
 from fatwood.toolchain.candidate import describe
+from fatwood.toolchain.discover.probe_process import ProbeProcess
+from fatwood.toolchain.discover.python import load_library, read_probe
 from fatwood.toolchain.select import survey
 from fatwood.toolchain.select.decision import decide
 from fatwood.toolchain.select.report import Row
@@ -37,7 +38,8 @@ class Examination:
 
 
 def examine(process: ProbeProcess) -> Examination:
-    probe = process.describe()
+    """Examine the Python whose process is answering the question "target"."""
+    probe = read_probe(process)
     target = probe.target
     if target is None:
         return _without_torch(probe.python, probe.torch_problem)
@@ -115,7 +117,7 @@ def _run_smoke_test(
             library = smoke_test.build(toolchain, target, Path(scratch))
         except smoke_test.BuildFailed as failure:
             return "a tiny build failed", _explain_failure(str(failure))
-        problem = process.load(library, functions, dll_folders)
+        problem = load_library(process, library, functions, dll_folders)
     if problem:
         smoke_test.discard(library)
         return "a tiny library was built, and failed here", _explain_failure(problem)

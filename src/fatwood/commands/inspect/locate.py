@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import glob
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from fatwood.toolchain.discover.probe_process import ask
 from fatwood.util.errors import UsageError
-
-# For a top-level name, `find_spec` asks every finder, even those of editable installs, and runs no code of the package.
-_SCRIPT = """
-import importlib.machinery, importlib.util, sys
-spec = importlib.util.find_spec(sys.argv[1])
-folders = list(spec.submodule_search_locations or []) if spec else []
-print("\\n" + ascii((spec and spec.origin, folders, sys.path, importlib.machinery.EXTENSION_SUFFIXES)))
-"""
 
 
 def locate(name: str, python: str) -> Path | None:
@@ -26,10 +17,10 @@ def locate(name: str, python: str) -> Path | None:
     the name is that of Python code.
     """
     top, *inner = name.split(".")
-    done = subprocess.run([python, "-c", _SCRIPT, top], capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
-        raise UsageError(f"{python} could not look for {name}: {''.join(done.stderr.strip().splitlines()[-1:])}")
-    origin, package, search_path, suffixes = ast.literal_eval(done.stdout.splitlines()[-1])
+    reply = ask(python, "module", top)
+    origin, package, search_path, suffixes = (
+        reply[name] for name in ("origin", "package_folders", "search_path", "suffixes")
+    )
     if not inner and origin and origin.endswith(tuple(suffixes)):
         return Path(origin)
     *subpackages, last = inner or [top]

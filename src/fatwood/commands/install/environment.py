@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import importlib.metadata
-import json
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -18,10 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from fatwood.model.target import Version, parse_version
-from fatwood.util.errors import UsageError
-from fatwood.util.python_commands import script_command
-
-_FACTS_SCRIPT = Path(__file__).parents[2] / "hook" / "installer" / "facts.py"
+from fatwood.toolchain.discover.probe_process import ask
 
 
 @dataclass(frozen=True)
@@ -86,18 +80,4 @@ def _has_metadata(distribution: importlib.metadata.Distribution) -> bool:
 
 def survey(python: str, variables: Mapping[str, str] = os.environ) -> Environment:
     """Costs one start of that Python, which does not import torch."""
-    try:
-        done = subprocess.run(
-            script_command(python, _FACTS_SCRIPT),
-            capture_output=True,
-            check=False,
-            text=True,
-            errors="replace",
-            env=variables,
-        )
-        facts: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
-    except OSError as error:
-        raise UsageError(f"{python} does not start: {error.strerror}.") from None
-    except (IndexError, ValueError):
-        raise UsageError(f"{python} is no Python 3.7 or later.") from None
-    return Environment(**facts)
+    return Environment(**ask(python, "environment", variables=variables))

@@ -1,9 +1,8 @@
-"""Describes this Python for an installer, without importing torch. Run as a script, it prints that as JSON."""
+"""Describes this Python for an installer, without importing torch."""
 
 from __future__ import annotations
 
 import importlib.machinery
-import json
 import os
 import re
 import sys
@@ -73,7 +72,3 @@ def environment_facts() -> dict[str, Any]:
         "has_pip": _package("pip") is not None,
         "bundled_pip": _bundled_pip(),
     }
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps(environment_facts()))

@@ -1,28 +1,27 @@
-"""Finding the Python that the user means, and asking it about itself."""
+"""Finds the Python that the user means, and describes it and its torch."""
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from fatwood.model.target import Python, Target, python_from_json, target_from_json
+from fatwood.toolchain.discover.probe_process import ProbeCrashed, ProbeProcess
 from fatwood.util.errors import FatwoodError, UsageError
-from fatwood.util.python_commands import script_command
-
-_FACTS_SCRIPT = Path(__file__).parents[2] / "hook" / "facts.py"
 
 
 @dataclass(frozen=True)
 class PythonProbe:
+    """What the probe found out about one Python."""
+
     python: Python
-    target: Target | None  # None where torch doesn't import
-    torch_problem: str | None = None  # why an installed torch doesn't import
+    target: Target | None  # This is None if torch is missing or doesn't import.
+    torch_problem: str | None = None  # This says why an installed torch doesn't import.
 
     def require_torch(self) -> Target:
+        """Return the target, or raise FatwoodError with the reason why this Python has no working torch."""
         if self.target:
             return self.target
         executable = self.python.executable
@@ -32,7 +31,7 @@ class PythonProbe:
 
 
 def find_python(named: str | None) -> str:
-    """`--python`, else the active venv or conda environment, else the one on PATH."""
+    """Return the Python that `--python` names, or else that of the active environment, or else the one on PATH."""
     if named:
         found = _python_in(named) if os.path.isdir(named) else shutil.which(named)
         if not found:
@@ -53,21 +52,29 @@ def _python_in(environment: str) -> str | None:
 
 
 def probe_python(executable: str) -> PythonProbe:
-    """Costs one start of that Python and one `import torch`."""
+    """Describe a Python, its torch and its GPUs. This costs one start of that Python and one `import torch`."""
+    with ProbeProcess(executable, "target") as process:
+        return read_probe(process)
+
+
+def read_probe(process: ProbeProcess) -> PythonProbe:
+    """Wait for a process to answer the question "target"."""
+    python = python_from_json(process.first_reply()["python"])
     try:
-        done = subprocess.run(
-            script_command(executable, _FACTS_SCRIPT), capture_output=True, text=True, errors="replace", check=False
-        )
-    except OSError as error:
-        raise UsageError(f"{executable} does not start: {error.strerror}.") from None
-    try:
-        facts = json.loads(done.stdout.splitlines()[-1])
-    except (IndexError, ValueError):
-        last_words = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-        raise FatwoodError(
-            f"{executable} is no Python 3.7 or later, or it crashed while importing torch ({last_words})."
-        ) from None
-    if facts["torch"] is None:
-        return PythonProbe(python_from_json(facts["python"]), None, facts["torch_problem"])
+        facts = process.next_reply()
+    except ProbeCrashed as crash:
+        return PythonProbe(python, None, f"Python crashes while importing it ({crash})")
+    if "problem" in facts:
+        return PythonProbe(python, None, facts["problem"])
     target = target_from_json(facts)
     return PythonProbe(target.python, target)
+
+
+def load_library(process: ProbeProcess, library: Path, functions: list[str], dll_folders: list[str]) -> str | None:
+    """Load a library in a process that has imported torch, and call its functions. Return what went wrong, or None."""
+    process.send(library=str(library), functions=functions, dll_folders=dll_folders)
+    try:
+        problem: str | None = process.next_reply()["problem"]
+    except ProbeCrashed as crash:
+        return f"Python crashed ({crash})"
+    return problem
