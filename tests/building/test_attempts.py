@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from fatwood.build.attempts import OutOfMemory, Repaired, UndefinedSymbol, first_attempt, next_attempt
 from fatwood.fastpath.errors import MissingBody, MoreOperators, Unsupported
+from fatwood.model.flags.options import Flags
 from fatwood.model.report import Strategy
 from fatwood.repair.model import CompileUnit
 
 SPLIT, SLIM, PLAIN = Strategy
-KERNELS = CompileUnit("kernels.cu", "cuda", ())
+KERNELS = CompileUnit("kernels.cu", "cuda", Flags())
 REPAIRED = replace(KERNELS, prelude=("#include <cstdint>",))
 ADD = MoreOperators(frozenset({"add"}))
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from fatwood import build
 from fatwood.model.report import BuildReport
-from fatwood.model.request import Request, Source
+from fatwood.model.request import RawRequest, Source
 from fatwood.toolchain.discover.python import probe_python
 
 GXX = os.path.realpath(shutil.which("g++") or "g++")
@@ -82,7 +82,7 @@ class Checkout:
 
         cuda = any(source.endswith(".cu") for source in self.sources)
         self.build_folder.mkdir(exist_ok=True)
-        request = Request(
+        request = RawRequest(
             name,
             "library",
             tuple(Source(str(self.folder / one), "cuda" if one.endswith(".cu") else "c++") for one in self.sources),

@@ -12,7 +12,7 @@ from cache.rig import Built, Checkout, real_target, returning, write
 from support import FATWOOD, light_module
 
 from fatwood.build import delivery
-from fatwood.model.request import Request, Source
+from fatwood.model.request import RawRequest, Source
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
 LOAD = "print(load('m', ['m.cpp'], verbose=True).value())"
@@ -138,7 +138,7 @@ def test_an_installers_temporary_folder_is_left_out_of_the_path(tmp_path):
         write(tmp_path / name, {"m.cpp": 'extern "C" const char* where() { return __FILE__; }'})
         folder = tmp_path / name
         source, directories = Source(str(folder / "m.cpp"), "c++"), (str(folder), str(folder / "build"))
-        request = Request(
+        request = RawRequest(
             "m", "library", (source,), str(folder / "m.so"), directories, cxx_flags=("-fPIC",), link_flags=("-shared",)
         )
         return text_of(Built(build.build(real_target(), [request])[0], ""))

@@ -1,3 +1,5 @@
+import copy
+import json
 import shlex
 import subprocess
 
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 
 from fatwood.compilers.depfile import prerequisites
 from fatwood.model import archs
-from fatwood.model.flags.options import include_folders, parse, unparse, values
+from fatwood.model.flags.expansion import expand
+from fatwood.model.flags.options import Flags
 from fatwood.model.flags.shell import NeedsShell, shell_words
 from fatwood.util.errors import UsageError
 
@@ -63,16 +66,27 @@ def test_words_agree_with_the_real_shell(pieces):
     "flags", [["-ccbin", "x"], ["-ccbin=x"], ["--compiler-bindir=x"], ["--compiler-bindir", "x"], ["-ccbin x"]]
 )
 def test_an_option_is_found_in_every_spelling(flags):
-    assert values(["-O2", *flags, "-lineinfo"], "-ccbin", "-l") == ["x"]
+    assert Flags(["-O2", *flags, "-lineinfo"]).values("-ccbin", "-l") == ["x"]
 
 
 def test_include_folders_come_in_search_order():
-    assert include_folders(["-isystem", "c", "-Ia", "-Xcompiler", "-Ino", "--include-path=b"]) == ["a", "b", "c"]
+    assert Flags(["-isystem", "c", "-Ia", "-Xcompiler", "-Ino", "--include-path=b"]).include_folders == ["a", "b", "c"]
 
 
 @given(st.lists(st.one_of(TEXT.filter(lambda word: " " not in word), st.sampled_from(["-I", "-D", "-std", "-x"]))))
 def test_parsing_loses_no_word(words):
-    assert list(unparse(parse(words))) == words
+    assert list(Flags(words)) == words
+
+
+def test_derived_flags_hold_the_options_that_their_words_spell():
+    flags = Flags(["-I", "a", "-O2", "-std=c++17"]).without(lambda item: item.name == "-O2") + Flags(["-DX", "-lm"])
+    assert flags == ("-I", "a", "-std=c++17", "-DX", "-lm")
+    assert flags.options == Flags(flags).options == copy.deepcopy(flags).options
+    assert (json.dumps(flags), hash(flags)) == (json.dumps(tuple(flags)), hash(tuple(flags)))
+
+
+def test_an_option_and_its_value_may_be_hidden_separately():
+    assert expand(Flags(["-Xlinker", "-L", "-Xlinker", "lib"]), ".").hidden.values("-L") == ["lib"]
 
 
 @pytest.mark.parametrize("text", ["8.0;9.0+PTX", "8.0 9.0+PTX", '"8.0, 9.0+ptx";', "sm_80 Hopper", "80;90+PTX"])
@@ -96,9 +110,9 @@ def test_a_bad_architecture_is_named():
     ],
 )
 def test_architectures_in_flags(flags, codes):
-    found = archs.from_flags(flags)
+    found = archs.from_flags(Flags(flags))
     assert " ".join(map(str, found)) == codes
-    assert archs.from_flags([code.flag for code in found]) == found
+    assert archs.from_flags(Flags(code.flag for code in found)) == found
 
 
 @given(st.lists(st.text("ab/.$# :é'", min_size=1, max_size=8).map(lambda name: f"/{name}.h"), unique=True))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from fatwood.cxx.edits import Edit, edited
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import SourceFile
+from fatwood.model.flags.options import Flags
 from fatwood.repair import copies, rules
 from fatwood.repair.diagnostics import errors_in, missing_header, undeclared_word
 from fatwood.repair.model import CompileUnit, Repair, RuleContext
@@ -107,7 +108,7 @@ def repaired(machine, text, log, language="c++", windows=False):
     target = replace(target, python=replace(target.python, platform="win32")) if windows else target
     file = SourceFile("a.cpp", text)
     closure = IncludeClosure({"a.cpp": file}, {}, {"a.cpp": "a.cpp"}, tuple(item.name for item in file.includes))
-    unit, program = CompileUnit("a.cpp", language, ("-std=c++20",)), Program([f'# 1 "a.cpp"\n{text}'], str)
+    unit, program = CompileUnit("a.cpp", language, Flags(["-std=c++20"])), Program([f'# 1 "a.cpp"\n{text}'], str)
     site = RuleContext(unit, closure, (closure,), target, toolchain, lambda: program, errors_in(log), log)
     for repair in rules.after_failure(site):
         unit = rules.applied(unit, repair)

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fatwood.model.flags.msvc import common_spelling, split_command_line, windows_words
+from fatwood.model.flags.options import Flags
 from fatwood.repair.windows import gcc_flags
 
 
@@ -64,17 +65,17 @@ def test_options_get_the_names_that_the_engine_knows(tool, given_words, common):
     ],
 )
 def test_gcc_options_are_translated_or_dropped(flags, for_cl):
-    translation = gcc_flags.for_cl(tuple(flags.split()))
+    translation = gcc_flags.for_cl(Flags(flags.split()))
     assert translation.flags == tuple((for_cl or flags).split())
     assert bool(translation.changes) == bool(for_cl)
 
 
 def test_only_the_host_compilers_share_of_nvcc_flags_is_translated():
     flags = ("-O3", "-g", "-maxrregcount=32", "-Xcompiler", "-fPIC", "--compiler-options=-O3,-Wall,/MD")
-    assert gcc_flags.for_nvcc(flags).flags == ("-O3", "-g", "-maxrregcount=32", "-Xcompiler", "/O2,/MD")
+    assert gcc_flags.for_nvcc(Flags(flags)).flags == ("-O3", "-g", "-maxrregcount=32", "-Xcompiler", "/O2,/MD")
 
 
 def test_unix_libraries_go_unless_the_project_has_one_of_that_name(tmp_path):
     (tmp_path / "util.lib").touch()
     flags = (f"-L{tmp_path}", "-lm", "-lutil", "-lcublas", "-Wl,-rpath,$ORIGIN", "-s", "/LTCG")
-    assert gcc_flags.for_link(flags).flags == (f"-L{tmp_path}", "-lutil", "-lcublas", "/LTCG")
+    assert gcc_flags.for_link(Flags(flags)).flags == (f"-L{tmp_path}", "-lutil", "-lcublas", "/LTCG")

@@ -15,6 +15,7 @@ from fatwood.execute.command_line import fitted
 from fatwood.execute.runner import StepResult
 from fatwood.execute.silence import is_silent, run_again
 from fatwood.model.flags.msvc import split_command_line
+from fatwood.model.flags.options import Flags
 from fatwood.model.request import Request
 from fatwood.model.steps import StagedSource, Step
 from fatwood.model.target import Python, Target, Torch
@@ -33,7 +34,7 @@ def dialect(msvc=(19, 44), cuda=None, text=""):
 
 
 def command(flags, source="a.cpp", **toolchain):
-    staged = StagedSource(source, "cuda" if source.endswith(".cu") else "c++", tuple(flags.split()), "work")
+    staged = StagedSource(source, "cuda" if source.endswith(".cu") else "c++", Flags(flags.split()), "work")
     return " ".join(dialect(**toolchain).compile(staged, None).argv)
 
 
@@ -76,7 +77,8 @@ def test_new_cuda_and_torch_get_the_options_that_they_need():
 
 
 def test_a_venv_links_with_its_base_pythons_library():
-    request = Request("m", "library", (), "m.pyd", (".",), link_flags=("/DLL", "-Lown", "-lc10", "/IMPLIB:far/m.lib"))
+    flags = Flags(["/DLL", "-Lown", "-lc10", "/IMPLIB:far/m.lib"])
+    request = Request("m", "library", (), "m.pyd", (".",), link_flags=flags)
     (step,) = dialect().link(request, ["a.obj"], "work")
     assert step.argv[-5:] == ("a.obj", "/DLL", "/LIBPATH:own", "c10.lib", "/LIBPATH:" + os.path.join("base", "libs"))
 

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from fatwood.cxx.edits import edited
 from fatwood.cxx.source_file import SourceFile
+from fatwood.model.flags.options import Flags
 from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
 
 
@@ -95,7 +96,7 @@ def test_lines_that_are_alike_by_chance_are_no_overloads(form):
 
 def test_the_linkers_own_options_stay_when_written_with_a_dash():
     flags = ("-WHOLEARCHIVE:ops.lib", "-WX")
-    assert gcc_flags.for_link((*flags, "-Wall")).flags == flags
+    assert gcc_flags.for_link(Flags([*flags, "-Wall"])).flags == flags
 
 
 _PIECES = [

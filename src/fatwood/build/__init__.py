@@ -16,12 +16,12 @@ from fatwood.cache.store import Store
 from fatwood.model.flags.normalize import normalize
 from fatwood.model.flags.shell import NeedsShell
 from fatwood.model.report import BuildReport
-from fatwood.model.request import Request
+from fatwood.model.request import RawRequest
 from fatwood.model.target import Target
 from fatwood.util import settings
 
 
-def build(target: Target, requests: Sequence[Request], started: int | None = None) -> list[BuildReport]:
+def build(target: Target, requests: Sequence[RawRequest], started: int | None = None) -> list[BuildReport]:
     """`started` is the time in nanoseconds at which the asking process first asked for a build."""
     jobs, store, report_path = [], Store(), settings.REPORT.get()
     for request in requests:

@@ -13,7 +13,6 @@ from fatwood.compilers.gnu import Gnu, folders_in
 from fatwood.compilers.msvc import Msvc
 from fatwood.cxx.includes import IncludeClosure, IncludeScanner
 from fatwood.model.archs import CudaArch
-from fatwood.model.flags.options import include_folders, values
 from fatwood.model.request import Request
 from fatwood.model.steps import Dialect
 from fatwood.repair import archs
@@ -71,7 +70,7 @@ class Configuration:
 
 def configure(job: BuildJob, built_because: str, inputs: InputTracker) -> Configuration:
     request, target = job.request, job.target
-    folders = [*include_folders(request.cxx_flags + request.cuda_flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+    folders = [*(request.cxx_flags + request.cuda_flags).include_folders, *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
     marked = [path for path in folders if any(os.path.exists(os.path.join(path, mark)) for mark in _SYSTEM_MARKS)]
     scanner = IncludeScanner([target.torch.include_dir, target.python.include_dir, *marked], inputs.note)
     units = [
@@ -100,7 +99,7 @@ def configure(job: BuildJob, built_because: str, inputs: InputTracker) -> Config
                 repairs.append(
                     Repair("-dlto left out of the device link: this toolkit lacks it, and no file is built for it")
                 )
-                flags = tuple(flag for flag in flags if flag != "-dlto" or not job.repair)
+                flags = flags.without(lambda item: item.name == "-dlto" and job.repair)
             request = replace(request, dlink_flags=flags)
     for index in range(len(units)) if target.python.windows else ():
         unit, found = repair_options(units[index])
@@ -147,6 +146,6 @@ def _requirements(job: BuildJob, closures: tuple[IncludeClosure, ...]) -> Requir
         cuda_home=request.cuda_home,
         ccbin=request.ccbin,
         cuda_headers=tuple(included) if request.with_cuda else (),
-        libraries=tuple(dict.fromkeys(values(request.link_flags, "-l"))),
+        libraries=tuple(dict.fromkeys(request.link_flags.values("-l"))),
         unchecked_host=any(flag.endswith("-allow-unsupported-compiler") for flag in request.cuda_flags),
     )

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from fatwood.build.configure import Configuration
-from fatwood.model.flags.options import option, unparse
+from fatwood.model.flags.options import Flags, option
 from fatwood.util.files import publish
 
 
@@ -16,7 +16,7 @@ def write_compile_commands(configuration: Configuration) -> None:
     request, toolchain = configuration.request, configuration.toolchain
     path = Path(request.directories[-1], "compile_commands.json")
     folders = [*(toolchain.cuda.include_dirs if toolchain.cuda else ()), *toolchain.include_dirs]
-    system = unparse(option("-isystem", folder) for folder in folders)
+    system = Flags.of(option("-isystem", folder) for folder in folders)
     programs = {"c": toolchain.host.cc, "c++": toolchain.host.cxx, "cuda": toolchain.cuda and toolchain.cuda.nvcc}
     commands = {}
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):

@@ -12,9 +12,9 @@ from fatwood.cache.fingerprint import fatwood_digest
 from fatwood.cache.manifests import TrackedEntry
 from fatwood.cache.roots import is_temporary, root_of
 from fatwood.model.flags.expansion import Expansion, expand, options_in
-from fatwood.model.flags.options import PATHS, parse, values
+from fatwood.model.flags.options import NO_FLAGS, PATHS, Flags
 from fatwood.model.flags.side_files import has_side_files
-from fatwood.model.request import Flags, Request
+from fatwood.model.request import Request
 from fatwood.model.target import Target
 from fatwood.util import settings
 
@@ -60,11 +60,13 @@ class BuildJob:
         self.fresh = settings.FRESH.get()
         self.cleared_at = cleared_at
         self.wrapped: dict[str | None, Flags] = {}  # what compilers that are wrappers have said, by source
+        self.redirected_parts: list[str] | None = None  # `wrappers_digest` fills this in.
         all_flags = (request.cxx_flags, request.cuda_flags, request.dlink_flags, request.link_flags)
-        expansion = self.expand(sum(all_flags, ()))
+        joined = request.cxx_flags + request.cuda_flags + request.dlink_flags + request.link_flags
+        expansion = self.expand(joined)
         self.hidden = expansion.hidden
-        self.has_side_files = not target.python.windows and has_side_files(expansion.words)
-        self.hidden_paths = [os.path.join(request.directories[0], path) for path in values(self.hidden, *PATHS)]
+        self.has_side_files = not target.python.windows and has_side_files(expansion.flags)
+        self.hidden_paths = [os.path.join(request.directories[0], path) for path in self.hidden.values(*PATHS)]
         # Only what was asked: neither the toolchain nor the GPU, since a machine that lacks them must find it too.
         self.key = digest_of(
             [
@@ -75,20 +77,20 @@ class BuildJob:
                 [self.root.relative_flags(flags) for flags in all_flags],
                 [self.root.relative(path) for flags in all_flags for path in self.named_files(flags)],
                 [target.torch.version, target.torch.git_version, target.python.abi],
-                machine_facts(expansion.words, target),
-                self.root.is_spelled_in(sum(all_flags, ()), self.hidden) and self.root.path,
+                machine_facts(expansion.flags, target),
+                self.root.is_spelled_in(joined, self.hidden) and self.root.path,
                 [self.root.relative(path) for path in self.hidden_paths],
                 self.has_side_files and request.directories[-1],
             ]
         )
 
     def expand(self, flags: Flags, with_variables: bool = True) -> Expansion:
-        return expand(flags, self.request.directories[0], options_in(self.variables) if with_variables else ())
+        return expand(flags, self.request.directories[0], options_in(self.variables) if with_variables else NO_FLAGS)
 
     def named_files(self, flags: Flags) -> list[str]:
         """Files that flags have a tool read without listing them: `@options`, a version script, an extra object."""
         expansion = self.expand(flags)
-        options = list(parse(expansion.words))
+        options = expansion.flags.options
         words = [
             item.value or item.name
             for before, item in zip([None, *options], options, strict=False)

@@ -6,12 +6,12 @@ import contextlib
 import re
 
 from fatwood.cache.checksums import digest_of
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Words
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Toolchain
 
 
-def machine_facts(flags: Flags, target: Target) -> list[object]:
+def machine_facts(flags: Words, target: Target) -> list[object]:
     """Return what `-march=native` and `-arch=native` stand for here, if they are among the flags."""
     native = [flag for flag in flags if flag == "native" or "=native" in flag]
     facts: list[object] = []

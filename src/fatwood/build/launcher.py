@@ -21,6 +21,7 @@ from fatwood.cache.digests import input_digest
 from fatwood.execute.failure import KILLED
 from fatwood.execute.runner import StepResult
 from fatwood.execute.scratch import named_folder
+from fatwood.model.flags.options import Flags
 from fatwood.model.steps import Step
 from fatwood.util import console, settings
 
@@ -127,7 +128,7 @@ def _name(step: Step, configuration: Configuration, printed: str, links: dict[st
     programs = [
         path for tool in (toolchain.host, toolchain.cuda_host, toolchain.cuda) if tool for path in tool.programs
     ]
-    named = [path for path in job.named_files(step.argv) if path not in read]
+    named = [path for path in job.named_files(Flags(step.argv)) if path not in read]
     files = [os.path.join(job.request.directories[0], path) for path in (*read, *named, *programs)]
     return digest_of(
         [

@@ -20,9 +20,8 @@ from fatwood.cache.checksums import digest_of
 from fatwood.cache.fingerprint import file_digest
 from fatwood.cache.manifests import InputChanged, Manifest, content_digest, merge_manifests
 from fatwood.execute.runner import StepResult
-from fatwood.model.flags.options import values
+from fatwood.model.flags.options import Flags
 from fatwood.model.report import Artifact, BuildReport
-from fatwood.model.request import Flags
 from fatwood.util import console
 
 
@@ -93,16 +92,16 @@ class LibraryWriter:
         wrapped = commands_for(self._job, configuration.toolchain, None)
         of_links = [self._link_manifest(link, wrapped) for link in links]
         linked = {root.absolute(path) for manifest in of_links for path in manifest["files"]}
-        named = self._job.named_files((*self._request.dlink_flags, *self._request.link_flags, *wrapped))
+        named = self._job.named_files(self._request.dlink_flags + self._request.link_flags + wrapped)
         unlinked = self._inputs.record([path for path in named if path not in linked], (), (), root)
         return merge_manifests([*manifests, *of_links, unlinked])
 
     def _link_manifest(self, link: StepResult, wrapped: Flags) -> Manifest:
         dependencies = self._configuration.dialect.link_dependencies(link.step, link.printed)
-        words = self._job.expand((*link.step.argv[1:], *wrapped)).words
-        search = [*dependencies.search, *library_folders(self._job, words, self._configuration.toolchain.host)]
+        flags = self._job.expand(link.step.arguments + wrapped).flags
+        search = [*dependencies.search, *library_folders(self._job, flags, self._configuration.toolchain.host)]
         paths = (os.path.join(self._request.directories[0], path) for path in dependencies.files)
         files = [path for path in paths if not path.startswith(self._scratch) and os.path.isfile(path)]
-        names = [f"lib{name}{suffix}" for name in values(words, "-l") for suffix in (".so", ".a")]
+        names = [f"lib{name}{suffix}" for name in flags.values("-l") for suffix in (".so", ".a")]
         looked_for = [(place, name) for place in search for name in names]
         return self._inputs.record(files, search, looked_for, self._job.root, linked=True)

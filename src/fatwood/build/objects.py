@@ -19,8 +19,7 @@ from fatwood.cache.fingerprint import file_digest
 from fatwood.cache.manifests import Manifest, content_digest
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.fastpath.context import ObjectEntry, ObjectFacts, StoredObject
-from fatwood.model.flags.options import parse
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags, Words
 from fatwood.model.steps import Dependencies, StagedSource, Step
 
 _FORMAT = 3
@@ -44,9 +43,8 @@ class ObjectCache:
     def hidden_options(self, staged: StagedSource) -> Flags:
         """Return the options that reach the compiler although the source's flags don't show them."""
         expansion = self._job.expand(staged.flags, with_variables=staged.language == "cuda" or os.name == "nt")
-        given = {(item.name, item.value) for item in parse(expansion.words)}
-        added = (word for item in parse(self._wrapped) if (item.name, item.value) not in given for word in item.words)
-        return (*expansion.hidden, *added)
+        given = {(item.name, item.value) for item in expansion.flags.options}
+        return expansion.hidden + self._wrapped.without(lambda item: (item.name, item.value) in given)
 
     def key(self, step: Step, *more: object) -> str:
         job, root = self._job, self._job.root
@@ -58,7 +56,7 @@ class ObjectCache:
 
         return digest_of(
             [
-                root.relative_flags(map(relocated, step.argv)),
+                root.relative_flags(Flags(map(relocated, step.argv))),
                 sorted((relocated(path), relocated(text)) for path, text in step.files.items()),
                 [root.relative(path) for path in (*step.links.values(), *self._named_files(step), *job.hidden_paths)],
                 self._tools_facts((*step.argv, *job.hidden)),
@@ -68,14 +66,14 @@ class ObjectCache:
             ]
         )
 
-    def shared_key(self, command: Flags, *more: object) -> str:
+    def shared_key(self, command: Words, *more: object) -> str:
         return digest_of([[self._step_folders.sub("\1", word) for word in command], self._tools_facts(command), *more])
 
-    def _tools_facts(self, command: Flags) -> list[object]:
+    def _tools_facts(self, command: Words) -> list[object]:
         return [toolchain_digest(self._toolchain), self._job.variables, machine_facts(command, self._job.target)]
 
     def _named_files(self, step: Step) -> list[str]:
-        return [path for path in self._job.named_files(step.argv[1:]) if not path.startswith(self._scratch)]
+        return [path for path in self._job.named_files(step.arguments) if not path.startswith(self._scratch)]
 
     def fetch(self, key: str, output: str) -> StoredObject | str:
         reasons = []
@@ -113,8 +111,8 @@ class ObjectCache:
             # The copies' text is in the key. nvcc lists the originals too, only because `#line` names them.
             files = [path for path in files if path not in closure.spellings]
         files = [path for path in files if not path.startswith(scratch)]
-        words = (*staged.flags, *self.hidden_options(staged))
-        search = [*dependencies.search, *header_folders(job, words, self._toolchain.host)]
+        flags = staged.flags + self.hidden_options(staged)
+        search = [*dependencies.search, *header_folders(job, flags, self._toolchain.host)]
         search = [path for path in dict.fromkeys(search) if not path.startswith(scratch)]
         looked_for = self._places_looked_in(closure, search, is_copy)
         system_folders = tuple(self._configuration.system_folders)
@@ -122,7 +120,7 @@ class ObjectCache:
             *(path for path in files if not path.startswith(system_folders)),
             *(closure.spellings if is_copy else ()),
         ]
-        unlisted = unlisted_inputs(own, words)
+        unlisted = unlisted_inputs(own, flags)
         looked_for += [(place, name) for name in unlisted.probed for place in {*search, *map(os.path.dirname, own)}]
         manifest = self._manifest(step, files, search, looked_for)
         manifest["files"] |= {job.root.relative(path): (input_digest(path), "") for path in side_files}

@@ -21,8 +21,7 @@ from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model import archs
-from fatwood.model.flags.options import parse
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.repair import warp
 from fatwood.repair.model import CompileUnit
 
@@ -53,7 +52,7 @@ def _in_place_of_includes(unit: CompileUnit, closure: IncludeClosure) -> Iterato
 
 
 def _options(flags: Flags) -> list[str]:
-    return [" ".join(item.words) for item in parse(flags) if item.name not in archs.OPTIONS]
+    return [" ".join(item.words) for item in flags.options if item.name not in archs.OPTIONS]
 
 
 def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Store) -> None:

@@ -9,8 +9,7 @@ import subprocess
 from collections.abc import Iterable
 
 from fatwood.build.job import BuildJob
-from fatwood.model.flags.options import include_folders, values
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.toolchain.model import Compiler
 
 # Only the compiler knows where these options make it look.
@@ -18,10 +17,10 @@ _RELOCATING = re.compile(r"--sysroot|-isysroot|-iprefix|-iwithprefix(?:before)?|
 _HEADER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 
 
-def header_folders(job: BuildJob, words: Flags, host: Compiler) -> list[str]:
-    """`words` are a compile's options, spelled out."""
-    folders = [part for folder in include_folders(words) for part in {folder, *folder.split(",")}]
-    if output := _ask(job, host, words, "-E", "-v", "-x", "c++", os.devnull):
+def header_folders(job: BuildJob, flags: Flags, host: Compiler) -> list[str]:
+    """`flags` are a compile's options, spelled out."""
+    folders = [part for folder in flags.include_folders for part in {folder, *folder.split(",")}]
+    if output := _ask(job, host, flags, "-E", "-v", "-x", "c++", os.devnull):
         folders += re.findall(r'(?m)^ignoring nonexistent directory "(.*)"$', output)
         for listed in re.findall(r"(?ms)search starts here:\n(.*?)^End of search", output):
             folders += re.findall(r"(?m)^ (.+)$", listed)
@@ -29,9 +28,9 @@ def header_folders(job: BuildJob, words: Flags, host: Compiler) -> list[str]:
     return [*_absolute(job, [*folders, *_entries(job, *_HEADER_VARIABLES)]), _working_folder(job)]
 
 
-def library_folders(job: BuildJob, words: Flags, host: Compiler) -> list[str]:
-    listed = re.search(r"(?m)^libraries: =?(.*)$", _ask(job, host, words, "-print-search-dirs"))
-    folders = [*values(words, "-L"), *(listed[1].split(":") if listed else ()), *_entries(job, "LIBRARY_PATH")]
+def library_folders(job: BuildJob, flags: Flags, host: Compiler) -> list[str]:
+    listed = re.search(r"(?m)^libraries: =?(.*)$", _ask(job, host, flags, "-print-search-dirs"))
+    folders = [*flags.values("-L"), *(listed[1].split(":") if listed else ()), *_entries(job, "LIBRARY_PATH")]
     return [*_absolute(job, folders), _working_folder(job)]  # The linker looks there for a script's inputs.
 
 
@@ -51,11 +50,11 @@ def _absolute(job: BuildJob, folders: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(path for spelled in paths for path in (spelled, os.path.normpath(spelled))))
 
 
-def _ask(job: BuildJob, host: Compiler, words: Flags, *action: str) -> str:
+def _ask(job: BuildJob, host: Compiler, flags: Flags, *action: str) -> str:
     options: list[str] = []
-    for index, word in enumerate(words):
+    for index, word in enumerate(flags):
         if _RELOCATING.match(word):
-            options += words[index : index + (2 if _RELOCATING.fullmatch(word) else 1)]
+            options += flags[index : index + (2 if _RELOCATING.fullmatch(word) else 1)]
     if options and host.family != "msvc":
         with contextlib.suppress(OSError):
             done = subprocess.run(

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from fatwood.cache.fingerprint import stamp
 from fatwood.execute.runner import StepResult
+from fatwood.model.flags.options import Words
 from fatwood.model.flags.side_files import lists_dependencies
-from fatwood.model.request import Flags, Request
+from fatwood.model.request import Request
 from fatwood.model.steps import Step
 
 
@@ -27,7 +28,7 @@ def object_path(request: Request, source: str, is_cuda: bool) -> Path:
 
 
 def compile_in_place(
-    step: Step, place: Path, words: Flags, is_cuda: bool, run: Callable[[Step], StepResult]
+    step: Step, place: Path, words: Words, is_cuda: bool, run: Callable[[Step], StepResult]
 ) -> tuple[StepResult, list[str]]:
     """Compile to `place`, and return the outcome of `step` with the files that appeared beside the object.
 

@@ -13,7 +13,6 @@ from fatwood.execute.failure import StepFailed
 from fatwood.execute.runner import ALL_MEMORY, StepResult
 from fatwood.fastpath.context import GIB
 from fatwood.fastpath.errors import Unsupported
-from fatwood.model.flags.options import values
 from fatwood.model.steps import StagedSource, Step
 
 _MEMORY_PER_NVCC_THREAD = 4 * GIB
@@ -78,7 +77,7 @@ class SourceSteps:
         toolkit, runner = self._toolchain.cuda, self._context.runner
         if toolkit is None or toolkit.nvcc not in step.argv or toolkit.version < (11, 2) or toolkit.launcher:
             return 1
-        if self._is_alone or values(step.argv, "-t"):
+        if self._is_alone or step.arguments.values("-t"):
             return 1
         architectures = {arch.oldest for arch in self._configuration.codes or ()}
         slots = min(runner.jobs, runner.memory // _MEMORY_PER_NVCC_THREAD)

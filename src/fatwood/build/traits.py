@@ -10,8 +10,7 @@ from fatwood.build.job import BuildJob
 from fatwood.cache.roots import ProjectRoot
 from fatwood.compilers.gnu import folders_in
 from fatwood.cxx.includes import IncludeClosure
-from fatwood.model.flags.options import INCLUDE_FOLDERS, include_folders, values
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags
 
 _OWN_PATH = re.compile(r"__(?:BASE_)?FILE__|__builtin_(?:FILE|source_location)|source_location|SourceLocation")
 _LIBRARY = re.compile(r"\b(?:STABLE_)?TORCH_LIBRARY(_FRAGMENT|_EXPAND)?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)\s*\{")
@@ -22,7 +21,7 @@ def uses_own_path(closure: IncludeClosure, flags: Flags, job: BuildJob, root: st
 
     A profiler finds the source by the path in the device code, and some programs find their data by `__FILE__`.
     """
-    words = job.expand(flags).words
+    words = job.expand(flags).flags
     if job.has_side_files or any(
         flag in ("-lineinfo", "--generate-line-info", "-G", "--device-debug") for flag in words
     ):
@@ -33,13 +32,13 @@ def uses_own_path(closure: IncludeClosure, flags: Flags, job: BuildJob, root: st
         return True
     if job.is_temporary:
         return False
-    has_unread_files = closure.has_computed_include or values(job.hidden, *INCLUDE_FOLDERS, "-include", "-imacros")
+    has_unread_files = closure.has_computed_include or job.hidden.values(*INCLUDE_FOLDERS, "-include", "-imacros")
     return bool(has_unread_files or any(map(_OWN_PATH.search, (*closure.words, *words))))
 
 
 def places_looked_in(closure: IncludeClosure, flags: Flags) -> list[tuple[str, str]]:
     """Each folder in which one of the project's includes is looked for, with the name."""
-    folders = [*include_folders(flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+    folders = [*flags.include_folders, *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
     return [
         (folder, include.name)
         for spelling, real in closure.spellings.items()

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from fatwood.build.job import DATE, PROBE, PROFILE, TIME
 from fatwood.cxx.source_file import SourceFile
-from fatwood.model.flags.options import values
+from fatwood.model.flags.options import Flags
 from fatwood.model.flags.side_files import reads_profile
-from fatwood.model.request import Flags
 
 _CLUE = re.compile(rb"__TIME|__DATE__|has_include|HAS_INCLUDE")
 _PROBES = r"\w*(?:has_include|HAS_INCLUDE)(?:_next|_NEXT)?_*"  # Libraries name their own wrappers like this too.
@@ -28,7 +27,7 @@ class Unlisted(NamedTuple):
 
 def unlisted_inputs(paths: Iterable[str], flags: Flags) -> Unlisted:
     """`paths` are the project's files that the compiler read, and `flags` have been spelled out."""
-    macros = "".join(f"#define {value.replace('=', ' ', 1)}\n" for value in values(flags, "-D"))
+    macros = "".join(f"#define {value.replace('=', ' ', 1)}\n" for value in flags.values("-D"))
     contents = [os.fsencode(macros)]
     for path in paths:
         with contextlib.suppress(OSError):
@@ -37,7 +36,7 @@ def unlisted_inputs(paths: Iterable[str], flags: Flags) -> Unlisted:
     files = _containing(contents, _CLUE)
     words = {word for file in files for word in file.words}
     clock = {"__TIMESTAMP__": TIME} | ({} if os.environ.get("SOURCE_DATE_EPOCH") else {TIME: TIME, DATE: DATE})
-    found = Unlisted({kind for word, kind in clock.items() if word in words}, set(values(flags, "-include")))
+    found = Unlisted({kind for word, kind in clock.items() if word in words}, set(flags.values("-include")))
     if reads_profile(flags):
         found.kinds.add(PROFILE)
     wrappers: set[str] = set()

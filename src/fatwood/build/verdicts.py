@@ -20,6 +20,7 @@ from fatwood.cache.fingerprint import fatwood_digest
 from fatwood.cache.manifests import Manifest, TrackedEntry, content_digest
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
+from fatwood.model.flags.options import Flags
 from fatwood.repair.model import CompileUnit, Place, Repair
 
 _ROOT = "\0"  # stands for the project's folder, which may move
@@ -84,7 +85,8 @@ class VerdictCache:
 def _parse(fields: dict[str, Any]) -> Repair:
     plain: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
     places, edits = (Place(*row) for row in fields["places"]), (Edit(*row) for row in fields["edits"])
-    return replace(Repair(**plain), places=tuple(places), edits=tuple(edits))
+    flags = None if fields["flags"] is None else Flags(fields["flags"])
+    return replace(Repair(**plain), flags=flags, places=tuple(places), edits=tuple(edits))
 
 
 def _with_paths(repair: Repair, old: str | None, new: str | None) -> Repair:
@@ -95,5 +97,5 @@ def _with_paths(repair: Repair, old: str | None, new: str | None) -> Repair:
         repair,
         places=tuple(place._replace(path=moved(place.path)) for place in repair.places),
         edits=tuple(edit._replace(path=moved(edit.path)) for edit in repair.edits),
-        flags=repair.flags and tuple(map(moved, repair.flags)),
+        flags=repair.flags and Flags(map(moved, repair.flags)),
     )

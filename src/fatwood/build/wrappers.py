@@ -12,8 +12,7 @@ from fatwood.cache.checksums import digest_of
 from fatwood.cache.digests import input_digest
 from fatwood.cache.fingerprint import stamp
 from fatwood.model.flags.expansion import split_words
-from fatwood.model.flags.options import include_folders
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags, Words
 from fatwood.toolchain.model import Compiler, Toolchain
 from fatwood.util import console
 
@@ -24,14 +23,13 @@ _TEMPORARY = r"\bcc[A-Za-z0-9]{6}(?=\.)|-[0-9a-f]{6}(?=\.\w+\"?$)|tmpxft_[0-9a-f
 # With these, gcc takes its rules and its parts from other places than its own.
 _REDIRECTING = r"-B|--?specs|--prefix"
 _REDIRECTING_VARIABLES = ("COMPILER_PATH", "GCC_EXEC_PREFIX")
-_PARTS_KEY = ""  # Their digests are kept among the answers of wrappers, under a name that no source has.
 _PARTS = ("cc1", "cc1plus", "as", "collect2", "lto1", "lto-wrapper", "ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold")
 
 
 def commands_for(job: BuildJob, toolchain: Toolchain, source: str | None) -> Flags:
     """Return the words of what wrappers would run for a source, or with None for the link. Most compilers give none."""
     if source not in job.wrapped:
-        job.wrapped[source] = tuple(
+        job.wrapped[source] = Flags(
             word
             for command in _dry_runs(job, toolchain, source)
             if _is_wrapper(command[0])
@@ -44,9 +42,9 @@ def wrappers_digest(job: BuildJob, toolchain: Toolchain, *sources: str | None) -
     """Digest the commands for those sources, or for all of them and the link."""
     steps = sources or (*(source.path for source in job.request.sources), None)
     words = [word for source in steps for word in commands_for(job, toolchain, source)]
-    if _PARTS_KEY not in job.wrapped:
-        job.wrapped[_PARTS_KEY] = tuple(_redirected_parts(job, toolchain.host))
-    words += job.wrapped[_PARTS_KEY]
+    if job.redirected_parts is None:
+        job.redirected_parts = _redirected_parts(job, toolchain.host)
+    words += job.redirected_parts
     for place in filter(None, (job.request.directories[0], job.root.path)):
         words = [word.replace(place, "\0") for word in words]
     return digest_of(words)
@@ -55,7 +53,7 @@ def wrappers_digest(job: BuildJob, toolchain: Toolchain, *sources: str | None) -
 def _redirected_parts(job: BuildJob, host: Compiler) -> list[str]:
     """Return the digests of the specs and the programs that `-B`, `-specs` or a variable has the compiler use."""
     request, options = job.request, list[str]()
-    words = job.expand((*host.flags, *request.cxx_flags, *request.cuda_flags, *request.link_flags)).words
+    words = job.expand(Flags(host.flags) + request.cxx_flags + request.cuda_flags + request.link_flags).flags
     for index, word in enumerate(words):
         if re.match(_REDIRECTING, word):
             options += words[index : index + (2 if re.fullmatch(_REDIRECTING, word) else 1)]
@@ -69,7 +67,7 @@ def _redirected_parts(job: BuildJob, host: Compiler) -> list[str]:
     return [f"{os.path.basename(path)} {input_digest(path)}" for path in paths if os.path.isfile(path)]
 
 
-def _dry_runs(job: BuildJob, toolchain: Toolchain, source: str | None) -> list[Flags]:
+def _dry_runs(job: BuildJob, toolchain: Toolchain, source: str | None) -> list[Words]:
     """Each command lacks only its output."""
     request, host = job.request, toolchain.host
     if host.family == "msvc":
@@ -97,7 +95,7 @@ def _is_wrapper(program: str, depth: int = 0) -> bool:
     return False
 
 
-def _ask(job: BuildJob, command: Flags, source: str) -> list[str]:
+def _ask(job: BuildJob, command: Words, source: str) -> list[str]:
     """A wrapper that can't be vouched for gets an answer that never repeats, so nothing that it built is used again.
 
     It can be vouched for if it hands the compiler the very files that it was given, and leaves the output alone. A
@@ -114,8 +112,8 @@ def _ask(job: BuildJob, command: Flags, source: str) -> list[str]:
         succeeded, output = _run(job, (*command, "-o", decoy))
         # gcc and clang indent each command, and nvcc marks it. Its other marked lines set variables.
         words = [word for line in re.findall(r"(?m)^(?: |#\$ (?!\w+=))(.*)", output) for word in split_words(line)]
-        given = (source, decoy, *include_folders(command))
-        if succeeded and stamp(decoy) == before and _real(job, given) <= _real(job, (*words, *include_folders(words))):
+        given, passed_on = (source, decoy, *Flags(command).include_folders), (*words, *Flags(words).include_folders)
+        if succeeded and stamp(decoy) == before and _real(job, given) <= _real(job, passed_on):
             scratch = os.environ.get("TMPDIR") or tempfile.gettempdir()
             words = [re.sub(_TEMPORARY, "\0", word.replace(folder, ".")) for word in words]
             return [word.replace(scratch, "").replace("\0", "*") if "\0" in word else word for word in words]
@@ -123,7 +121,7 @@ def _ask(job: BuildJob, command: Flags, source: str) -> list[str]:
     return [os.urandom(16).hex()]
 
 
-def _real(job: BuildJob, words: Flags) -> set[str]:
+def _real(job: BuildJob, words: Words) -> set[str]:
     paths = (os.path.join(job.request.directories[0], word) for word in words)
     return {os.path.realpath(path) for path in paths if os.path.exists(path)}
 
@@ -133,7 +131,7 @@ def _announce(program: str) -> None:
     console.say(f"{program} may do more than pass options to a compiler, so what it builds is built again each time")
 
 
-def _run(job: BuildJob, command: Flags) -> tuple[bool, str]:
+def _run(job: BuildJob, command: Words) -> tuple[bool, str]:
     """Return whether the command succeeded, and what it printed."""
     import subprocess
 

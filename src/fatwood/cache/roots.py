@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from fatwood.model.flags.options import INCLUDE_FOLDERS, PATHS, parse, values
+from fatwood.model.flags.options import INCLUDE_FOLDERS, PATHS, Flags
 from fatwood.model.request import Request
 
 _MARK = "\0"  # no path has one
@@ -28,16 +28,16 @@ class ProjectRoot:
     def absolute(self, path: str) -> str:
         return (self.path or "") + path[1:] if path.startswith(_MARK) else path
 
-    def relative_flags(self, flags: Iterable[str]) -> list[list[str]]:
+    def relative_flags(self, flags: Flags) -> list[list[str]]:
         """Only paths that are searched or read: one in a macro, an rpath or a library's name enters the result."""
         return [
             [item.name, self.relative(item.value)]
             if item.name in PATHS
             else [word if ".so" in os.path.basename(word) or item.value else self.relative(word) for word in item.words]
-            for item in parse(flags)
+            for item in flags.options
         ]
 
-    def is_spelled_in(self, flags: Iterable[str], texts: Iterable[str] = ()) -> bool:
+    def is_spelled_in(self, flags: Flags, texts: Iterable[str] = ()) -> bool:
         """Whether something names the root that would go on naming it in a copy of the project elsewhere."""
         words = (word for item in self.relative_flags(flags) for word in item)
         return self.path is not None and any(self.path in text for text in (*words, *texts))
@@ -58,7 +58,7 @@ def root_of(request: Request) -> ProjectRoot:
         root = sources = os.path.commonpath([os.path.dirname(source.path) for source in request.sources])
     except ValueError:  # on different drives
         return ProjectRoot(None)
-    for folder in values(request.cxx_flags + request.cuda_flags, *INCLUDE_FOLDERS):
+    for folder in (request.cxx_flags + request.cuda_flags).values(*INCLUDE_FOLDERS):
         if "-packages" + os.sep not in folder[len(root) :] and folder[:1] == root[:1]:
             shared = os.path.commonpath([root, folder])
             if (

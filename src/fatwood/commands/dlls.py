@@ -9,7 +9,6 @@ from pathlib import Path
 from fatwood import toolchain
 from fatwood.binary.library import read_library
 from fatwood.model.flags.msvc import common_spelling, windows_words
-from fatwood.model.flags.options import values
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Requirements
 from fatwood.util.errors import FatwoodError
@@ -35,7 +34,7 @@ def dll_folders(target: Target, path: str, link_flags: list[str]) -> list[str]:
 
 def _near_libraries(target: Target, link_flags: list[str], build_folder: str) -> Iterator[str]:
     flags = common_spelling(windows_words(f'"{flag}"' if " " in flag else flag for flag in link_flags), "link")
-    folders = [*values(flags, "-L"), *(os.path.dirname(flag) for flag in flags if flag.lower().endswith(".lib"))]
+    folders = [*flags.values("-L"), *(os.path.dirname(flag) for flag in flags if flag.lower().endswith(".lib"))]
     installed = toolchain.find(Requirements(target, cuda=True)) if target.torch.cuda else None
     folders += installed.cuda.library_dirs if installed and installed.cuda else ()
     return (os.path.normpath(os.path.join(build_folder, folder, step)) for folder in folders for step in _BESIDE)

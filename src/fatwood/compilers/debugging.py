@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from fatwood.model.request import Flags, Request
+from fatwood.model.flags.options import Flags
+from fatwood.model.request import Request
 
 _STRIPS = re.compile(r"-s|-Wl,(?:.*,)?(?:-s|-S|--strip-all|--strip-debug)(?:,.*)?")
 
@@ -14,4 +15,4 @@ def with_less_debugging(flags: Flags, request: Request) -> Flags:
     if not request.inherits_debug_flag:
         return flags
     level = "-g0" if any(map(_STRIPS.fullmatch, request.link_flags)) else "-g1"
-    return tuple(level if flag == "-g" else flag for flag in flags)
+    return Flags(level if flag == "-g" else flag for flag in flags) if "-g" in flags else flags

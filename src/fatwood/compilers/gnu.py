@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from fatwood.compilers.depfile import prerequisites
 from fatwood.compilers.pascal_nvcc import with_pascal_warps
-from fatwood.model.flags.options import PATHS, include_folders, option, parse, unparse, values, without
-from fatwood.model.request import Flags, Request
+from fatwood.model.flags.options import PATHS, Flags, Words, option
+from fatwood.model.request import Request
 from fatwood.model.steps import Dependencies, StagedSource, Step
 from fatwood.toolchain.model import Compiler, Toolchain
 
@@ -62,7 +62,7 @@ class Gnu:
         action = ("-c", "--dryrun") if staged.language == "cuda" else ("-E",)
         return self._step(replace(staged, embeds=False), (*action, "-o", output), output, root)
 
-    def pass_command(self, command: Flags, source: str, output: str) -> Flags:
+    def pass_command(self, command: Words, source: str, output: str) -> Words:
         return (*command, source, "-o", output)
 
     def fat_binary(self, staged: StagedSource, kept: str) -> Step:
@@ -71,10 +71,10 @@ class Gnu:
             self._step(staged, ("-fatbin", "--keep", "--keep-dir", kept, "-o", output), output, None)
         )
 
-    def _step(self, staged: StagedSource, action: Flags, output: str, root: str | None) -> Step:
+    def _step(self, staged: StagedSource, action: Words, output: str, root: str | None) -> Step:
         cuda = staged.language == "cuda"
         host = self._cuda_host if cuda else self._toolchain.host
-        flags = (*self._system_folders(host), *staged.flags)
+        flags = self._system_folders(host) + staged.flags
         source = staged.source
         links: dict[str, str] = {}
         if cuda:
@@ -93,17 +93,17 @@ class Gnu:
             own += ["-fno-lto", "-Xassembler", "--MD", "-Xassembler", output + _EMBEDDED]
         if not cuda:
             if staged.language == "c":
-                flags = without(flags, lambda item: item.name == "-std" and "++" in item.value)
+                flags = flags.without(lambda item: item.name == "-std" and "++" in item.value)
             driver = host.cc if staged.language == "c" else host.cxx
             argv = (driver, *host.flags, *flags, *own, source, *action)
             return Step(argv, output, staged.files, environment=_compile_environment())
         options = os.path.join(staged.folder, "host.options")
         files = {**staged.files, options: "\n".join(re.sub(r"([^\w/=.-])", r"\\\1", flag) for flag in own)}
-        language = ("-x", "cu") * (not source.endswith(".cu") and not values(flags, "-x"))
+        language = ("-x", "cu") * (not source.endswith(".cu") and not flags.values("-x"))
         argv = (*self._nvcc(), *flags, "-Xcompiler", f"@{options}", *language, source, *action)
         return Step(argv, output, files, links, _compile_environment())
 
-    def _nvcc(self) -> Flags:
+    def _nvcc(self) -> Words:
         toolkit = self._toolchain.cuda
         assert toolkit is not None
         host_flags = (word for flag in self._cuda_host.flags for word in ("-Xcompiler", flag))
@@ -112,7 +112,7 @@ class Gnu:
     def _system_folders(self, host: Compiler) -> Flags:
         folders = self._toolchain.cuda.include_dirs if self._toolchain.cuda else ()
         # Naming a folder of the compiler's own again breaks its `#include_next`.
-        return tuple(word for folder in folders if folder not in host.include_dirs for word in ("-isystem", folder))
+        return Flags.of(option("-isystem", folder) for folder in folders if folder not in host.include_dirs)
 
     def compile_dependencies(self, step: Step, printed: str) -> Dependencies:
         files = []
@@ -124,7 +124,7 @@ class Gnu:
     def search_path(self, step: Step) -> list[str]:
         hosts = (self._toolchain.host, self._cuda_host)
         search = [
-            *include_folders(step.argv),
+            *step.arguments.include_folders,
             *folders_in(*_HEADER_PATHS),
             *self._toolchain.include_dirs,
             *(path for host in hosts for path in host.include_dirs),
@@ -158,9 +158,9 @@ class Gnu:
             line if os.path.isfile(line) else re.sub(r"^(?:-l\S+ )?\((.*)\)\S*$|\([^()]*\)$", r"\1", line)
             for line in lines
         ]
-        search = [*values(step.argv, "-L"), *folders_in("LIBRARY_PATH"), *self._toolchain.host.library_dirs]
+        search = [*step.arguments.values("-L"), *folders_in("LIBRARY_PATH"), *self._toolchain.host.library_dirs]
         if step.argv[0] != self._toolchain.host.cxx:  # the device link, which has no such option
-            files = [os.path.join(folder, f"lib{name}.a") for folder in search for name in values(step.argv, "-l")]
+            files = [os.path.join(folder, f"lib{name}.a") for folder in search for name in step.arguments.values("-l")]
         return Dependencies(files, search)
 
     def undefined(self, printed: str) -> list[str]:
@@ -179,9 +179,9 @@ def _through_links(source: str, flags: Flags, folder: str) -> tuple[str, Flags, 
         extension = os.path.splitext(path)[1] if os.path.isfile(path[:end]) else ""
         return links.setdefault(path[:end], os.path.join(folder, f"link{len(links)}_{extension}")) + path[end:]
 
-    flags = unparse(option(item.name, plain(item.value)) if item.name in PATHS else item for item in parse(flags))
+    flags = Flags.of(option(item.name, plain(item.value)) if item.name in PATHS else item for item in flags.options)
     if _AWKWARD.search(os.path.basename(source)):  # through a link of its own, it would no longer have its neighbours
-        flags = ("-I" + plain(os.path.dirname(source)), *flags)
+        flags = Flags.of([option("-I", plain(os.path.dirname(source)))]) + flags
     return plain(source), flags, {link: target for target, link in links.items()}
 
 

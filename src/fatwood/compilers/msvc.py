@@ -10,8 +10,8 @@ from fatwood.compilers import msvc_reading
 from fatwood.compilers.msvc_needs import needed_flags
 from fatwood.compilers.pascal_nvcc import with_pascal_warps
 from fatwood.cxx.includes import IncludeClosure
-from fatwood.model.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values, without
-from fatwood.model.request import Flags, Request
+from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, Words, option
+from fatwood.model.request import Request
 from fatwood.model.steps import Dependencies, StagedSource, Step
 from fatwood.model.target import Target, Version
 from fatwood.toolchain import windows
@@ -55,7 +55,7 @@ class Msvc:
             return self._nvcc_step(staged, ("-c", "--dryrun", "-o", output), output)
         return self._cl_step(staged, ("/P", f"/Fi{output}"), output)
 
-    def pass_command(self, command: Flags, source: str, output: str) -> Flags:
+    def pass_command(self, command: Words, source: str, output: str) -> Words:
         """nvcc has cl print the text, which would mix it with the messages."""
         return (self._ccbin, *("-P" if word == "-E" else word for word in command[1:]), f"-Fi{output}", source)
 
@@ -66,21 +66,21 @@ class Msvc:
         )
 
     def search_path(self, step: Step) -> list[str]:
-        return [*include_folders(step.argv), *windows.folders_on(step.environment["INCLUDE"])]
+        return [*step.arguments.include_folders, *windows.folders_on(step.environment["INCLUDE"])]
 
     def _flags(self, staged: StagedSource, host: Compiler) -> Flags:
         """Both tools have one kind of include folder, so gcc's kinds are put in the order that it searches them."""
         toolkit = self._toolchain.cuda
         folders = [
-            *include_folders(staged.flags),
+            *staged.flags.include_folders,
             *(toolkit.include_dirs if toolkit else ()),
             *self._toolchain.include_dirs,
         ]
-        rest = without(staged.flags, lambda item: item.name in INCLUDE_FOLDERS)
+        rest = staged.flags.without(lambda item: item.name in INCLUDE_FOLDERS)
         needed = needed_flags(staged, host, toolkit, self._target, self._closures)
-        return (*needed, *rest, *(f"-I{folder}" for folder in dict.fromkeys(folders)))
+        return Flags(needed) + rest + Flags.of(option("-I", folder) for folder in dict.fromkeys(folders))
 
-    def _cl_step(self, staged: StagedSource, action: Flags, output: str) -> Step:
+    def _cl_step(self, staged: StagedSource, action: Words, output: str) -> Step:
         host = self._toolchain.host
         suffix = os.path.splitext(staged.source)[1].lower()
         flags = _for_cl(self._flags(staged, host), host.version, is_c=suffix == ".c")
@@ -88,18 +88,18 @@ class Msvc:
         argv = (*host.launcher, host.cxx, "/nologo", *host.flags, *flags, *action, *source)
         return Step(argv, output, staged.files, environment=_environment(host, output))
 
-    def _nvcc_step(self, staged: StagedSource, action: Flags, output: str) -> Step:
+    def _nvcc_step(self, staged: StagedSource, action: Words, output: str) -> Step:
         flags = self._flags(staged, self._cuda_host)
-        standards = values(flags, "-std")
-        kept = without(flags, lambda item: item.name == "-std" or item.name.endswith("-use-local-env"))
-        kept = tuple(_DEBUG_DATABASE.sub("/Z7", word) if _DEBUG_DATABASE.fullmatch(word) else word for word in kept)
-        standard = unparse(option("-std", name.replace("gnu", "c")) for name in standards[-1:])
+        standards = flags.values("-std")
+        kept = flags.without(lambda item: item.name == "-std" or item.name.endswith("-use-local-env"))
+        words = ("/Z7" if _DEBUG_DATABASE.fullmatch(word) else word for word in kept)
+        standard = Flags.of(option("-std", name.replace("gnu", "c")) for name in standards[-1:])
         # A short name ends in .CU, which nvcc doesn't know.
-        language = ("-x", "cu") * (not values(flags, "-x"))
-        argv = (*self._nvcc(), *standard, *kept, *language, *action, staged.source)
+        language = ("-x", "cu") * (not flags.values("-x"))
+        argv = (*self._nvcc(), *standard, *words, *language, *action, staged.source)
         return Step(argv, output, staged.files, environment=_environment(self._cuda_host, output))
 
-    def _nvcc(self) -> Flags:
+    def _nvcc(self) -> Words:
         toolkit = self._toolchain.cuda
         assert toolkit is not None
         # Left to itself, nvcc runs vcvars again, and gets the default toolset's headers.
@@ -116,13 +116,12 @@ class Msvc:
         host, toolkit = self._toolchain.host, self._toolchain.cuda
         # A venv has no import library of its own, and older torch looks for one there.
         python = os.path.join(self._target.python.base_prefix, "libs")
-        folders = [
-            f"-L{path}" for path in (*(toolkit.library_dirs if toolkit else ()), *self._toolchain.library_dirs, python)
-        ]
+        paths = (*(toolkit.library_dirs if toolkit else ()), *self._toolchain.library_dirs, python)
+        folders = Flags.of(option("-L", path) for path in paths)
         steps = []
         if request.dlink_flags:
             linked = os.path.join(folder, "device.obj")
-            flags = without(request.dlink_flags, lambda item: item.name.endswith("-use-local-env"))
+            flags = request.dlink_flags.without(lambda item: item.name.endswith("-use-local-env"))
             argv = (*self._nvcc(), *objects, *flags, *folders, "-o", linked)
             steps.append(Step(argv, linked, environment=_environment(self._cuda_host, linked)))
             objects = [*objects, linked]
@@ -132,7 +131,7 @@ class Msvc:
             os.path.join(os.path.dirname(host.cxx), "link.exe"),
             *own,
             *objects,
-            *_for_link((*request.link_flags, *folders)),
+            *_for_link(request.link_flags + folders),
         )
         return [*steps, Step(argv, output, environment=_environment(host, output))]
 
@@ -152,9 +151,9 @@ def _environment(host: Compiler, output: str) -> dict[str, str]:
 
 
 def _for_cl(flags: Flags, version: Version, is_c: bool) -> Iterator[str]:
-    standards = [name for name in values(flags, "-std") if ("++" in name) != is_c]
+    standards = [name for name in flags.values("-std") if ("++" in name) != is_c]
     yield from _standard(standards[-1], version) if standards else ()
-    for item in parse(flags):
+    for item in flags.options:
         if item.name in ("-include", "-imacros"):
             yield from ("/FI", item.value)
         elif _DEBUG_DATABASE.fullmatch(item.name):
@@ -163,7 +162,7 @@ def _for_cl(flags: Flags, version: Version, is_c: bool) -> Iterator[str]:
             yield from item.words
 
 
-def _standard(name: str, version: Version) -> Flags:
+def _standard(name: str, version: Version) -> Words:
     """cl has nothing before C++14 and C11, and no number for what follows C++20."""
     year = {"1y": "14", "1z": "17", "2a": "20"}.get(name[-2:], name[-2:])
     if "++" not in name:
@@ -174,7 +173,7 @@ def _standard(name: str, version: Version) -> Flags:
 
 
 def _for_link(flags: Flags) -> Iterator[str]:
-    for item in parse(flags):
+    for item in flags.options:
         if item.name == "-L":
             yield f"/LIBPATH:{item.value}"
         elif item.name == "-l":

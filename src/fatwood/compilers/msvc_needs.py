@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from fatwood.cxx.includes import IncludeClosure
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Words
 from fatwood.model.steps import StagedSource
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Compiler, Toolkit
@@ -17,7 +17,7 @@ _NOT_UTF_8 = re.compile("[\udc80-\udcff]")  # how a source file holds bytes that
 
 def needed_flags(
     staged: StagedSource, host: Compiler, toolkit: Toolkit | None, target: Target, closures: Sequence[IncludeClosure]
-) -> Flags:
+) -> Words:
     """Each is left out where the project has a say of its own in the matter."""
     given = " ".join([*staged.flags, os.environ.get("CL", ""), os.environ.get("_CL_", "")])
     files = [file for closure in closures for file in closure.files.values()]

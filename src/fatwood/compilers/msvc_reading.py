@@ -11,7 +11,6 @@ from pathlib import Path
 
 from fatwood.compilers.depfile import prerequisites
 from fatwood.cxx.includes import IncludeClosure
-from fatwood.model.flags.options import values
 from fatwood.model.steps import Dependencies, Step
 from fatwood.toolchain import windows
 
@@ -73,9 +72,9 @@ def pragma_libraries(closures: Iterable[IncludeClosure]) -> list[str]:
 def libraries(step: Step, implied: Iterable[str]) -> Dependencies:
     """Every file that a link names, in each folder where it may look. link's own list is prose, and localized."""
     search = [word.removeprefix("/LIBPATH:") for word in step.argv if word.startswith("/LIBPATH:")]
-    search += [*values(step.argv, "-L"), *windows.folders_on(step.environment["LIB"])]
+    search += [*step.arguments.values("-L"), *windows.folders_on(step.environment["LIB"])]
     named = [word.partition(":")[2] if word.startswith("/") else word for word in step.argv[1:]]
-    names = dict.fromkeys([*filter(None, named), *(f"{name}.lib" for name in values(step.argv, "-l")), *implied])
+    names = dict.fromkeys([*filter(None, named), *(f"{name}.lib" for name in step.arguments.values("-l")), *implied])
     paths = (os.path.join(folder, name) for name in names for folder in search)
     return Dependencies([*names, *dict.fromkeys(filter(os.path.isfile, paths))], search)
 

@@ -6,8 +6,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from fatwood.model.flags.options import parse, unparse, values
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 
 _COMMAND = re.compile(r"^#\$ (?!\w+=)(.*?)\s*$", re.MULTILINE)
 _WINDOWS_WORD = re.compile(r'(?:\\"|"(?:\\"|[^"])*"|[^\s"])+')
@@ -24,7 +23,7 @@ class Pass(NamedTuple):
     @property
     def architecture(self) -> dict[str, str]:
         """The macros that tell this pass from the others. The host's has none."""
-        macros = (value.partition("=") for value in values(self.argv, "-D"))
+        macros = (value.partition("=") for value in self.argv.values("-D"))
         return {name: value or "1" for name, _, value in macros if _ARCHITECTURE_MACRO.fullmatch(name)}
 
 
@@ -54,18 +53,18 @@ def read_passes(printed: str, is_windows: bool) -> Passes | None:
         return None
     try:
         passes = [Pass(*_without_files(_words(line, is_windows))) for line in preprocessing]
-        host_flags = _without_files(_words(compiling[0], is_windows))[0][1:]
+        host_command, _ = _without_files(_words(compiling[0], is_windows))
     except ValueError:
         return None
     hosts = [item for item in passes if not item.architecture]
     devices = tuple(dict.fromkeys(item for item in passes if item.architecture))
     if len(hosts) != 1 or not devices:
         return None
-    options = (item for item in parse(host_flags) if item.name not in ("-c", "-x") and not item.name.startswith("@"))
+    host_flags = Flags.of(host_command.options[1:])
     return Passes(
         hosts[0],
         devices,
-        unparse(options),
+        host_flags.without(lambda item: item.name in ("-c", "-x") or item.name.startswith("@")),
         has_static_templates="--static-host-stub" in printed,
         has_hidden_kernels="--device-hidden-visibility" in printed,
         is_whole_program=" --device-c " not in printed,
@@ -82,5 +81,5 @@ def _words(line: str, is_windows: bool) -> list[str]:
 def _without_files(words: list[str]) -> tuple[Flags, str]:
     """Return a command without its source and output, and the source. cl has it last, and gcc before `-o`."""
     if words[-2] in ("-o", ">"):
-        return tuple(words[:-3]), words[-3]
-    return tuple(word for word in words[:-1] if not word.startswith(("-Fo", "-Fi"))), words[-1]
+        return Flags(words[:-3]), words[-3]
+    return Flags(word for word in words[:-1] if not word.startswith(("-Fo", "-Fi"))), words[-1]

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from fatwood.model.flags.options import parse, unparse
+from fatwood.model.flags.options import Flags
 from fatwood.toolchain.windows import ascii_path
 
 # A command may have 32,767 characters, but 8,191 once it passes through cmd.exe, as a wrapper's does.
@@ -32,9 +32,9 @@ def fitted(argv: Sequence[str], folder: str) -> list[str]:
     file = Path(folder, "arguments.rsp")
     if tool == "nvcc.exe":
         # Its options file has no sure way to hold a quote, so an option with one stays on the command line.
-        options = [(item, '"' in "".join(item.words)) for item in parse(arguments)]
-        file.write_text(subprocess.list2cmdline(unparse(item for item, stays in options if not stays)), "utf-8")
-        return [*program, "--options-file", ascii_path(str(file)), *unparse(item for item, stays in options if stays)]
+        options = [(item, '"' in "".join(item.words)) for item in Flags(arguments).options]
+        file.write_text(subprocess.list2cmdline(Flags.of(item for item, stays in options if not stays)), "utf-8")
+        return [*program, "--options-file", ascii_path(str(file)), *Flags.of(item for item, stays in options if stays)]
     # Without a byte order mark, cl and link read the ANSI code page.
     file.write_text("\n".join(subprocess.list2cmdline([word]) for word in arguments), encoding="utf-16")
     return [*program, f"@{file}"]

@@ -20,7 +20,7 @@ from fatwood.execute.scratch import Scratch
 from fatwood.fastpath.origins import Origins
 from fatwood.fastpath.pch.misses import MissLog
 from fatwood.fastpath.slim.operators import Operators
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Words
 from fatwood.model.steps import Dialect, StagedSource, Step
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Toolchain
@@ -82,7 +82,7 @@ class Objects(Protocol):
     def key(self, step: Step, *more: object) -> str:
         """Return the key of a command with the files that were generated for it. Each entry checks the other inputs."""
 
-    def shared_key(self, command: Flags, *more: object) -> str:
+    def shared_key(self, command: Words, *more: object) -> str:
         """Return the key of a command that has nothing of the project in it, so that other projects find it too."""
 
     def fetch(self, key: str, output: str) -> StoredObject | str:

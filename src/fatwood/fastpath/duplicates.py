@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fatwood.cache.checksums import digest_of
 from fatwood.fastpath.context import Compiled, FastPathContext
 from fatwood.fastpath.preprocess import Preprocessed
-from fatwood.model.flags.options import INCLUDE_FOLDERS, without
+from fatwood.model.flags.options import INCLUDE_FOLDERS
 from fatwood.model.steps import StagedSource
 
 _OF_PREPROCESSOR = (*INCLUDE_FOLDERS, "-D", "-U")
@@ -17,9 +17,9 @@ def compile_once(
     context: FastPathContext, staged: StagedSource, preprocessed: Preprocessed, compile_plain: Callable[[], Compiled]
 ) -> Compiled:
     """Equal preprocessed text and equal other options give the same object. Raise StepFailed or Unsupported."""
-    text = preprocessed.text()
-    options = without(context.steps.compile_step(staged).argv, lambda item: item.name in _OF_PREPROCESSOR)
-    key = digest_of([part.replace(staged.folder, "") for part in (text, *options)])
+    text, step = preprocessed.text(), context.steps.compile_step(staged)
+    options = step.arguments.without(lambda item: item.name in _OF_PREPROCESSOR)
+    key = digest_of([part.replace(staged.folder, "") for part in (text, step.argv[0], *options)])
     with context.locks[key]:
         if key in context.shared.duplicates:
             return Compiled(context.shared.duplicates[key], {}, "", is_new=False)

@@ -7,8 +7,7 @@ import re
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.markers import MARKER
 from fatwood.cxx.source_file import SourceFile
-from fatwood.model.flags.options import parse
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource
 
 NO_LARGE_HEADERS = "it includes none of torch's headers"
@@ -30,13 +29,13 @@ def has_marker_in_literal(file: SourceFile) -> bool:
     return any(file.code[marker.start(1)] != "#" for marker in markers)
 
 
-def why_plain(staged: StagedSource, closure: IncludeClosure, hidden: Flags = ()) -> str | None:
+def why_plain(staged: StagedSource, closure: IncludeClosure, hidden: Flags) -> str | None:
     """Return why the source is compiled as it is, if there is a reason. `hidden` are options that its flags don't show."""
     if staged.embeds:
         return "its assembly may read other files"
     if flag := _NEEDS_SOURCE.search(" ".join((*staged.flags, *hidden))):
         return f"it is compiled with {flag[0].strip(' ,')}"
-    for item in parse(hidden):  # The compile of the preprocessed text would get these too.
+    for item in hidden.options:  # The compile of the preprocessed text would get these too.
         if item.name in ("-D", "-include", "-imacros") and not _BUILT_IN.match(item.value):
             return f"it is given {item.name} {item.value.partition('=')[0]} indirectly"
     if staged.language == "c" or not (

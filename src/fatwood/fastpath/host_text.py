@@ -16,7 +16,7 @@ from fatwood.fastpath.pch.precompiled import can_precompile, compile_after_slice
 from fatwood.fastpath.pch.slices import Slices
 from fatwood.fastpath.preprocess import Preprocessed
 from fatwood.fastpath.slim.text import Slim, check_supported
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource
 
 

@@ -24,7 +24,7 @@ from fatwood.fastpath.origins import Origins, for_nvcc
 from fatwood.fastpath.pch.leading_includes import LeadingIncludes, leading_includes
 from fatwood.fastpath.pch.preambles import Preamble, PreambleSource
 from fatwood.fastpath.slim.reach import Reach
-from fatwood.model.flags.options import values, without
+from fatwood.model.flags.options import Flags
 from fatwood.model.steps import Dependencies, StagedSource, Step
 from fatwood.repair.stage import ahead_of
 
@@ -57,7 +57,7 @@ class Preprocessed:
         self._passes: Passes | None = None
         self._files: dict[Pass | None, Future[_Output]] = {}
         is_gnu = context.toolchain.host.family != "msvc"
-        self._opening = leading_includes(closure, values(staged.flags, "-include", "-imacros")) if is_gnu else None
+        self._opening = leading_includes(closure, staged.flags.values("-include", "-imacros")) if is_gnu else None
         self._own_folders: list[str] = []
 
     def _with_overlay(self, staged: StagedSource, operators: frozenset[str]) -> StagedSource:
@@ -135,7 +135,7 @@ class Preprocessed:
                 os.listdir(folder) if os.path.isdir(folder) else ()
             )
 
-        command = which.argv if which else without(step.argv[:-2], lambda item: item.name == self._staged.source)
+        command = which.argv if which else Flags(step.argv[:-2]).without(lambda item: item.name == self._staged.source)
         source = PreambleSource(self._context, command, opening, is_library)
         self._own_folders = [folder for folder in source.own_folders if not folder.startswith(scratch)]
         return source.get(step, tops_in)

@@ -15,22 +15,21 @@ from fatwood.execute.runner import StepResult
 from fatwood.fastpath.context import Compiled, FastPathContext, ObjectFacts, StoredObject
 from fatwood.fastpath.errors import MissingBody
 from fatwood.fastpath.slim.text import MISSING_BODY
-from fatwood.model.flags.options import INCLUDE_FOLDERS, without
+from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags
 from fatwood.model.flags.warps import PASCAL_FLAG
-from fatwood.model.request import Flags
 from fatwood.model.steps import StagedSource, Step
 
 _OF_PREPROCESSOR = (*INCLUDE_FOLDERS, "-D", "-U", "-include", "-imacros")
 _FORCED_INCLUDE = re.compile(r"[-/]FI.+")
 # gcc defines these two although they are ordinary names.
-_UNDEFINED = ("-Ulinux", "-Uunix")
+_UNDEFINED = Flags(["-Ulinux", "-Uunix"])
 # The text has all that nvcc includes by itself, so its header's guard is set.
-_WITHOUT_RUNTIME = "-D__CUDA_RUNTIME_H__"
+_WITHOUT_RUNTIME = Flags(["-D__CUDA_RUNTIME_H__"])
 
 
 def _flags_for_text(flags: Flags) -> Flags:
-    kept = without(flags, lambda item: item.name in _OF_PREPROCESSOR or bool(_FORCED_INCLUDE.fullmatch(item.name)))
-    return (*kept, *_UNDEFINED, *(flag for flag in flags if flag == PASCAL_FLAG))
+    kept = flags.without(lambda item: item.name in _OF_PREPROCESSOR or bool(_FORCED_INCLUDE.fullmatch(item.name)))
+    return kept + _UNDEFINED + Flags.of(item for item in flags.options if PASCAL_FLAG in item.words)
 
 
 def staged_text(staged: StagedSource, flags: Flags, text: str) -> StagedSource:
@@ -48,7 +47,7 @@ def staged_passes(staged: StagedSource, passes: Passes, texts: Mapping[Pass, str
         for which, path in zip(texts, files, strict=True)
     )
     files[source] = f"#if 0\n{branches}#else\n#error This pass was not foreseen.\n#endif\n"
-    return StagedSource(source, "cuda", (*_flags_for_text(staged.flags), _WITHOUT_RUNTIME), staged.folder, files)
+    return StagedSource(source, "cuda", _flags_for_text(staged.flags) + _WITHOUT_RUNTIME, staged.folder, files)
 
 
 def _plain_name(path: str) -> str:

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fatwood.model.flags.options import parse
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.model.target import Version
 from fatwood.util.errors import UsageError
 
@@ -123,7 +122,7 @@ def from_flags(flags: Flags) -> list[CudaArch] | None:
     Return None if the flags can't be read, or if they leave the choice to nvcc, as `-arch=native` and `-arch=all` do.
     """
     codes, arch, listed = [], "", ""
-    for item in parse(flags):
+    for item in flags.options:
         if item.name == "-gencode":
             match = re.fullmatch(r"\s*arch=compute_(\d+[af]?)\s*,\s*code=(.+)", item.value)
             if not match or not named(match[2]):

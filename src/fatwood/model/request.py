@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from fatwood.model.flags.options import NO_FLAGS, Flags, Words
 from fatwood.util.frozen import frozen
 
 Language = Literal["c", "c++", "cuda"]
-Flags = tuple[str, ...]
+Kind = Literal["library", "executable", "object"]
 
 
 @frozen
@@ -16,28 +17,50 @@ class Source:
     language: Language
 
 
-@frozen
-class Request:
+class RawRequest(NamedTuple):
+    """A request as the hook sends it. `normalize` turns it into a `Request`, which describes the other fields."""
+
     name: str
-    kind: Literal["library", "executable", "object"]
+    kind: Kind
     sources: tuple[Source, ...]
     output: str
-    directories: tuple[str, ...]  # where relative paths in the flags may start; the steps run in the first
-    jit: bool = False  # from `load`: the flags are shell text, and the result is about to be loaded
-    cxx_flags: Flags = ()
-    cuda_flags: Flags = ()
-    dlink_flags: Flags = ()  # for a device link; none without one
-    link_flags: Flags = ()
+    directories: tuple[str, ...]
+    jit: bool = False
+    cxx_flags: Words = ()  # In a JIT build, all four kinds of flags are text for ninja and its shell.
+    cuda_flags: Words = ()
+    dlink_flags: Words = ()
+    link_flags: Words = ()
     with_cuda: bool = False
-    inherits_debug_flag: bool = False  # `-g` is in the C++ flags only because Python was built with it
-    always_add_archs: bool = False  # this torch adds its architectures even where the flags name some
-    offered_cuda_homes: tuple[str, ...] = ()  # what the hook said CUDA_HOME is; flags may have been made from it
-    cuda_home: str | None = None  # what the project said it is
-    ccbin: str | None = None  # the host compiler that the nvcc flags named, once they have been tidied
+    inherits_debug_flag: bool = False
+    always_add_archs: bool = False
+    offered_cuda_homes: tuple[str, ...] = ()  # What the hook gave as CUDA_HOME. Flags may have been made from it.
+    cuda_home: str | None = None
     verbose: bool = False
 
 
-def request_from_json(data: dict[str, Any]) -> Request:
+@frozen
+class Request:
+    """One library, program or object to build, with parsed flags whose paths are absolute."""
+
+    name: str
+    kind: Kind
+    sources: tuple[Source, ...]
+    output: str
+    directories: tuple[str, ...]  # Relative paths may start in these. Steps run in the first; the last is for outputs.
+    jit: bool = False  # Whether it comes from `load`, so that the result is about to be loaded.
+    cxx_flags: Flags = NO_FLAGS
+    cuda_flags: Flags = NO_FLAGS
+    dlink_flags: Flags = NO_FLAGS  # The flags of the device link. Without any, there is no device link.
+    link_flags: Flags = NO_FLAGS
+    with_cuda: bool = False
+    inherits_debug_flag: bool = False  # Whether `-g` is in the C++ flags only because Python was built with it.
+    always_add_archs: bool = False  # Whether this torch adds its architectures even where the flags name some.
+    cuda_home: str | None = None  # What the project assigned to CUDA_HOME.
+    ccbin: str | None = None  # The host compiler that the nvcc flags named. It has been taken out of them.
+    verbose: bool = False
+
+
+def request_from_json(data: dict[str, Any]) -> RawRequest:
     fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
     fields["sources"] = tuple(Source(**source) for source in data["sources"])
-    return Request(**fields)
+    return RawRequest(**fields)

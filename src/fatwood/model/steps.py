@@ -4,19 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from fatwood.model.request import Flags, Language, Request
+from fatwood.model.flags.options import Flags, Words
+from fatwood.model.request import Language, Request
 
 
 @dataclass(frozen=True)
 class Step:
-    argv: Flags
+    argv: Words
     output: str
     files: Mapping[str, str] = field(default_factory=dict)  # to write first, by path
     links: Mapping[str, str] = field(default_factory=dict)  # symbolic links to make first, each with its target
     environment: Mapping[str, str] = field(default_factory=dict)  # beyond the inherited one
-    launcher: Flags = ()  # a compiler cache to try first; the command then ends with `-c` and the outputs' options
+    launcher: Words = ()  # a compiler cache to try first; the command then ends with `-c` and the outputs' options
+
+    @cached_property
+    def arguments(self) -> Flags:
+        """The words after the program's name, parsed when they are first asked for."""
+        return Flags(self.argv[1:])
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Dialect(Protocol):
     def preprocess(self, staged: StagedSource, root: str | None) -> Step:
         """For a `.cu` file it is nvcc's dry run, which prints the command of each pass."""
 
-    def pass_command(self, command: Flags, source: str, output: str) -> Flags:
+    def pass_command(self, command: Words, source: str, output: str) -> Words:
         """Complete such a command."""
 
     def fat_binary(self, staged: StagedSource, kept: str) -> Step:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from fatwood.model import archs
 from fatwood.model.archs import CudaArch
-from fatwood.model.flags.options import values, without
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Toolkit
 
@@ -30,7 +29,7 @@ def listed_codes() -> list[CudaArch]:
 
 def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit) -> Choice:
     own = archs.from_flags(flags)
-    if own is None and not (values(flags, "-arch") == ["native"] and not target.gpus):
+    if own is None and not (flags.values("-arch") == ["native"] and not target.gpus):
         return Choice(None, None, [])
     listed = listed_codes()
     usual = listed or _default(target, toolkit)
@@ -62,7 +61,7 @@ def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit) -> 
 def with_codes(flags: Flags, codes: list[CudaArch] | None) -> Flags:
     if codes is None:
         return flags
-    return (*without(flags, lambda item: item.name in archs.OPTIONS), *(code.flag for code in codes))
+    return flags.without(lambda item: item.name in archs.OPTIONS) + Flags(code.flag for code in codes)
 
 
 def _default(target: Target, toolkit: Toolkit) -> list[CudaArch]:

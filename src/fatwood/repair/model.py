@@ -11,8 +11,8 @@ from typing import NamedTuple
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import WORD, SourceFile
-from fatwood.model.flags.options import include_folders, values
-from fatwood.model.request import Flags, Language
+from fatwood.model.flags.options import Flags
+from fatwood.model.request import Language
 from fatwood.model.target import Target
 from fatwood.repair.blame import Blame, Span
 from fatwood.repair.diagnostics import Diagnostic, undeclared_word
@@ -83,7 +83,7 @@ class RuleContext:
     def library(self) -> Library:
         torch, toolkit, host = self.target.torch.include_dir, self.toolchain.cuda, self.toolchain.host
         cuda = [*toolkit.include_dirs, os.path.join(toolkit.home, "include")] if toolkit else []
-        own = [torch, os.path.join(torch, "torch", "csrc", "api", "include"), *include_folders(self.unit.flags), *cuda]
+        own = [torch, os.path.join(torch, "torch", "csrc", "api", "include"), *self.unit.flags.include_folders, *cuda]
         cccl = [os.path.join(folder, "cccl") for folder in cuda]
         return Library([*own, *cccl, self.target.python.include_dir, *host.include_dirs, *self.toolchain.include_dirs])
 
@@ -144,7 +144,7 @@ class RuleContext:
 
     def project_defines(self, macro: str) -> bool:
         """In a file or on the command line."""
-        given = (WORD.match(value) for value in values(self.unit.flags, "-D"))
+        given = (WORD.match(value) for value in self.unit.flags.values("-D"))
         return macro in self.closure.macros or any(name and name[0] == macro for name in given)
 
     def torch_header(self, name: str) -> SourceFile:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from fatwood.diagnose.finding import Remedy
+from fatwood.model.flags.options import Flags
 from fatwood.repair import (
     bool_increment,
     byte_masks,
@@ -99,7 +100,7 @@ def of_remedy(unit: CompileUnit, remedy: Remedy) -> list[Repair]:
     added = [flag for flag in remedy.nvcc_flags if unit.language == "cuda" and flag not in unit.flags]
     headers = warp.supplied(remedy.includes)
     repairs = [Repair(remedy.note, prelude=f"#include <{name}>", headers=headers) for name in remedy.includes]
-    repairs += [Repair(remedy.note, flags=(*unit.flags, *added))] if added else []
+    repairs += [Repair(remedy.note, flags=unit.flags + Flags(added))] if added else []
     return [repair for repair in repairs if applied(unit, repair) != unit]
 
 

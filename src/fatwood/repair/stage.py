@@ -11,8 +11,7 @@ from fatwood.compilers.gnu import folders_in
 from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.cxx.includes import IncludeClosure, IncludeScanner
 from fatwood.cxx.source_file import SourceFile
-from fatwood.model.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, option
 from fatwood.model.steps import StagedSource
 from fatwood.repair.configuration import configured
 from fatwood.repair.model import CompileUnit
@@ -29,7 +28,7 @@ def closure_of(
     reader: IncludeScanner, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None
 ) -> IncludeClosure:
     """It also has the files that a computed include is likely to name, so that they can be repaired with the rest."""
-    folders, forced = _folders(flags), values(flags, "-include", "-imacros")
+    folders, forced = _folders(flags), flags.values("-include", "-imacros")
     while True:
         closure = reader.closure(source, folders, forced, replaced or {})
         likely = [
@@ -41,7 +40,7 @@ def closure_of(
 
 
 def _folders(flags: Flags) -> list[str]:
-    return [*include_folders(flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+    return [*flags.include_folders, *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
 
 
 def _likely_includes(closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
@@ -49,7 +48,7 @@ def _likely_includes(closure: IncludeClosure, flags: Flags) -> Iterator[tuple[st
     includers = [path for path, real in closure.spellings.items() if closure.files[real].has_computed_include]
     if not includers:
         return
-    texts = values(flags, "-D")
+    texts = flags.values("-D")
     for file in closure.files.values():
         written = {include.start for include in file.includes}
         for item in file.directives:
@@ -75,8 +74,8 @@ def stage(
     flags = ahead_of(torch_include, [supplied], unit.flags) if files else unit.flags
     if unit.prelude:
         prelude = os.path.join(folder, PRELUDE)
-        files[prelude] = configured("\n".join(unit.prelude), original, values(flags, "-include", "-imacros")) + "\n"
-        flags = ("-include", prelude, *flags)
+        files[prelude] = configured("\n".join(unit.prelude), original, flags.values("-include", "-imacros")) + "\n"
+        flags = Flags.of([option("-include", prelude)]) + flags
     replaced = {path: SourceFile(path, text) for path, text in files.items()}
     for path in {edit.path for edit in unit.edits}:
         edits = (edit for edit in unit.edits if edit.path == path)
@@ -123,17 +122,19 @@ def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
         option(item.name, os.path.join(folder, names[closure.spellings[item.value]]))
         if item.name in ("-include", "-imacros") and closure.spellings.get(item.value) in names
         else item
-        for item in parse(staged.flags)
+        for item in staged.flags.options
     ]
     if not all(name in forwarded or name.startswith("<") for name in _computed_names(closure, staged.flags)):
         options += [option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))]  # for their neighbours
-    return replace(staged, source=os.path.join(folder, names[closure.source.path]), flags=unparse(options), files=files)
+    return replace(
+        staged, source=os.path.join(folder, names[closure.source.path]), flags=Flags.of(options), files=files
+    )
 
 
 def _computed_names(closure: IncludeClosure, flags: Flags) -> Iterator[str]:
     """Yield the text of each definition of each macro that an include names, or "" where that is not known."""
     bodies: dict[str, list[str]] = {}
-    for name, _, body in (value.partition("=") for value in values(flags, "-D")):
+    for name, _, body in (value.partition("=") for value in flags.values("-D")):
         bodies.setdefault(name, []).append(body)
     arguments = []
     for file in closure.files.values():
@@ -148,7 +149,7 @@ def _computed_names(closure: IncludeClosure, flags: Flags) -> Iterator[str]:
 
 def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:
     """Searched just before torch's folders, and so after any of the project's that is meant to override them."""
-    options = list(parse(flags))
+    options = list(flags.options)
     torch_options = [
         (index, item)
         for index, item in enumerate(options)
@@ -156,4 +157,4 @@ def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:
     ]
     index, first = min(torch_options, key=lambda pair: pair[1].name != "-I", default=(len(options), option("-I", "")))
     options[index:index] = [option(first.name, folder) for folder in folders]
-    return unparse(options)
+    return Flags.of(options)

@@ -6,8 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from fatwood.model.flags.options import Option, parse, unparse
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags, Option
 from fatwood.model.target import show_version
 from fatwood.repair.diagnostics import Diagnostic, missing_header
 from fatwood.repair.model import Repair, Rule, RuleContext
@@ -30,7 +29,7 @@ def _standard_in(item: Option) -> re.Match[str] | None:
 
 def asked_standard(flags: Flags) -> int:
     """The one that counts, which is the last; 0 if the flags name none."""
-    found = [match for item in parse(flags) if item.name != "-Xcompiler" and (match := _standard_in(item))]
+    found = [match for item in flags.options if item.name != "-Xcompiler" and (match := _standard_in(item))]
     return _year(found[-1][1]) if found else 0
 
 
@@ -46,7 +45,7 @@ def _highest(site: RuleContext) -> tuple[int, str]:
 
 def _lowest(flags: Flags) -> int:
     """Return the lowest standard that the file or its host pass is compiled with; 0 if the flags name none."""
-    for_host = [match for item in parse(flags) if item.name == "-Xcompiler" and (match := _standard_in(item))]
+    for_host = [match for item in flags.options if item.name == "-Xcompiler" and (match := _standard_in(item))]
     return min(filter(None, (asked_standard(flags), *(_year(match[1]) for match in for_host))), default=0)
 
 
@@ -77,17 +76,18 @@ def _raise_standard(site: RuleContext) -> Iterator[Repair]:
     if year <= asked:
         return
     settled = asked_standard(site.unit.flags) >= year  # by a later flag
-    options, too_low = [], []
-    for item in parse(site.unit.flags):
+    options: list[Option] = []
+    too_low = []
+    for item in site.unit.flags.options:
         match = _standard_in(item)
         if match and _year(match[1]) < year and not (settled and item.name != "-Xcompiler"):
             too_low.append(f"c++{match[1]}")
-            words = tuple(re.sub(r"(?<=\+\+)\d\w", str(year), word) for word in item.words)
-            options.append(item._replace(words=words))
+            raised = Flags(re.sub(r"(?<=\+\+)\d\w", str(year), word) for word in item.words)
+            options += raised.options
         else:
             options.append(item)
     if too_low:
-        yield Repair(f"-std={too_low[-1]} raised to c++{year}, which {who} needs", flags=unparse(options))
+        yield Repair(f"-std={too_low[-1]} raised to c++{year}, which {who} needs", flags=Flags.of(options))
 
 
 RULE = Rule(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.model.flags.options import Option, option, parse, unparse
+from fatwood.model.flags.options import Flags, Option, option
 from fatwood.repair.model import Repair, RuleContext, SharedRule
 
 _MACRO = "_GLIBCXX_USE_CXX11_ABI"
@@ -24,10 +24,10 @@ def _misses_torchs_symbols(site: RuleContext) -> bool:
 
 def _follow_torch(site: RuleContext) -> Iterator[Repair]:
     wanted = f"{_MACRO}={int(site.target.torch.cxx11_abi)}"
-    options = list(parse(site.unit.flags))
+    options = site.unit.flags.options
     given = [item.value for item in options if _sets_abi(item)]
     if given and given[-1] != wanted and not site.target.python.windows:
-        flags = unparse(option("-D", wanted) if _sets_abi(item) else item for item in options)
+        flags = Flags.of(option("-D", wanted) if _sets_abi(item) else item for item in options)
         yield Repair(f"-D{given[-1]} changed to {wanted[-1]}, as this torch was built", flags=flags)
 
 

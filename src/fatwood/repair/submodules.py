@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fatwood.model.flags.options import include_folders
 from fatwood.repair.diagnostics import missing_header
 from fatwood.repair.model import Repair, Rule, RuleContext
 from fatwood.util.errors import FatwoodError
@@ -47,7 +46,7 @@ def _name_missing(site: RuleContext) -> Iterator[Repair]:
         if not (name := missing_header(error)) or not error.location:
             continue
         path, line = error.location
-        folders = (os.path.dirname(path), *include_folders(site.unit.flags))
+        folders = (os.path.dirname(path), *site.unit.flags.include_folders)
         wanted = [Path(os.path.realpath(os.path.join(folder, name))) for folder in folders]
         for submodule in empty_submodules(site.closure.source.path):
             if any(place.is_relative_to(submodule.folder) for place in wanted):

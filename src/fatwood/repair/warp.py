@@ -77,7 +77,7 @@ def withdrawn(unit: CompileUnit) -> CompileUnit:
     """Return the unit without this remedy, which can't work without fatwood."""
     return replace(
         unit,
-        flags=tuple(flag for flag in unit.flags if flag != PASCAL_FLAG),
+        flags=unit.flags.without(lambda item: item.words == (PASCAL_FLAG,)),
         prelude=tuple(piece for piece in unit.prelude if SHUFFLES_HEADER not in piece),
     )
 

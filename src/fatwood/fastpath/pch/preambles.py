@@ -22,8 +22,7 @@ from fatwood.cxx.markers import by_file
 from fatwood.cxx.tokens import words_in
 from fatwood.fastpath.context import FastPathContext
 from fatwood.fastpath.pch.leading_includes import LeadingIncludes
-from fatwood.model.flags.options import INCLUDE_FOLDERS, Option, parse, unparse
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, Option
 from fatwood.model.steps import Step
 
 _FORMAT = 1
@@ -74,7 +73,7 @@ class PreambleSource:
         self.own_folders: list[str] = []
         self._own_macros = set(opening.macros)
         self._is_library = is_library
-        self._command = unparse(item for item in parse(command) if not self._is_projects(item))
+        self._command = command.without(self._is_projects)
 
     def _is_projects(self, item: Option) -> bool:
         if item.name in INCLUDE_FOLDERS and not self._is_library(item.value):
@@ -139,7 +138,7 @@ class PreambleSource:
     def _run(self, step: Step, folder: str, text: str, *options: str, alone: bool = False) -> str | None:
         """With `alone`, it includes not even what nvcc would."""
         source, output = os.path.join(folder, "preamble.cpp"), os.path.join(folder, "preamble.ii")
-        command = unparse(item for item in parse(self._command) if not (alone and item.name == "-include"))
+        command = self._command.without(lambda item: alone and item.name == "-include")
         files = {**step.files, source: text}
         result = self._context.steps.run(
             Step((*command, *options, source, "-o", output), output, files, step.links, step.environment)

@@ -18,15 +18,14 @@ from fatwood.fastpath.context import GIB, Compiled, FastPathContext, ObjectEntry
 from fatwood.fastpath.errors import MissingBody
 from fatwood.fastpath.pch.slices import Slice
 from fatwood.fastpath.texts import compile_text, staged_text
-from fatwood.model.flags.options import without
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource, Step
 from fatwood.util.files import publish
 
 _HEADER = "precompiled.h"
 # gcc would warn that an inline function is used but never defined, unless it stands in a system header.
 _OF_LIBRARY = re.compile(r'(\n# \d+ "[^\n]*")(?=\n)')
-_IN_SECTIONS = ("-ffunction-sections", "-fdata-sections")
+_IN_SECTIONS = Flags(["-ffunction-sections", "-fdata-sections"])
 
 
 class Precompiled(NamedTuple):
@@ -40,7 +39,7 @@ def can_precompile(context: FastPathContext, flags: Flags) -> bool:
 
 
 def _tuned(context: FastPathContext, flags: Flags) -> Flags:
-    return (*FEW_COLLECTIONS, *flags) if context.toolchain.host.family == "gcc" else flags
+    return Flags(FEW_COLLECTIONS) + flags if context.toolchain.host.family == "gcc" else flags
 
 
 def compile_host_text(context: FastPathContext, staged: StagedSource, flags: Flags, text: str) -> Compiled:
@@ -61,7 +60,7 @@ def compile_after_slice(
             _add_definitions(context, precompiled.definitions, result.step.output)
         return {"precompiled": True}
 
-    step = context.steps.compile_step(replace(own, flags=("-include", precompiled.header, *own.flags)))
+    step = context.steps.compile_step(replace(own, flags=Flags(["-include", precompiled.header]) + own.flags))
     try:
         return compile_text(
             context, step, GIB, context.objects.key(context.steps.compile_step(own), first.digest), add_definitions
@@ -71,11 +70,11 @@ def compile_after_slice(
 
 
 def _precompiled(context: FastPathContext, user: StagedSource, first: Slice) -> Precompiled | None:
-    flags = (*without(user.flags, lambda item: item.name.startswith(("-W", "-w")) and "," not in item.name), "-w")
+    flags = user.flags.without(lambda item: item.name.startswith(("-W", "-w")) and "," not in item.name) + Flags(["-w"])
     folder = context.scratch.new_folder()
     header = os.path.join(folder, _HEADER)
     # The project's folder is no part of the header, so the key must not have it.
-    step = context.dialect.compile(StagedSource(header, "c++", (*flags, "-x", "c++-header"), folder), None)
+    step = context.dialect.compile(StagedSource(header, "c++", flags + Flags(["-x", "c++-header"]), folder), None)
     key = context.objects.shared_key(step.argv, first.digest)
     with context.locks[key]:
         if key not in context.shared.precompiled:
@@ -106,7 +105,7 @@ def _make(context: FastPathContext, key: str, user: StagedSource, step: Step, fi
     steps = {header + ".gch": step}
     if defining:
         own = replace(user, source="definitions.cpp", folder=os.path.join(folder, "definitions"))
-        steps[header + ".o"] = context.dialect.compile(staged_text(own, (*user.flags, *_IN_SECTIONS), defining), None)
+        steps[header + ".o"] = context.dialect.compile(staged_text(own, user.flags + _IN_SECTIONS, defining), None)
     try:
         with ThreadPoolExecutor(len(steps)) as pool:
             for path, result in zip(

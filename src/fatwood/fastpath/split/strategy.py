@@ -35,6 +35,7 @@ from fatwood.fastpath.split.device import (
 from fatwood.fastpath.split.host import HostHalf, launch_function
 from fatwood.fastpath.split.registration import Registration
 from fatwood.fastpath.texts import compile_text, staged_passes, staged_text
+from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource
 
 _WITH_LINES = re.compile(r"--?(?:lineinfo|generate-line-info|G|device-debug|src-in-ptx|source-in-ptx)")
@@ -67,7 +68,9 @@ class _Split:
             return half.slim, half.variables
 
         strategy = HostStrategy(None if self._keeps_bodies else ["host half", passes.has_static_templates], cut)
-        flags = (*passes.host_flags, "-w")  # It would warn of CUDA's attributes, and of all that only device code uses.
+        flags = passes.host_flags + Flags(
+            ["-w"]
+        )  # It would warn of CUDA's attributes, and of all that only device code uses.
         try:
             host, table, shadows = compile_host(
                 self._context, self._in_folder("host"), flags, self._preprocessed, passes.host, strategy
@@ -161,7 +164,7 @@ class _Split:
 
     def _registration_object(self, program: str) -> str:
         step = self._context.steps.compile_step(
-            staged_text(self._in_folder("registration"), ("-fPIC", "-O1", "-w"), program)
+            staged_text(self._in_folder("registration"), Flags(["-fPIC", "-O1", "-w"]), program)
         )
         result = self._context.steps.run(replace(step, launcher=()))
         if result.status != 0:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fatwood.model.flags.options import parse
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import NO_FLAGS, Flags
 
 # The variables whose values nvcc, cl and link read as more options.
 _VARIABLES = (
@@ -30,7 +29,7 @@ _QUOTED = r"""\\(.)|"((?:[^"\\]|\\.)*)"|'([^']*)'"""
 
 
 class Expansion(NamedTuple):
-    words: Flags  # All the options, whichever tool gets them.
+    flags: Flags  # All the options, whichever tool gets them.
     hidden: Flags  # Those of them that were not given as words of their own.
     files: tuple[str, ...]  # The files of options that were read.
 
@@ -49,10 +48,10 @@ def split_words(text: str) -> list[str]:
 
 
 def options_in(variables: Mapping[str, str]) -> Flags:
-    return tuple(word for name in _VARIABLES if name in variables for word in split_words(variables[name]))
+    return Flags(word for name in _VARIABLES if name in variables for word in split_words(variables[name]))
 
 
-def expand(flags: Iterable[str], directory: str, added: Flags = ()) -> Expansion:
+def expand(flags: Flags, directory: str, added: Flags = NO_FLAGS) -> Expansion:
     """Relative paths start in `directory`. `added` are options that reach the tools by another way."""
     files: list[str] = []
 
@@ -69,8 +68,8 @@ def expand(flags: Iterable[str], directory: str, added: Flags = ()) -> Expansion
         is_wide = content.startswith(b"\xff\xfe")
         return split_words(content.decode("utf-16", "replace") if is_wide else os.fsdecode(content))
 
-    def spelled_out(words: Iterable[str], is_hidden: bool) -> Iterator[tuple[str, bool]]:
-        for item in parse(words):
+    def spelled_out(outer: Flags, is_hidden: bool) -> Iterator[tuple[str, bool]]:
+        for item in outer.options:
             if item.name.startswith("@"):
                 inner = read(item.name[1:])
             elif item.name == "-optf":
@@ -84,7 +83,10 @@ def expand(flags: Iterable[str], directory: str, added: Flags = ()) -> Expansion
             else:
                 yield from ((word, is_hidden) for word in item.words)
                 continue
-            yield from spelled_out(inner, True)
+            yield from spelled_out(Flags(inner), True)
 
     found = [*spelled_out(flags, False), *spelled_out(added, True)]
-    return Expansion(tuple(word for word, _ in found), tuple(word for word, hidden in found if hidden), tuple(files))
+    words = tuple(word for word, _ in found)
+    hidden = Flags(word for word, is_hidden in found if is_hidden)
+    # An option and its value may be hidden separately, as in `-Xlinker -L -Xlinker lib`, so new words are parsed whole.
+    return Expansion(flags if words == flags else Flags(words), hidden, tuple(files))

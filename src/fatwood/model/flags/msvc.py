@@ -9,8 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from fatwood.model.flags.options import option, parse, without
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags, option
 
 Tool = Literal["cl", "nvcc", "link"]
 
@@ -67,9 +66,8 @@ def _words_of(flag: str) -> list[str]:
 def common_spelling(words: Iterable[str], tool: Tool) -> Flags:
     """Without any toolset's or SDK's folders: setuptools adds the prompt's, and the plan may use another."""
     read = {"cl": _from_cl, "nvcc": _from_nvcc, "link": _from_link}[tool]
-    return without(
-        read(iter(words)), lambda item: item.name in ("-I", "-L") and bool(MICROSOFT_FOLDER.search(item.value))
-    )
+    flags = Flags(read(iter(words)))
+    return flags.without(lambda item: item.name in ("-I", "-L") and bool(MICROSOFT_FOLDER.search(item.value)))
 
 
 def _from_cl(words: Iterator[str]) -> Iterator[str]:
@@ -85,7 +83,7 @@ def _from_cl(words: Iterator[str]) -> Iterator[str]:
 
 def _from_nvcc(words: Iterator[str]) -> Iterator[str]:
     """nvcc takes an option with a slash for a file, and it gives cl the standard itself."""
-    for item in parse(words):
+    for item in Flags(words).options:
         if item.name == "-Xcompiler" and _CL_STANDARD.fullmatch(item.value):
             yield from _from_cl(iter([item.value]))
         elif item.name.startswith("/") and not (_CL_OPTION.fullmatch(item.name) or _CL_STANDARD.fullmatch(item.name)):

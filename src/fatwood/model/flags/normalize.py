@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fatwood.model.flags.options import PATHS, Option, option, parse, unparse, values, without
+from fatwood.model.flags.options import PATHS, Flags, Option, Words, option
 from fatwood.model.flags.shell import shell_words
-from fatwood.model.request import Flags, Request
+from fatwood.model.request import RawRequest, Request
 from fatwood.util.errors import FatwoodError
 
 if TYPE_CHECKING:
@@ -17,43 +16,51 @@ if TYPE_CHECKING:
 _TOOLKIT_FOLDERS = ("include", "lib64", "lib", os.path.join("lib", "x64"))
 
 
-def normalize(request: Request, windows: bool = False) -> Request:
-    """Raises NeedsShell where the flags can't be read faithfully."""
+def normalize(request: RawRequest, windows: bool = False) -> Request:
+    """Check the sources and parse the flags. Raise NeedsShell if only a shell can tell what the flags mean."""
     _check_sources(request)
     toolkit = {os.path.join(home, folder) for home in request.offered_cuda_homes for folder in _TOOLKIT_FOLDERS}
     with_cuda = request.with_cuda
 
-    def tidied(flags: Flags, tool: Tool) -> Flags:
+    def normalized(words: Words, tool: Tool) -> Flags:
         nonlocal with_cuda
         if windows:
-            from fatwood.model.flags.msvc import common_spelling, windows_words  # its patterns would cost each hit 2 ms
+            # Compiling this module's patterns would cost each cache hit 2 ms.
+            from fatwood.model.flags.msvc import common_spelling, windows_words
 
-            options = parse(common_spelling(windows_words(flags) if request.jit else filter(None, flags), tool))
+            flags = common_spelling(windows_words(words) if request.jit else filter(None, words), tool)
         else:
-            options = parse(shell_words(flags, os.environ) if request.jit else filter(None, flags))
-        options = (item for item in options if item.name != "-c")  # setuptools' own; the plan says what to do
+            flags = Flags(shell_words(words, os.environ) if request.jit else filter(None, words))
+        options = (item for item in flags.options if item.name != "-c")  # setuptools adds it, and so does each step.
         located = [path for item in options for path in _located(item, request.directories, tool == "nvcc")]
-        # The plan adds the folders of the toolkit that is really used.
+        # The steps get the folders of the toolkit that is really used.
         kept = [item for item in located if item.name not in PATHS or item.value not in toolkit]
         with_cuda = with_cuda or len(kept) < len(located)
-        return unparse(kept)
+        return Flags.of(kept)
 
-    cxx, link = tidied(request.cxx_flags, "cl"), tidied(request.link_flags, "link")
-    cuda, dlink = tidied(request.cuda_flags, "nvcc"), tidied(request.dlink_flags, "nvcc")
-    return replace(
-        request,
+    cxx, link = normalized(request.cxx_flags, "cl"), normalized(request.link_flags, "link")
+    cuda, dlink = normalized(request.cuda_flags, "nvcc"), normalized(request.dlink_flags, "nvcc")
+    return Request(
+        name=request.name,
+        kind=request.kind,
         sources=tuple(dict.fromkeys(request.sources)),
+        output=request.output,
+        directories=request.directories,
+        jit=request.jit,
         cxx_flags=cxx,
-        cuda_flags=without(cuda, lambda item: item.name == "-ccbin"),
-        dlink_flags=without(dlink, lambda item: item.name == "-ccbin"),
+        cuda_flags=cuda.without(lambda item: item.name == "-ccbin"),
+        dlink_flags=dlink.without(lambda item: item.name == "-ccbin"),
         link_flags=link,
         with_cuda=with_cuda,
-        ccbin=next(reversed(values(cuda, "-ccbin")), None),
-        offered_cuda_homes=(),
+        inherits_debug_flag=request.inherits_debug_flag,
+        always_add_archs=request.always_add_archs,
+        cuda_home=request.cuda_home,
+        ccbin=next(reversed(cuda.values("-ccbin")), None),
+        verbose=request.verbose,
     )
 
 
-def _check_sources(request: Request) -> None:
+def _check_sources(request: RawRequest) -> None:
     if not request.sources:
         raise FatwoodError("it has no source files.")
     for source in request.sources:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from fatwood.model.request import Flags
+Words = tuple[str, ...]  # The words of a command line, or of a part of one, that have not been parsed.
 
 # An option's own name, then its other spellings. All of them take a value, as the next word or after `=`.
 _VALUED = (
@@ -48,19 +48,62 @@ PATHS = (*INCLUDE_FOLDERS, "-include", "-imacros", "-L", "-B", "-optf")
 
 
 class Option(NamedTuple):
-    name: str  # its own name if it is in the table, else the whole word
+    """One option with its value. A word that the table doesn't know, such as a file's name, counts as an option too."""
+
+    name: str  # The first spelling in the table, or the whole word if the table doesn't have it.
     value: str
-    words: Flags  # as they were given
+    words: Words  # The option as it was spelled.
 
 
 def option(name: str, value: str) -> Option:
-    """In a spelling that both gcc and nvcc read."""
+    """Return the option in a spelling that both gcc and nvcc read."""
     if name in ("-I", "-D", "-U", "-L", "-l"):
         return Option(name, value, (name + value,))
     return Option(name, value, (f"{name}={value}",) if name in ("-std", "-gencode") else (name, value))
 
 
-def parse(flags: Iterable[str]) -> Iterator[Option]:
+class Flags(tuple[str, ...]):
+    """A tuple of compiler flags that also holds the options which they spell.
+
+    `Flags(words)` parses the words. `of`, `without` and `+` make new flags from options that are already parsed.
+    """
+
+    _options: tuple[Option, ...]
+
+    def __new__(cls, words: Iterable[str] = ()) -> Flags:
+        return cls.of(_parse(words))
+
+    @classmethod
+    def of(cls, options: Iterable[Option]) -> Flags:
+        parsed = tuple(options)
+        flags = tuple.__new__(cls, [word for item in parsed for word in item.words])
+        flags._options = parsed
+        return flags
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        return self._options
+
+    def __add__(self, other: Flags) -> Flags:  # type: ignore[override]
+        return Flags.of(self.options + other.options)
+
+    def values(self, *names: str) -> list[str]:
+        """Return the values of the options that have one of these names, in their order."""
+        return [item.value for item in self.options if item.name in names]
+
+    def without(self, is_unwanted: Callable[[Option], bool]) -> Flags:
+        return Flags.of(item for item in self.options if not is_unwanted(item))
+
+    @property
+    def include_folders(self) -> list[str]:
+        """The include folders, in the order in which the compiler searches them."""
+        return [folder for name in INCLUDE_FOLDERS for folder in self.values(name)]
+
+
+NO_FLAGS = Flags.of(())
+
+
+def _parse(flags: Iterable[str]) -> Iterator[Option]:
     words = iter(flags)
     for word in words:
         head, equals, tail = word.partition("=")
@@ -77,21 +120,3 @@ def parse(flags: Iterable[str]) -> Iterator[Option]:
             yield Option(name, word[len(name) :], (word,))
         else:
             yield Option(word, "", (word,))
-
-
-def unparse(options: Iterable[Option]) -> Flags:
-    return tuple(word for item in options for word in item.words)
-
-
-def values(flags: Iterable[str], *names: str) -> list[str]:
-    return [item.value for item in parse(flags) if item.name in names]
-
-
-def without(flags: Iterable[str], unwanted: Callable[[Option], bool]) -> Flags:
-    return unparse(item for item in parse(flags) if not unwanted(item))
-
-
-def include_folders(flags: Iterable[str]) -> list[str]:
-    """In the order in which the compiler searches them."""
-    folders = [item for item in parse(flags) if item.name in INCLUDE_FOLDERS]
-    return [item.value for item in sorted(folders, key=lambda item: INCLUDE_FOLDERS.index(item.name))]

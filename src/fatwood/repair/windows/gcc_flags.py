@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fatwood.model.flags.options import parse, values
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags, Words
 
 # The first row that matches decides. None keeps an option of cl's own that looks like one of gcc's.
 _COMPILE = (
@@ -53,24 +52,24 @@ def for_cl(flags: Flags) -> Translation:
     changes: dict[str, str] = {}
     words = [
         word
-        for item in parse(flags)
+        for item in flags.options
         for word in (_translated(item.words, changes) if item.name == item.words[0] and not item.value else item.words)
     ]
-    return Translation(tuple(words), changes)
+    return Translation(Flags(words), changes)
 
 
 def for_nvcc(flags: Flags) -> Translation:
     """Only what nvcc hands to the host compiler."""
     changes: dict[str, str] = {}
     words: list[str] = []
-    for item in parse(flags):
+    for item in flags.options:
         given = tuple(re.findall(r"[^\s,']+", item.value)) if item.name == "-Xcompiler" else ()
         kept = tuple(_translated(given, changes))
         words += item.words if kept == given else ("-Xcompiler", ",".join(kept)) if kept else ()
-    return Translation(tuple(words), changes)
+    return Translation(Flags(words), changes)
 
 
-def _translated(words: Flags, changes: dict[str, str]) -> Iterator[str]:
+def _translated(words: Words, changes: dict[str, str]) -> Iterator[str]:
     for word in words:
         new = next((new for pattern, new in _COMPILE if re.fullmatch(pattern, word)), None)
         if new is None:
@@ -81,15 +80,15 @@ def _translated(words: Flags, changes: dict[str, str]) -> Iterator[str]:
 
 
 def for_link(flags: Flags) -> Translation:
-    folders = values(flags, "-L")
+    folders = flags.values("-L")
 
     def unwanted(name: str, value: str) -> bool:
         if name != "-l":
             return bool(_LINK.fullmatch(name))
         return value in _UNIX_LIBRARIES and not any(os.path.isfile(os.path.join(at, f"{value}.lib")) for at in folders)
 
-    options = [(item, unwanted(item.name, item.value)) for item in parse(flags)]
+    options = [(item, unwanted(item.name, item.value)) for item in flags.options]
     return Translation(
-        tuple(word for item, dropped in options if not dropped for word in item.words),
+        Flags.of(item for item, dropped in options if not dropped),
         {" ".join(item.words): "" for item, dropped in options if dropped},
     )

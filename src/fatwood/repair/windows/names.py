@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from fatwood.cxx.source_file import SourceFile
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.repair.standard import asked_standard
 
 # cuda.h and most of glibc's headers include <stdint.h> in passing. Microsoft's don't.

@@ -11,6 +11,7 @@ from dataclasses import replace
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import SourceFile
+from fatwood.model.flags.options import Flags
 from fatwood.model.request import Request
 from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule, editing
 from fatwood.repair.moved_headers import missing_headers
@@ -31,7 +32,7 @@ def repair_link(request: Request, closures: Sequence[IncludeClosure]) -> tuple[R
     translation = gcc_flags.for_link(request.link_flags)
     flags, repairs = translation.flags, list(map(Repair, _notes(translation)))
     if not any(_ENTRY_POINT.fullmatch(word) for closure in closures for word in closure.words):
-        flags = tuple(flag for flag in flags if not flag.startswith("/EXPORT:PyInit_"))
+        flags = flags.without(lambda item: item.name.startswith("/EXPORT:PyInit_"))
         repairs += [Repair("PyInit is not exported, since the library has none")] * (flags != translation.flags)
     return replace(request, link_flags=flags), repairs
 
@@ -114,7 +115,7 @@ def _supply_names(site: RuleContext) -> Iterator[Repair]:
             continue
         if names.MATH_CONSTANT.fullmatch(name):
             # Python.h asks for the constants, but too late where <math.h> came first, as it always does under nvcc.
-            flags = site.unit.flags if _MATH_DEFINES in site.unit.flags else (_MATH_DEFINES, *site.unit.flags)
+            flags = site.unit.flags if _MATH_DEFINES in site.unit.flags else Flags([_MATH_DEFINES]) + site.unit.flags
             yield Repair("M_PI and its kin are defined", flags=flags, prelude="#include <math.h>")
         elif names.FIXED_WIDTH.fullmatch(name):
             yield Repair("<stdint.h> is included for uint32_t and its kin", prelude="#include <stdint.h>")
