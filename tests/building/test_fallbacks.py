@@ -12,6 +12,7 @@ from fatwood.build.job import BuildJob
 from fatwood.cache.store import Store
 from fatwood.execute.failure import KILLED
 from fatwood.execute.runner import ALL_MEMORY, StepResult
+from fatwood.model.environment import Environment
 from fatwood.model.report import Strategy, report_from_json
 from fatwood.model.request import Request, Source
 from fatwood.model.target import Python, Target, Torch
@@ -19,6 +20,14 @@ from fatwood.toolchain.model import Compiler, Toolchain
 
 SOURCE = "#include <torch/extension.h>\nint answer() { return 42; }\n"
 TORCH_SYMBOL = "_ZN3c104lostEv"
+
+
+def kind_of(step):
+    if "-E" in step.argv:
+        return "preprocess"
+    if "-c" not in step.argv:
+        return "link"
+    return "slim" if step.files else "plain"
 
 
 class FakeCompiler:
@@ -31,15 +40,7 @@ class FakeCompiler:
         self._source, self._results = source, results
 
     def run(self, step, directory, memory):
-        kind = (
-            "preprocess"
-            if "-E" in step.argv
-            else "link"
-            if "-c" not in step.argv
-            else "slim"
-            if step.files
-            else "plain"
-        )
+        kind = kind_of(step)
         self.steps.append(f"{kind} alone" if memory == ALL_MEMORY else kind)
         output = Path(step.output)
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +57,7 @@ class FakeCompiler:
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Return a function that builds one source, and returns the report and the kinds of the steps that ran."""
-    monkeypatch.setenv("FATWOOD_CACHE_DIR", str(tmp_path / "cache"))
+    environment = Environment({"FATWOOD_CACHE_DIR": str(tmp_path / "cache")})
     compiler = Compiler("gcc", (12, 2), "/absent/g++", "/absent/gcc", (), (), ())
     monkeypatch.setattr(toolchain, "provide", lambda requirements: Toolchain(compiler))
     python = Python("python", (3, 11, 0), "/absent", "/absent", "/absent/include", ".so", "linux-x86_64", None)
@@ -68,7 +69,8 @@ def build(tmp_path, monkeypatch):
         source.write_text(text)
         request = Request("m", "library", (Source(str(source), "c++"),), str(tmp_path / "m.so"), (str(tmp_path),))
         runner = FakeCompiler(source, results)
-        (report,) = build_all({BuildJob(request, target, fast, repair=True): "a test"}, Store(), lambda: runner)
+        job = BuildJob(request, target, environment, fast, repair=True)
+        (report,) = build_all({job: "a test"}, Store(environment), lambda environment: runner)
         return report, runner.steps
 
     return build

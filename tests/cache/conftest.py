@@ -6,7 +6,7 @@ import pytest
 from cache.forks import Forks
 from cache.rig import Checkout, Spy, real_target, returning
 
-from fatwood.build.job import compiler_variables
+from fatwood.model.environment import Environment
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +19,7 @@ def cache(monkeypatch, tmp_path, probes):
     """An empty cache for each test, but for what is known of the compilers."""
     real_target()
     for name in [
-        *compiler_variables(),
+        *Environment.capture().compiler_variables,
         *filter(re.compile("FATWOOD_|SLURM_|(CC|CXX|MAX_JOBS|PYTORCH_NVCC)$").match, os.environ),
     ]:
         monkeypatch.delenv(name)

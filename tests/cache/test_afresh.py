@@ -41,7 +41,7 @@ def test_a_new_folder_job_or_machine_uses_the_cache(checkout, tmp_path, monkeypa
     checkout.build_folder = tmp_path / "another"
     assert checkout.build().hit
     shutil.rmtree(checkout.build_folder)
-    monkeypatch.setattr(build_folder, "_session", lambda: ["another container"])
+    monkeypatch.setattr(build_folder, "_session", lambda environment: ["another container"])
     assert checkout.build().hit
 
 

@@ -111,7 +111,7 @@ def test_waiter_outlasts_a_slow_builder_but_not_a_silent_one(checkout, stuck, mo
 def test_compile_killed_for_memory_is_retried_alone(checkout, spy, tmp_path, monkeypatch):
     """The spy plays the kernel: it kills the compile of m.cpp whenever another one runs."""
     monkeypatch.setenv("MAX_JOBS", "2")
-    monkeypatch.setattr("fatwood.execute.limits.memory", lambda: 64 << 30)
+    monkeypatch.setattr("fatwood.execute.limits.memory", lambda variables: 64 << 30)
     checkout.write({"a.cpp": "int a;"})
     checkout.sources.append("a.cpp")
     spy.before.write_text(f"""cd {tmp_path}; case "$*" in

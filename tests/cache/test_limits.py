@@ -17,8 +17,6 @@ GIB = 1 << 30
 def large_machine(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(available=512 * GIB))
-    for name in limits._CORE_VARIABLES:
-        monkeypatch.delenv(name, raising=False)
 
 
 def allowed(folder, memberships, mounts, files):
@@ -28,7 +26,7 @@ def allowed(folder, memberships, mounts, files):
     ]
     write(folder, {"self/cgroup": memberships, "self/mountinfo": "\n".join(lines)})
     write(folder / "c g", {name: f"{text}\n" for name, text in files.items()})
-    return limits.jobs(folder / "self"), limits.memory(folder / "self") / GIB
+    return limits.jobs({}, folder / "self"), limits.memory({}, folder / "self") / GIB
 
 
 def test_version_2_in_a_container(tmp_path):
@@ -72,11 +70,9 @@ def test_no_limit(tmp_path):
         ({"MAX_JOBS": "auto", "NCPUS": "²"}, 64, 512),
     ],
 )
-def test_schedulers(tmp_path, monkeypatch, variables, jobs, gibibytes):
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    assert limits.jobs(tmp_path) == jobs
-    assert gibibytes - 4 < limits.memory(tmp_path) / GIB <= gibibytes
+def test_schedulers(tmp_path, variables, jobs, gibibytes):
+    assert limits.jobs(variables, tmp_path) == jobs
+    assert gibibytes - 4 < limits.memory(variables, tmp_path) / GIB <= gibibytes
 
 
 def test_any_text_in_the_files_leaves_a_usable_answer(tmp_path):
@@ -92,4 +88,4 @@ def test_any_text_in_the_files_leaves_a_usable_answer(tmp_path):
 
 def test_this_machine(monkeypatch):
     monkeypatch.undo()
-    assert limits.jobs() >= 1 and 0 < limits.memory() <= limits.psutil.virtual_memory().total
+    assert limits.jobs(os.environ) >= 1 and 0 < limits.memory(os.environ) <= limits.psutil.virtual_memory().total

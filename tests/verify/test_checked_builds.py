@@ -9,17 +9,18 @@ import pytest
 SCRIPT = """
 import contextlib, ctypes, io, json, os, pathlib
 import fatwood
-from fatwood.build import schedule
+from fatwood.build import batch
+from fatwood.model.flags.options import Flags
 
-prepare, planted_in = schedule.prepare, None
+configure, planted_in = batch.configure, None
 
-def sabotaged(order, *rest):
+def sabotaged(job, *rest):
     from dataclasses import replace
-    if planted_in and getattr(order, planted_in):
-        order.request = replace(order.request, cxx_flags=(*order.request.cxx_flags, "-DPLANTED"))
-    return prepare(order, *rest)
+    if planted_in and getattr(job, planted_in):
+        job.request = replace(job.request, cxx_flags=job.request.cxx_flags + Flags(["-DPLANTED"]))
+    return configure(job, *rest)
 
-schedule.prepare = sabotaged
+batch.configure = sabotaged
 report = {}
 
 def build(label, name, check, fault=None):

@@ -14,6 +14,7 @@ from fatwood.cxx.source_file import SourceFile
 from fatwood.execute.command_line import fitted
 from fatwood.execute.runner import StepResult
 from fatwood.execute.silence import is_silent, run_again
+from fatwood.model.environment import Environment
 from fatwood.model.flags.msvc import split_command_line
 from fatwood.model.flags.options import Flags
 from fatwood.model.request import Request
@@ -30,7 +31,9 @@ TARGET = Target(
 def dialect(msvc=(19, 44), cuda=None, text=""):
     host = Compiler("msvc", msvc, "cl.exe", "cl.exe", (), (), (), environment=(("INCLUDE", "vc"), ("LIB", "vc")))
     toolkit = cuda and Toolkit(cuda, "cuda", "nvcc.exe", (90,), ("cuda-include",), ("cuda-lib",), ())
-    return Msvc(Toolchain(host, toolkit), TARGET, [IncludeClosure({"a": SourceFile("a", text)}, {}, (), {})])
+    return Msvc(
+        Toolchain(host, toolkit), Environment({}), TARGET, [IncludeClosure({"a": SourceFile("a", text)}, {}, (), {})]
+    )
 
 
 def command(flags, source="a.cpp", **toolchain):

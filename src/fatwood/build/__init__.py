@@ -13,29 +13,31 @@ from fatwood.build.errors import blamed_on
 from fatwood.build.job import BuildJob
 from fatwood.build.lookup import look_up
 from fatwood.cache.store import Store
+from fatwood.model.environment import Environment
 from fatwood.model.flags.normalize import normalize
 from fatwood.model.flags.shell import NeedsShell
 from fatwood.model.report import BuildReport
 from fatwood.model.request import RawRequest
 from fatwood.model.target import Target
-from fatwood.util import settings
 
 
 def build(target: Target, requests: Sequence[RawRequest], started: int | None = None) -> list[BuildReport]:
     """`started` is the time in nanoseconds at which the asking process first asked for a build."""
-    jobs, store, report_path = [], Store(), settings.REPORT.get()
+    environment = Environment.capture()
+    jobs, store, report_path = [], Store(environment), environment.report_file
     for request in requests:
         try:
             with blamed_on(request.name):
-                normalized = normalize(request, target.python.windows)
-                cleared = cleared_at(request.directories[-1], store)
-                jobs.append(BuildJob(normalized, target, settings.FAST.get(), settings.REPAIR.get(), started, cleared))
+                normalized = normalize(request, environment, target.python.windows)
+                cleared = cleared_at(request.directories[-1], store, environment)
+                fast, repair = environment.fast, environment.repair
+                jobs.append(BuildJob(normalized, target, environment, fast, repair, started, cleared))
         except NeedsShell as text:  # Only `load` has shell text, and it asks for one build.
             return [BuildReport(request.name, hand_back=f"its flags need a shell: {text}")]
-    if settings.CHECK.get():
+    if environment.check:
         from fatwood.build.checking import build_checked
 
-        reports = build_checked(jobs)
+        reports = build_checked(jobs, environment)
     else:
         reports = build_jobs(jobs, store)
     if report_path:

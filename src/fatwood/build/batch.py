@@ -18,6 +18,7 @@ from fatwood.cache.store import Store
 from fatwood.execute.runner import CommandRunner, Runner
 from fatwood.execute.scratch import Scratch, scratch_folder
 from fatwood.fastpath.context import SharedState
+from fatwood.model.environment import Environment
 from fatwood.model.report import BuildReport
 from fatwood.toolchain.install.mend import mend
 from fatwood.util import console
@@ -36,25 +37,26 @@ def _few_collections() -> Iterator[None]:
 
 @_few_collections()
 def build_all(
-    misses: Mapping[BuildJob, str], store: Store, new_runner: Callable[[], CommandRunner] = Runner
+    misses: Mapping[BuildJob, str], store: Store, new_runner: Callable[[Environment], CommandRunner] = Runner
 ) -> list[BuildReport]:
     """`misses` gives each job with the reason why the cache doesn't serve it.
 
     If the build fails because a compiler in the store is damaged, this installs it again and builds once more.
     """
-    configurations, inputs = _configure_all(misses)
+    environment = next(iter(misses)).environment
+    configurations, inputs = _configure_all(misses, store)
     try:
-        return build_configured(configurations, store, inputs, new_runner())
+        return build_configured(configurations, store, inputs, new_runner(environment))
     except BuildFailure as failure:
         with blamed_on(configurations[0].request.name):
             if not any(mend(item.toolchain, item.job.target.python, str(failure)) for item in configurations):
                 raise
-    configurations, inputs = _configure_all(misses)
-    return build_configured(configurations, store, inputs, new_runner())
+    configurations, inputs = _configure_all(misses, store)
+    return build_configured(configurations, store, inputs, new_runner(environment))
 
 
-def _configure_all(misses: Mapping[BuildJob, str]) -> tuple[list[Configuration], InputTracker]:
-    inputs = InputTracker()
+def _configure_all(misses: Mapping[BuildJob, str], store: Store) -> tuple[list[Configuration], InputTracker]:
+    inputs = InputTracker(store)
     configurations = []
     for job, reason in misses.items():
         with blamed_on(job.request.name):

@@ -17,6 +17,7 @@ from fatwood.cache.manifests import FileEntry
 from fatwood.cache.store import Store
 from fatwood.fastpath.verify.compare import differences
 from fatwood.fastpath.verify.programs import find_programs
+from fatwood.model.environment import Environment
 from fatwood.model.report import Artifact, BuildReport
 from fatwood.util import console
 
@@ -29,8 +30,8 @@ _RUN_TIME_REPAIR = re.compile(r"mask of bytes|no `return`|_GLIBCXX_USE_CXX11_ABI
 class _Quarantine(Store):
     """A store that holds back the entries of the libraries under check, and knows what else their build stored."""
 
-    def __init__(self, jobs: Sequence[BuildJob]) -> None:
-        super().__init__()
+    def __init__(self, jobs: Sequence[BuildJob], environment: Environment) -> None:
+        super().__init__(environment)
         self._keys = {job.key for job in jobs}
         self._held: dict[str, tuple[str, Mapping[str, object]]] = {}
         self._stored: list[tuple[str, str]] = []
@@ -53,8 +54,8 @@ class _Quarantine(Store):
             self.forget(*stored)
 
 
-def build_checked(jobs: Sequence[BuildJob]) -> list[BuildReport]:
-    store = _Quarantine(jobs)
+def build_checked(jobs: Sequence[BuildJob], environment: Environment) -> list[BuildReport]:
+    store = _Quarantine(jobs, environment)
     with tempfile.TemporaryDirectory(prefix="fatwood-check-") as folder:
         reports = build_jobs([_redirected(job, folder, job.fast, job.repair) for job in jobs], store)
         for job, report in zip(jobs, reports, strict=True):
@@ -67,11 +68,12 @@ def build_checked(jobs: Sequence[BuildJob]) -> list[BuildReport]:
 def _redirected(job: BuildJob, folder: str, fast: bool, repair: bool) -> BuildJob:
     """Return a job for the same request, with its output in a new folder within `folder`."""
     output = os.path.join(tempfile.mkdtemp(dir=folder), os.path.basename(job.request.output))
-    return BuildJob(replace(job.request, output=output), job.target, fast, repair, job.started, job.cleared_at)
+    request = replace(job.request, output=output)
+    return BuildJob(request, job.target, job.environment, fast, repair, job.started, job.cleared_at)
 
 
 def _build_plain(job: BuildJob, folder: str, repair: bool) -> Artifact:
-    (report,) = build_jobs([_redirected(job, folder, fast=False, repair=repair)], Store())
+    (report,) = build_jobs([_redirected(job, folder, fast=False, repair=repair)], Store(job.environment))
     return report.artifact
 
 
@@ -114,6 +116,6 @@ def _deliver(job: BuildJob, report: BuildReport, store: _Quarantine) -> BuildRep
     built = report.artifact
     with blamed_on(job.request.name):
         store.release(job.key, built.load)
-        artifact = deliver(job.request, built.digest, built.registers, store, built.load)
+        artifact = deliver(job, built.digest, built.registers, store, built.load)
     assert artifact is not None
     return report._replace(artifact=artifact)

@@ -9,10 +9,11 @@ from functools import cached_property
 from fatwood import toolchain as toolchains
 from fatwood.build.job import BuildJob
 from fatwood.cache.inputs import InputTracker
-from fatwood.compilers.gnu import Gnu, folders_in
+from fatwood.compilers.gnu import Gnu
 from fatwood.compilers.msvc import Msvc
 from fatwood.cxx.includes import IncludeClosure, IncludeScanner
 from fatwood.model.archs import CudaArch
+from fatwood.model.flags.options import Words
 from fatwood.model.request import Request
 from fatwood.model.steps import Dialect
 from fatwood.repair import archs
@@ -21,7 +22,6 @@ from fatwood.repair.stage import closure_of
 from fatwood.repair.standard import asked_standard
 from fatwood.repair.windows.rules import repair_link, repair_options
 from fatwood.toolchain.model import Requirements, Toolchain, Toolkit
-from fatwood.util import settings
 
 # A folder that holds one of these is the system's or the toolkit's, even where the project's flags name it.
 _SYSTEM_MARKS = ("cuda_runtime_api.h", "Python.h", "gnu-versions.h", os.path.join("nv", "target"))
@@ -70,9 +70,11 @@ class Configuration:
 
 def configure(job: BuildJob, built_because: str, inputs: InputTracker) -> Configuration:
     request, target = job.request, job.target
-    folders = [*(request.cxx_flags + request.cuda_flags).include_folders, *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+    environment = job.environment
+    folders = [*(request.cxx_flags + request.cuda_flags).include_folders, *environment.include_folders]
     marked = [path for path in folders if any(os.path.exists(os.path.join(path, mark)) for mark in _SYSTEM_MARKS)]
-    scanner = IncludeScanner([target.torch.include_dir, target.python.include_dir, *marked], inputs.note)
+    system_folders = [target.torch.include_dir, target.python.include_dir, *marked]
+    scanner = IncludeScanner(system_folders, inputs.note, environment.include_folders)
     units = [
         CompileUnit(
             source.path, source.language, request.cuda_flags if source.language == "cuda" else request.cxx_flags
@@ -81,12 +83,14 @@ def configure(job: BuildJob, built_because: str, inputs: InputTracker) -> Config
     ]
     closures = tuple(closure_of(scanner, unit.source, unit.flags) for unit in units)
     requirements = _requirements(job, closures)
-    toolchain = _with_launcher(toolchains.provide(requirements))
+    toolchain = _with_launcher(toolchains.provide(requirements), environment.launcher)
 
     repairs = [Repair(text) for text in toolchain.passed_over if request.ccbin and request.ccbin in text]
     codes = None
     if toolchain.cuda and any(unit.language == "cuda" for unit in units):
-        choice = archs.choose(request.cuda_flags, request.always_add_archs, target, toolchain.cuda)
+        choice = archs.choose(
+            request.cuda_flags, request.always_add_archs, target, toolchain.cuda, environment.arch_list
+        )
         codes = choice.repaired if job.repair else choice.asked
         repairs += map(Repair, choice.notes)
         units = [
@@ -105,7 +109,11 @@ def configure(job: BuildJob, built_because: str, inputs: InputTracker) -> Config
         unit, found = repair_options(units[index])
         units[index], repairs = unit if job.repair else units[index], repairs + found
     ccbin = None if job.repair else request.ccbin
-    dialect: Dialect = Msvc(toolchain, target, closures, ccbin) if target.python.windows else Gnu(toolchain, ccbin)
+    dialect: Dialect = (
+        Msvc(toolchain, environment, target, closures, ccbin)
+        if target.python.windows
+        else Gnu(toolchain, environment, ccbin)
+    )
     if target.python.windows:
         linkable, found = repair_link(request, closures)
         request, repairs = linkable if job.repair else request, repairs + found
@@ -124,8 +132,8 @@ def _has_idle_lto(request: Request, toolkit: Toolkit) -> bool:
     return os.name != "nt" and not os.path.isdir(os.path.join(nvvm, "lib64"))
 
 
-def _with_launcher(toolchain: Toolchain) -> Toolchain:
-    if not (launcher := settings.LAUNCHER.get()):
+def _with_launcher(toolchain: Toolchain, launcher: Words) -> Toolchain:
+    if not launcher:
         return toolchain
     host, cuda_host = replace(toolchain.host, launcher=launcher), toolchain.cuda_host
     return replace(

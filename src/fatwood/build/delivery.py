@@ -10,11 +10,12 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from fatwood.build.job import BuildJob
 from fatwood.cache.fingerprint import file_digest
 from fatwood.cache.store import Store, hard_link
 from fatwood.model.report import Artifact
 from fatwood.model.request import Request
-from fatwood.util import privacy, settings
+from fatwood.util import privacy
 from fatwood.util.files import publishing
 
 _GRACE_SECONDS = 600  # for another process to load the version that it was just given, or to finish its draft
@@ -23,7 +24,7 @@ _Fetch = Callable[[Path], bool]
 
 
 def deliver(
-    request: Request, digest: str, registers: Iterable[str], store: Store, built: str | None = None
+    job: BuildJob, digest: str, registers: Iterable[str], store: Store, built: str | None = None
 ) -> Artifact | None:
     """Take the file that was just `built`, or else the store's. Return None if the store has no good copy."""
 
@@ -37,14 +38,14 @@ def deliver(
             shutil.copy(built, draft)
         return True
 
-    output = Path(request.output)
+    request, output = job.request, Path(job.request.output)
     load: Path | None
     if not request.jit:
         load = output if fetch(output) else None
     else:
         try:
             load = _place_for_loading(output, digest, fetch)
-            if load and not _may_load(load, request):
+            if load and not _may_load(load, job):
                 load = _elsewhere(request, digest, store, fetch)
         except OSError:  # the build folder is read-only or full
             load = _elsewhere(request, digest, store, fetch)
@@ -84,12 +85,12 @@ def _remove_earlier(output: Path, load: Path) -> None:
             earlier.unlink()
 
 
-def _may_load(load: Path, request: Request) -> bool:
+def _may_load(load: Path, job: BuildJob) -> bool:
     """Whoever can write the build folder could swap the library between its check and its loading.
 
     That is left to a user who has chosen where the cache is, and to a library that looks for others beside itself.
     """
-    if os.environ.get(settings.CACHE_DIR.name, "").strip() or any("ORIGIN" in flag for flag in request.link_flags):
+    if job.environment.has_chosen_cache_dir or any("ORIGIN" in flag for flag in job.request.link_flags):
         return True
     return privacy.is_private(load.parent) and privacy.is_private(load)
 

@@ -11,28 +11,16 @@ from fatwood.cache.checksums import digest_of
 from fatwood.cache.fingerprint import fatwood_digest
 from fatwood.cache.manifests import TrackedEntry
 from fatwood.cache.roots import is_temporary, root_of
+from fatwood.model.environment import Environment
 from fatwood.model.flags.expansion import Expansion, expand, options_in
 from fatwood.model.flags.options import NO_FLAGS, PATHS, Flags
 from fatwood.model.flags.side_files import has_side_files
 from fatwood.model.request import Request
 from fatwood.model.target import Target
-from fatwood.util import settings
-
-# What gcc, clang, nvcc, MSVC and the linkers read from the environment, where it can change their output.
-_COMPILER_VARIABLES = (
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "SOURCE_DATE_EPOCH"),
-    *("CCC_OVERRIDE_OPTIONS", "LIBRARY_PATH", "LD_RUN_PATH", "LDEMULATION", "GNUTARGET"),
-    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
-    *("CUDAFE_FLAGS", "NVVM_FLAGS", "PTXAS_FLAGS", "OCG_FLAGS", "CL", "_CL_", "LINK", "_LINK_", "INCLUDE", "LIB"),
-)
 
 # These are the inputs that no record of files can stand for.
 DATE, TIME, PROBE, PROFILE = "__DATE__", "__TIME__", "a macro in __has_include", "a profile"
 _BEFORE_OUTPUT = ("-MF", "-MD", "-MMD", "-MT", "-MQ", "-o")
-
-
-def compiler_variables() -> dict[str, str]:
-    return {name: os.environ[name] for name in _COMPILER_VARIABLES if os.environ.get(name)}
 
 
 class BuildJob:
@@ -40,6 +28,7 @@ class BuildJob:
         self,
         request: Request,
         target: Target,
+        environment: Environment,
         fast: bool,
         repair: bool,
         started: int | None = None,
@@ -48,16 +37,17 @@ class BuildJob:
         """`started` is when its process first asked for a build, and `cleared_at` when its folder was found deleted."""
         self.request = request
         self.target = target
+        self.environment = environment
         self.fast = fast
         self.repair = repair
-        self.verbose = request.verbose or settings.VERBOSE.get()
+        self.verbose = request.verbose or environment.verbose
         self.root = root_of(request)
         self.is_temporary = is_temporary(request)
-        self.variables = compiler_variables()
+        self.variables = environment.compiler_variables
         self.asked = time.time_ns()
         self.started = started or self.asked
         self.day = time.strftime("%F")
-        self.fresh = settings.FRESH.get()
+        self.fresh = environment.fresh
         self.cleared_at = cleared_at
         self.wrapped: dict[str | None, Flags] = {}  # what compilers that are wrappers have said, by source
         self.redirected_parts: list[str] | None = None  # `wrappers_digest` fills this in.

@@ -18,12 +18,13 @@ from fatwood.build.configure import Configuration
 from fatwood.build.keys import machine_facts
 from fatwood.cache.checksums import digest_of
 from fatwood.cache.digests import input_digest
+from fatwood.cache.store import Store
 from fatwood.execute.failure import KILLED
 from fatwood.execute.runner import StepResult
 from fatwood.execute.scratch import named_folder
 from fatwood.model.flags.options import Flags
 from fatwood.model.steps import Step
-from fatwood.util import console, settings
+from fatwood.util import console
 
 _PLACE = Path("/tmp")  # not TMPDIR, which schedulers set anew for each job
 _PLAIN_PATH = re.compile(r"[\w/.-]+", re.ASCII)
@@ -61,7 +62,7 @@ def _launched(step: Step, configuration: Configuration, run: Run) -> StepResult 
         return None
     command = tuple(part for word in command for part in _spelled_out(word, step))
     job, folder = configuration.job, os.path.dirname(step.output)
-    places = {"project": job.root.path, "cache": str(settings.CACHE_DIR.get())}
+    places = {"project": job.root.path, "cache": str(job.environment.cache_dir)}
     if not any(word.startswith(f"-ffile-prefix-map={job.root.path}=") for word in command):
         del places["project"]  # its path enters the result
     links = {name: path for name, path in places.items() if path and _PLAIN_PATH.fullmatch(path)}
@@ -77,10 +78,11 @@ def _launched(step: Step, configuration: Configuration, run: Run) -> StepResult 
             # nvcc hands its parts the real path of its source, whatever link that came by.
             front = os.path.join(stable, "front", os.path.basename(source))
             source, files[front] = front, f'#include "{source}"\n'
+        inherited = job.environment.variables
         environment = {
             # The first use starts sccache's server, which outlives this folder and would keep it as its own.
-            "TMPDIR": os.environ.get("TMPDIR", str(_PLACE)),
-            **{name: os.pathsep.join(filter(None, [os.environ.get(name), key_file])) for name in _KEY_FILES},
+            "TMPDIR": inherited.get("TMPDIR", str(_PLACE)),
+            **{name: os.pathsep.join(filter(None, [inherited.get(name), key_file])) for name in _KEY_FILES},
         }
         outcome = run(
             Step(
@@ -128,13 +130,14 @@ def _name(step: Step, configuration: Configuration, printed: str, links: dict[st
     programs = [
         path for tool in (toolchain.host, toolchain.cuda_host, toolchain.cuda) if tool for path in tool.programs
     ]
+    store = Store(job.environment)
     named = [path for path in job.named_files(Flags(step.argv)) if path not in read]
     files = [os.path.join(job.request.directories[0], path) for path in (*read, *named, *programs)]
     return digest_of(
         [
             [placeless(word) for word in step.argv],
             sorted((placeless(path), placeless(text)) for path, text in step.files.items()),
-            [(placeless(path), input_digest(path)) for path in files if path not in step.files],
+            [(placeless(path), input_digest(path, store)) for path in files if path not in step.files],
             [job.variables, machine_facts((*step.argv, *job.hidden), job.target)],
         ]
     )[:32]

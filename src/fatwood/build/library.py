@@ -53,7 +53,7 @@ class LibraryWriter:
             entry = self._entry(report, digest, registers, inputs, is_pinned)
             variant = digest_of({**entry, "inputs": content_digest(inputs)})[:16]
             self._store.put(self._job.key, variant, entry, built)
-        artifact = deliver(self._request, digest, registers, self._store, built)
+        artifact = deliver(self._job, digest, registers, self._store, built)
         assert artifact is not None
         return artifact
 
@@ -88,7 +88,7 @@ class LibraryWriter:
         manifests.append(self._inputs.record(configuration.project_files, (), (), root))
         # A compile of edited copies looks none of them up, so its manifest can't show that a new file is found first.
         for unit, closure in zip(configuration.units, configuration.closures, strict=True):
-            manifests.append(self._inputs.record((), (), places_looked_in(closure, unit.flags), root))
+            manifests.append(self._inputs.record((), (), places_looked_in(closure, unit.flags, self._job), root))
         wrapped = commands_for(self._job, configuration.toolchain, None)
         of_links = [self._link_manifest(link, wrapped) for link in links]
         linked = {root.absolute(path) for manifest in of_links for path in manifest["files"]}

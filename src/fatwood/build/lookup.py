@@ -49,12 +49,12 @@ class LibraryEntry(FileEntry, TrackedEntry):
 
 def look_up(job: BuildJob, store: Store) -> BuildReport | str:
     """Deliver the job's library from the cache and return its report, or return why the cache doesn't have it."""
-    inputs = InputTracker()
+    inputs = InputTracker(store)
     reasons = []
     with blamed_on(job.request.name):
         for variant, entry in store.entries(job.key, LibraryEntry):
             reason = _difference(job, entry, inputs)
-            if reason is None and (artifact := deliver(job.request, entry["digest"], entry["registers"], store)):
+            if reason is None and (artifact := deliver(job, entry["digest"], entry["registers"], store)):
                 if inputs.rereads > _REREADS_WORTH_SAVING:
                     store.put(job.key, variant, entry)
                 store.mark_used(job.key, variant)
@@ -73,7 +73,7 @@ def look_up(job: BuildJob, store: Store) -> BuildReport | str:
 
 
 def wanted_gpus(job: BuildJob) -> WantedGpus:
-    listed = os.environ.get(archs.LIST_VARIABLE, "").strip()
+    listed = job.environment.arch_list.strip()
     return WantedGpus(listed=listed, visible=[list(gpu) for gpu in job.target.gpus])
 
 

@@ -120,10 +120,10 @@ class ObjectCache:
             *(path for path in files if not path.startswith(system_folders)),
             *(closure.spellings if is_copy else ()),
         ]
-        unlisted = unlisted_inputs(own, flags)
+        unlisted = unlisted_inputs(own, flags, job.variables)
         looked_for += [(place, name) for name in unlisted.probed for place in {*search, *map(os.path.dirname, own)}]
         manifest = self._manifest(step, files, search, looked_for)
-        manifest["files"] |= {job.root.relative(path): (input_digest(path), "") for path in side_files}
+        manifest["files"] |= {job.root.relative(path): (input_digest(path, self._store), "") for path in side_files}
         manifest["unlisted"] = dict.fromkeys(sorted(unlisted.kinds), job.day)
         return manifest
 

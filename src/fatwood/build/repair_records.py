@@ -86,7 +86,7 @@ def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Stor
             "by_hand": [f"{name}: {warp.NOT_IN_A_PATCH}" for name in to_port],
             "flags": sorted(changed_flags),
             "own_codes": archs.from_flags(request.cuda_flags) or [],
-            "listed": os.environ.get(archs.LIST_VARIABLE, ""),
+            "listed": configuration.job.environment.arch_list,
             "codes": configuration.codes or [],
             "ccbin": request.ccbin
             if any(request.ccbin and request.ccbin in text for text in toolchain.passed_over)

@@ -60,7 +60,7 @@ def _ask(job: BuildJob, host: Compiler, flags: Flags, *action: str) -> str:
             done = subprocess.run(
                 [host.cxx, *host.flags, *options, *action],
                 cwd=job.request.directories[0],
-                env={**os.environ, "LANGUAGE": "C"},
+                env={**job.environment.variables, "LANGUAGE": "C"},
                 capture_output=True,
                 check=False,
             )

@@ -124,7 +124,7 @@ class SourceCompiler:
                 flags = with_less_debugging(flags, self._configuration.request)
             scanner, folder = self._configuration.scanner, self._context.scratch.new_folder()
             staged, closure = stage(replace(unit, flags=flags), self._closure, scanner, include_dir, folder)
-            self._workspace = _Workspace(unit, copied(staged, closure) if unit.edits else staged, closure)
+            self._workspace = _Workspace(unit, copied(staged, closure, scanner) if unit.edits else staged, closure)
         return self._workspace
 
     def _preprocessed(self, workspace: _Workspace, attempt: Attempt) -> Preprocessed:

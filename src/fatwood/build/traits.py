@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 from fatwood.build.job import BuildJob
 from fatwood.cache.roots import ProjectRoot
-from fatwood.compilers.gnu import folders_in
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags
 
@@ -36,9 +35,9 @@ def uses_own_path(closure: IncludeClosure, flags: Flags, job: BuildJob, root: st
     return bool(has_unread_files or any(map(_OWN_PATH.search, (*closure.words, *words))))
 
 
-def places_looked_in(closure: IncludeClosure, flags: Flags) -> list[tuple[str, str]]:
+def places_looked_in(closure: IncludeClosure, flags: Flags, job: BuildJob) -> list[tuple[str, str]]:
     """Each folder in which one of the project's includes is looked for, with the name."""
-    folders = [*flags.include_folders, *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+    folders = [*flags.include_folders, *job.environment.include_folders]
     return [
         (folder, include.name)
         for spelling, real in closure.spellings.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Unlisted(NamedTuple):
     probed: set[str]  # The names that macros hand to `__has_include`, and those of `-include`.
 
 
-def unlisted_inputs(paths: Iterable[str], flags: Flags) -> Unlisted:
+def unlisted_inputs(paths: Iterable[str], flags: Flags, variables: Mapping[str, str]) -> Unlisted:
     """`paths` are the project's files that the compiler read, and `flags` have been spelled out."""
     macros = "".join(f"#define {value.replace('=', ' ', 1)}\n" for value in flags.values("-D"))
     contents = [os.fsencode(macros)]
@@ -35,7 +35,7 @@ def unlisted_inputs(paths: Iterable[str], flags: Flags) -> Unlisted:
     contents = [content for content in contents if b"\0" not in content[:1024]]
     files = _containing(contents, _CLUE)
     words = {word for file in files for word in file.words}
-    clock = {"__TIMESTAMP__": TIME} | ({} if os.environ.get("SOURCE_DATE_EPOCH") else {TIME: TIME, DATE: DATE})
+    clock = {"__TIMESTAMP__": TIME} | ({} if variables.get("SOURCE_DATE_EPOCH") else {TIME: TIME, DATE: DATE})
     found = Unlisted({kind for word, kind in clock.items() if word in words}, set(flags.values("-include")))
     if reads_profile(flags):
         found.kinds.add(PROFILE)

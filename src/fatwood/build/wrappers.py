@@ -11,6 +11,7 @@ from fatwood.build.job import BuildJob
 from fatwood.cache.checksums import digest_of
 from fatwood.cache.digests import input_digest
 from fatwood.cache.fingerprint import stamp
+from fatwood.cache.store import Store
 from fatwood.model.flags.expansion import split_words
 from fatwood.model.flags.options import Flags, Words
 from fatwood.toolchain.model import Compiler, Toolchain
@@ -64,7 +65,8 @@ def _redirected_parts(job: BuildJob, host: Compiler) -> list[str]:
     paths = re.findall(r"(?m)^Reading specs from (.*)$", output)
     paths += [place for prefix in prefixes for name in _PARTS for place in (prefix + name, os.path.join(prefix, name))]
     paths = [os.path.join(request.directories[0], path) for path in dict.fromkeys(paths)]
-    return [f"{os.path.basename(path)} {input_digest(path)}" for path in paths if os.path.isfile(path)]
+    store = Store(job.environment)
+    return [f"{os.path.basename(path)} {input_digest(path, store)}" for path in paths if os.path.isfile(path)]
 
 
 def _dry_runs(job: BuildJob, toolchain: Toolchain, source: str | None) -> list[Words]:
@@ -106,7 +108,8 @@ def _ask(job: BuildJob, command: Words, source: str) -> list[str]:
 
     with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix="fatwood-dry-") as folder:
         decoy = os.path.join(folder, "fatwood.so" if source == os.devnull else "fatwood.o")
-        shutil.copyfile(shutil.which("true") or os.devnull, decoy)  # Tools such as objcopy take any program.
+        program = shutil.which("true", path=job.environment.variables.get("PATH", os.defpath))
+        shutil.copyfile(program or os.devnull, decoy)  # Tools such as objcopy take any program.
         os.utime(decoy, (0, 0))
         before = stamp(decoy)
         succeeded, output = _run(job, (*command, "-o", decoy))
@@ -114,7 +117,7 @@ def _ask(job: BuildJob, command: Words, source: str) -> list[str]:
         words = [word for line in re.findall(r"(?m)^(?: |#\$ (?!\w+=))(.*)", output) for word in split_words(line)]
         given, passed_on = (source, decoy, *Flags(command).include_folders), (*words, *Flags(words).include_folders)
         if succeeded and stamp(decoy) == before and _real(job, given) <= _real(job, passed_on):
-            scratch = os.environ.get("TMPDIR") or tempfile.gettempdir()
+            scratch = job.environment.variables.get("TMPDIR") or tempfile.gettempdir()
             words = [re.sub(_TEMPORARY, "\0", word.replace(folder, ".")) for word in words]
             return [word.replace(scratch, "").replace("\0", "*") if "\0" in word else word for word in words]
     _announce(command[0])
@@ -140,7 +143,7 @@ def _run(job: BuildJob, command: Words) -> tuple[bool, str]:
         done = subprocess.run(
             command,
             cwd=directory if os.path.isdir(directory) else None,
-            env={**os.environ, "LANGUAGE": "C"},
+            env={**job.environment.variables, "LANGUAGE": "C"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

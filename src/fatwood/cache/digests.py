@@ -25,12 +25,12 @@ class _DigestEntry(Entry):
     value: str
 
 
-def input_digest(path: str, linked: bool = False) -> str | None:
+def input_digest(path: str, store: Store, linked: bool = False) -> str | None:
     """Return None if the file can't be read. `linked` says that only the linker reads it."""
     file_stamp = stamp(path)
     if file_stamp is None or int(file_stamp.partition(":")[0]) <= _LARGE:
         return _whole(path)
-    store, key = Store(), digest_of(["digest", _FORMAT, path, file_stamp, linked])
+    key = digest_of(["digest", _FORMAT, path, file_stamp, linked])
     is_settled = bool(settled(file_stamp))
     for variant, entry in store.entries(key, _DigestEntry) if is_settled else ():
         store.mark_used(key, variant)

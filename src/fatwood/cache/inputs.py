@@ -15,6 +15,7 @@ from fatwood.cache.digests import LINKED, input_digest
 from fatwood.cache.fingerprint import changed_at, fakes_ctime, settled, stamp
 from fatwood.cache.manifests import FileState, InputChanged, Manifest
 from fatwood.cache.roots import ProjectRoot
+from fatwood.cache.store import Store
 
 _Tree = list[tuple[str, "_Tree | None"]]
 
@@ -27,7 +28,8 @@ _LARGEST_HEADER = 8 << 20
 class InputTracker:
     """The file system as one build sees it."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
+        self._store = store  # It keeps the digests of large files.
         self._started = time.time_ns()
         self._digests: dict[tuple[str, str | None, bool], str | None] = {}  # by path, stamp and use
         self._before: dict[str, tuple[str | None, str | None]] = {}
@@ -42,9 +44,9 @@ class InputTracker:
 
     def _digest(self, path: str, file_stamp: str | None, linked: bool = False) -> str | None:
         if not _trusted(path, file_stamp):
-            return input_digest(path, linked)
+            return input_digest(path, self._store, linked)
         if (path, file_stamp, linked) not in self._digests:
-            self._digests[path, file_stamp, linked] = input_digest(path, linked)
+            self._digests[path, file_stamp, linked] = input_digest(path, self._store, linked)
         return self._digests[path, file_stamp, linked]
 
     def note(self, path: str) -> None:

@@ -25,7 +25,8 @@ from typing import TypeVar, cast
 from fatwood.cache.checksums import read_checksummed, with_checksum
 from fatwood.cache.fingerprint import file_digest
 from fatwood.cache.manifests import Entry
-from fatwood.util import console, privacy, settings
+from fatwood.model.environment import Environment
+from fatwood.util import console, privacy
 from fatwood.util.files import publishing
 
 FORMAT = 1
@@ -38,8 +39,10 @@ _Entry = TypeVar("_Entry", bound=Entry)
 
 
 class Store:
-    def __init__(self) -> None:
-        self.folder = settings.CACHE_DIR.get() / f"builds-v{FORMAT}"
+    def __init__(self, environment: Environment | None = None) -> None:
+        """The environment gives the store's folder and its limit. By default it is this process's."""
+        self._environment = environment or Environment.capture()
+        self.folder = self._environment.cache_dir / f"builds-v{FORMAT}"
         self.logs = self.folder / "logs"
         self._refused = False
 
@@ -167,7 +170,7 @@ class Store:
         """Surrounds a build, so that processes which want the same thing cause one. The size limit is kept after it."""
         from fatwood.cache import locks, upkeep
 
-        limit = settings.CACHE_SIZE.get()
+        limit = self._environment.cache_size
         with contextlib.suppress(OSError):
             for folder in (self.folder / "locks", self.folder / "repairs", self.logs):
                 self._make(folder)

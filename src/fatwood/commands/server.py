@@ -30,6 +30,7 @@ def _exports(target: Target, with_cuda: bool, cuda_home: str | None) -> dict[str
 
 def _arch_flags(target: Target) -> list[str]:
     from fatwood.model import archs
+    from fatwood.model.environment import Environment
     from fatwood.model.flags.options import NO_FLAGS
     from fatwood.repair.archs import choose
 
@@ -37,7 +38,8 @@ def _arch_flags(target: Target) -> list[str]:
     # Asking for flags downloads nothing. The toolkit to come is of torch's version, and builds what torch has.
     torchs = tuple(sorted({code.number for code in archs.named(" ".join(target.torch.archs))}))
     toolkit = (found and found.cuda) or Toolkit(target.torch.cuda or (), "", "", torchs or (80,), (), (), ())
-    return [code.flag for code in choose(NO_FLAGS, False, target, toolkit).repaired or ()]
+    choice = choose(NO_FLAGS, False, target, toolkit, Environment.capture().arch_list)
+    return [arch.flag for arch in choice.repaired or ()]
 
 
 def _explain_import(target: Target | None, text: str, path: str | None) -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from fatwood.compilers.depfile import prerequisites
 from fatwood.compilers.pascal_nvcc import with_pascal_warps
+from fatwood.model.environment import Environment
 from fatwood.model.flags.options import PATHS, Flags, Words, option
 from fatwood.model.request import Request
 from fatwood.model.steps import Dependencies, StagedSource, Step
@@ -18,7 +19,7 @@ from fatwood.toolchain.model import Compiler, Toolchain
 _AWKWARD = re.compile(r"""['"`$\\,;&|<>()*?!#\n]""")
 # Messages are read by the fault catalogue, in English. gettext takes "C" as the end of its list of languages.
 # A ccache that is installed as `g++` would miss, in its direct mode, a new header that is found first.
-_ENVIRONMENT = {"LANGUAGE": "C", "CCACHE_NODIRECT": "1"}
+_VARIABLES = {"LANGUAGE": "C", "CCACHE_NODIRECT": "1"}
 # Huge pages for malloc save up to 8% of a compile with a large heap. glibc ignores this before 2.35.
 _HUGE_PAGES = "glibc.malloc.hugetlb=1"
 # gcc's garbage collections free little of slim headers, and take a tenth of the time; a fifth with precompiled ones.
@@ -28,23 +29,15 @@ _EMBEDDED = ".embedded.d"
 _HEADER_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 
 
-def folders_in(*variables: str) -> list[str]:
-    return [
-        os.path.abspath(folder) for name in variables for folder in os.environ.get(name, "").split(os.pathsep) if folder
-    ]
-
-
-def _compile_environment() -> dict[str, str]:
-    """The user's own tunables come last, and so win."""
-    return _ENVIRONMENT | {"GLIBC_TUNABLES": ":".join(filter(None, (_HUGE_PAGES, os.environ.get("GLIBC_TUNABLES"))))}
-
-
 class Gnu:
-    def __init__(self, toolchain: Toolchain, ccbin: str | None = None) -> None:
+    def __init__(self, toolchain: Toolchain, environment: Environment, ccbin: str | None = None) -> None:
         """`ccbin` is used in place of the toolchain's host compiler for nvcc, whether or not it exists."""
         self._toolchain = toolchain
         self._cuda_host = toolchain.cuda_host or toolchain.host
         self._ccbin = ccbin or self._cuda_host.cxx
+        self._environment = environment
+        tunables = (_HUGE_PAGES, environment.variables.get("GLIBC_TUNABLES"))  # The user's come last, and so they win.
+        self._compile_variables = _VARIABLES | {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
 
     @property
     def can_hide_root(self) -> bool:
@@ -96,12 +89,12 @@ class Gnu:
                 flags = flags.without(lambda item: item.name == "-std" and "++" in item.value)
             driver = host.cc if staged.language == "c" else host.cxx
             argv = (driver, *host.flags, *flags, *own, source, *action)
-            return Step(argv, output, staged.files, environment=_compile_environment())
+            return Step(argv, output, staged.files, environment=self._compile_variables)
         options = os.path.join(staged.folder, "host.options")
         files = {**staged.files, options: "\n".join(re.sub(r"([^\w/=.-])", r"\\\1", flag) for flag in own)}
         language = ("-x", "cu") * (not source.endswith(".cu") and not flags.values("-x"))
         argv = (*self._nvcc(), *flags, "-Xcompiler", f"@{options}", *language, source, *action)
-        return Step(argv, output, files, links, _compile_environment())
+        return Step(argv, output, files, links, self._compile_variables)
 
     def _nvcc(self) -> Words:
         toolkit = self._toolchain.cuda
@@ -125,7 +118,7 @@ class Gnu:
         hosts = (self._toolchain.host, self._cuda_host)
         search = [
             *step.arguments.include_folders,
-            *folders_in(*_HEADER_PATHS),
+            *self._environment.folders_in(*_HEADER_PATHS),
             *self._toolchain.include_dirs,
             *(path for host in hosts for path in host.include_dirs),
         ]
@@ -138,7 +131,7 @@ class Gnu:
         if request.dlink_flags:
             linked = os.path.join(folder, "device.o")
             argv = (*self._nvcc(), *objects, *request.dlink_flags, *folders, "-o", linked)
-            steps.append(Step(argv, linked, environment=_ENVIRONMENT))
+            steps.append(Step(argv, linked, environment=_VARIABLES))
             objects = [*objects, linked]
         own = ["-Wl,--trace"]
         if request.kind == "library" and not any(
@@ -149,7 +142,7 @@ class Gnu:
             own += [word for path in toolkit.runtime_dirs for word in ("-Xlinker", "-rpath", "-Xlinker", path)]
         output = os.path.join(folder, os.path.basename(request.output))
         argv = (host.cxx, *host.flags, *objects, *request.link_flags, *folders, *own, "-o", output)
-        return [*steps, Step(argv, output, environment=_ENVIRONMENT)]
+        return [*steps, Step(argv, output, environment=_VARIABLES)]
 
     def link_dependencies(self, step: Step, printed: str) -> Dependencies:
         # `--trace` gives `path`, `-lname (path)`, `(archive)member` or `archive(member)`, depending on the linker.
@@ -158,7 +151,11 @@ class Gnu:
             line if os.path.isfile(line) else re.sub(r"^(?:-l\S+ )?\((.*)\)\S*$|\([^()]*\)$", r"\1", line)
             for line in lines
         ]
-        search = [*step.arguments.values("-L"), *folders_in("LIBRARY_PATH"), *self._toolchain.host.library_dirs]
+        search = [
+            *step.arguments.values("-L"),
+            *self._environment.folders_in("LIBRARY_PATH"),
+            *self._toolchain.host.library_dirs,
+        ]
         if step.argv[0] != self._toolchain.host.cxx:  # the device link, which has no such option
             files = [os.path.join(folder, f"lib{name}.a") for folder in search for name in step.arguments.values("-l")]
         return Dependencies(files, search)

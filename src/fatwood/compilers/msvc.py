@@ -10,6 +10,7 @@ from fatwood.compilers import msvc_reading
 from fatwood.compilers.msvc_needs import needed_flags
 from fatwood.compilers.pascal_nvcc import with_pascal_warps
 from fatwood.cxx.includes import IncludeClosure
+from fatwood.model.environment import Environment
 from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, Words, option
 from fatwood.model.request import Request
 from fatwood.model.steps import Dependencies, StagedSource, Step
@@ -31,10 +32,16 @@ class Msvc:
     can_hide_root = False
 
     def __init__(
-        self, toolchain: Toolchain, target: Target, closures: Sequence[IncludeClosure], ccbin: str | None = None
+        self,
+        toolchain: Toolchain,
+        environment: Environment,
+        target: Target,
+        closures: Sequence[IncludeClosure],
+        ccbin: str | None = None,
     ) -> None:
         """`ccbin` is used in place of the toolchain's host compiler for nvcc, whether or not it exists."""
         self._toolchain = toolchain
+        self._environment = environment
         self._target = target
         self._closures = closures
         self._cuda_host = toolchain.cuda_host or toolchain.host
@@ -77,7 +84,7 @@ class Msvc:
             *self._toolchain.include_dirs,
         ]
         rest = staged.flags.without(lambda item: item.name in INCLUDE_FOLDERS)
-        needed = needed_flags(staged, host, toolkit, self._target, self._closures)
+        needed = needed_flags(staged, host, toolkit, self._target, self._closures, self._environment)
         return Flags(needed) + rest + Flags.of(option("-I", folder) for folder in dict.fromkeys(folders))
 
     def _cl_step(self, staged: StagedSource, action: Words, output: str) -> Step:
@@ -86,7 +93,7 @@ class Msvc:
         flags = _for_cl(self._flags(staged, host), host.version, is_c=suffix == ".c")
         source = (staged.source,) if suffix in (".c", *_CXX_SUFFIXES) else ("/Tp", staged.source)
         argv = (*host.launcher, host.cxx, "/nologo", *host.flags, *flags, *action, *source)
-        return Step(argv, output, staged.files, environment=_environment(host, output))
+        return Step(argv, output, staged.files, environment=self._variables(host, output))
 
     def _nvcc_step(self, staged: StagedSource, action: Words, output: str) -> Step:
         flags = self._flags(staged, self._cuda_host)
@@ -97,7 +104,7 @@ class Msvc:
         # A short name ends in .CU, which nvcc doesn't know.
         language = ("-x", "cu") * (not flags.values("-x"))
         argv = (*self._nvcc(), *standard, *words, *language, *action, staged.source)
-        return Step(argv, output, staged.files, environment=_environment(self._cuda_host, output))
+        return Step(argv, output, staged.files, environment=self._variables(self._cuda_host, output))
 
     def _nvcc(self) -> Words:
         toolkit = self._toolchain.cuda
@@ -123,7 +130,7 @@ class Msvc:
             linked = os.path.join(folder, "device.obj")
             flags = request.dlink_flags.without(lambda item: item.name.endswith("-use-local-env"))
             argv = (*self._nvcc(), *objects, *flags, *folders, "-o", linked)
-            steps.append(Step(argv, linked, environment=_environment(self._cuda_host, linked)))
+            steps.append(Step(argv, linked, environment=self._variables(self._cuda_host, linked)))
             objects = [*objects, linked]
         output = os.path.join(folder, os.path.basename(request.output))
         own = ("/nologo", "/INCREMENTAL:NO", f"/OUT:{output}")
@@ -133,7 +140,7 @@ class Msvc:
             *objects,
             *_for_link(request.link_flags + folders),
         )
-        return [*steps, Step(argv, output, environment=_environment(host, output))]
+        return [*steps, Step(argv, output, environment=self._variables(host, output))]
 
     def link_dependencies(self, step: Step, printed: str) -> Dependencies:
         version = self._target.python.version
@@ -143,11 +150,10 @@ class Msvc:
     def undefined(self, printed: str) -> list[str]:
         return msvc_reading.unresolved(printed)
 
-
-def _environment(host: Compiler, output: str) -> dict[str, str]:
-    # English messages where that language is installed. Temporary files go with the build's, whatever TMP was.
-    own = {"VSLANG": "1033", "TMP": os.path.dirname(output), "TEMP": os.path.dirname(output)}
-    return {**windows.variables(host, os.environ), **own}
+    def _variables(self, host: Compiler, output: str) -> dict[str, str]:
+        # VSLANG asks for English messages, if they are installed. Temporary files go into the step's own folder.
+        own = {"VSLANG": "1033", "TMP": os.path.dirname(output), "TEMP": os.path.dirname(output)}
+        return {**windows.variables(host, self._environment.variables), **own}
 
 
 def _for_cl(flags: Flags, version: Version, is_c: bool) -> Iterator[str]:

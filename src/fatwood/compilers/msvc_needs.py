@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 
 from fatwood.cxx.includes import IncludeClosure
+from fatwood.model.environment import Environment
 from fatwood.model.flags.options import Words
 from fatwood.model.steps import StagedSource
 from fatwood.model.target import Target
@@ -16,10 +16,15 @@ _NOT_UTF_8 = re.compile("[\udc80-\udcff]")  # how a source file holds bytes that
 
 
 def needed_flags(
-    staged: StagedSource, host: Compiler, toolkit: Toolkit | None, target: Target, closures: Sequence[IncludeClosure]
+    staged: StagedSource,
+    host: Compiler,
+    toolkit: Toolkit | None,
+    target: Target,
+    closures: Sequence[IncludeClosure],
+    environment: Environment,
 ) -> Words:
     """Each is left out where the project has a say of its own in the matter."""
-    given = " ".join([*staged.flags, os.environ.get("CL", ""), os.environ.get("_CL_", "")])
+    given = " ".join([*staged.flags, environment.variables.get("CL", ""), environment.variables.get("_CL_", "")])
     files = [file for closure in closures for file in closure.files.values()]
 
     def unmentioned(macro: str) -> bool:

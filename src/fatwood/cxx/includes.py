@@ -64,9 +64,15 @@ class IncludeClosure:
 class IncludeScanner:
     """Reads each file once, for all the sources of a build."""
 
-    def __init__(self, foreign: Iterable[str], before_reading: Callable[[str], object] = str) -> None:
+    def __init__(
+        self,
+        foreign: Iterable[str],
+        before_reading: Callable[[str], object] = str,
+        implicit_folders: Sequence[str] = (),
+    ) -> None:
         """Headers below the `foreign` folders (torch's, Python's, the toolchain's) are not the project's."""
         self._foreign = tuple(os.path.join(os.path.realpath(folder), "") for folder in foreign)
+        self.implicit_folders = implicit_folders  # The compiler searches these, though no flag names them.
         self._before_reading = before_reading
         self._files: dict[str, SourceFile] = {}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import psutil
@@ -21,12 +21,12 @@ _MEMORY_FILES = (
 _PROCESS = Path("/proc/self")
 
 
-def jobs(process: Path = _PROCESS) -> int:
+def jobs(variables: Mapping[str, str], process: Path = _PROCESS) -> int:
     """MAX_JOBS, as with torch, which also ignores a value that is no number; else one for each core."""
-    if asked := _variable("MAX_JOBS"):
+    if asked := _number_in(variables, "MAX_JOBS"):
         return asked
     cores = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    cores += filter(None, [_scheduled_cores()])
+    cores += filter(None, [_scheduled_cores(variables)])
     for group in _groups("cpu", process):
         version_1 = _read(group / "cpu.cfs_quota_us") + " " + _read(group / "cpu.cfs_period_us")
         if share := re.fullmatch(r"([1-9]\d*) ([1-9]\d*)", _read(group / "cpu.max") or version_1):
@@ -34,11 +34,12 @@ def jobs(process: Path = _PROCESS) -> int:
     return min(cores)
 
 
-def memory(process: Path = _PROCESS) -> int:
+def memory(variables: Mapping[str, str], process: Path = _PROCESS) -> int:
     """The bytes that are still free."""
     free = [int(psutil.virtual_memory().available)]
     # Slurm may watch a job's memory without a control group. Its unit is the MiB.
-    if given := _variable("SLURM_MEM_PER_NODE") or _variable("SLURM_MEM_PER_CPU") * (_scheduled_cores() or 1):
+    for_cores = _number_in(variables, "SLURM_MEM_PER_CPU") * (_scheduled_cores(variables) or 1)
+    if given := _number_in(variables, "SLURM_MEM_PER_NODE") or for_cores:
         free.append((given << 20) - psutil.Process().memory_info().rss)
     for group in _groups("memory", process):
         for limit_file, use_file, reclaimable in _MEMORY_FILES:
@@ -49,8 +50,8 @@ def memory(process: Path = _PROCESS) -> int:
     return max(min(free), 0)
 
 
-def _variable(name: str) -> int:
-    return _number(os.environ.get(name, "").strip())
+def _number_in(variables: Mapping[str, str], name: str) -> int:
+    return _number(variables.get(name, "").strip())
 
 
 def _number(text: str) -> int:
@@ -58,8 +59,8 @@ def _number(text: str) -> int:
     return int(text) if text.isdecimal() and len(text) < 20 else 0
 
 
-def _scheduled_cores() -> int:
-    return next(filter(None, map(_variable, _CORE_VARIABLES)), 0)
+def _scheduled_cores(variables: Mapping[str, str]) -> int:
+    return next(filter(None, (_number_in(variables, name) for name in _CORE_VARIABLES)), 0)
 
 
 def _read(path: Path) -> str:

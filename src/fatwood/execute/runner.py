@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 
 from fatwood.execute import limits
 from fatwood.execute.silence import is_silent, run_again
+from fatwood.model.environment import Environment
 from fatwood.model.steps import Step
 from fatwood.util.files import write_texts
 
@@ -51,9 +52,10 @@ class CommandRunner(Protocol):
 
 
 class Runner:
-    def __init__(self) -> None:
-        self.jobs = limits.jobs()
-        self.memory = limits.memory()
+    def __init__(self, environment: Environment) -> None:
+        self._inherited = environment.variables
+        self.jobs = limits.jobs(environment.variables)
+        self.memory = limits.memory(environment.variables)
         self._changed = threading.Condition()
         self._tickets = itertools.count()
         self._queue: list[int] = []
@@ -69,7 +71,7 @@ class Runner:
         folder = os.path.dirname(step.output)
         _write_files(step, folder)
         # The compilers' temporary files then go with the build's, also after a kill.
-        environment = {**os.environ, "TMPDIR": folder, **step.environment}
+        environment = {**self._inherited, "TMPDIR": folder, **step.environment}
         with self._turn(memory):
             started = time.monotonic()
             with self._changed:

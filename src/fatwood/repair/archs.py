@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -22,16 +21,16 @@ class Choice(NamedTuple):
     notes: list[str]
 
 
-def listed_codes() -> list[CudaArch]:
-    text = os.environ.get(archs.LIST_VARIABLE, "").strip()
+def listed_codes(arch_list: str) -> list[CudaArch]:
+    text = arch_list.strip()
     return [] if text == "native" else archs.from_list(text)
 
 
-def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit) -> Choice:
+def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit, arch_list: str) -> Choice:
     own = archs.from_flags(flags)
     if own is None and not (flags.values("-arch") == ["native"] and not target.gpus):
         return Choice(None, None, [])
-    listed = listed_codes()
+    listed = listed_codes(arch_list)
     usual = listed or _default(target, toolkit)
     asked = list(dict.fromkeys([*(own or []), *(usual if always_add or not own else [])]))
     # Machine code can still be made from the source as a newer architecture sees it.

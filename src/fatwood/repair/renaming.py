@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.source_file import WORD
-from fatwood.model.flags.options import values
 from fatwood.repair import syntax
 from fatwood.repair.model import RuleContext, is_within
 from fatwood.repair.scan import Hit
@@ -59,7 +58,7 @@ def _with_macros_behind(site: RuleContext, macro: str) -> str:
 
 def _out_of_reach(site: RuleContext, name: str, hits: Sequence[Hit], members: bool) -> Iterator[tuple[str, str]]:
     """A mention that keeps the old name would mean the library's. A library's macro may have its own, on any line."""
-    program, given = site.program, " ".join(values(site.unit.flags, "-D"))
+    program, given = site.program, " ".join(site.unit.flags.values("-D"))
     may_be_made = name in WORD.findall(given) or any(map(_PASTES.search, (given, *site.closure.macro_bodies.values())))
     for mention in program.find(name, rf"\b{name}\b"):
         if _is_own(mention, members):

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fatwood.compilers.gnu import folders_in
 from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.cxx.includes import IncludeClosure, IncludeScanner
 from fatwood.cxx.source_file import SourceFile
@@ -28,22 +27,24 @@ def closure_of(
     reader: IncludeScanner, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None
 ) -> IncludeClosure:
     """It also has the files that a computed include is likely to name, so that they can be repaired with the rest."""
-    folders, forced = _folders(flags), flags.values("-include", "-imacros")
+    folders, forced = _folders(reader, flags), flags.values("-include", "-imacros")
     while True:
         closure = reader.closure(source, folders, forced, replaced or {})
         likely = [
-            path for _, path in _likely_includes(closure, flags) if not reader.is_system_header(os.path.realpath(path))
+            path
+            for _, path in _likely_includes(reader, closure, flags)
+            if not reader.is_system_header(os.path.realpath(path))
         ]
         if set(likely) <= set(forced):
             return closure
         forced = list(dict.fromkeys([*forced, *likely]))
 
 
-def _folders(flags: Flags) -> list[str]:
-    return [*flags.include_folders, *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+def _folders(reader: IncludeScanner, flags: Flags) -> list[str]:
+    return [*flags.include_folders, *reader.implicit_folders]
 
 
-def _likely_includes(closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
+def _likely_includes(reader: IncludeScanner, closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
     """Yield each name of a file that a macro holds, with the path at which a computed include would find it."""
     includers = [path for path, real in closure.spellings.items() if closure.files[real].has_computed_include]
     if not includers:
@@ -58,7 +59,7 @@ def _likely_includes(closure: IncludeClosure, flags: Flags) -> Iterator[tuple[st
                 texts.append(file.text[item.body_start : item.end])
     names = dict.fromkeys(_FILE_NAME.findall("\n".join(texts)))
     for beside in dict.fromkeys(map(os.path.dirname, includers)):
-        folders = (beside, *_folders(flags))
+        folders = (beside, *_folders(reader, flags))
         for name in filter(_SOURCE_NAME.search, names):
             paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
             if path := next(filter(os.path.isfile, paths), None):
@@ -86,7 +87,7 @@ def stage(
     return staged, closure
 
 
-def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
+def copied(staged: StagedSource, closure: IncludeClosure, reader: IncludeScanner) -> StagedSource:
     """The same, compiled from a copy of each of the project's files, with the text that the closure has for it.
 
     No include path can redirect `#include "x.h"`, which looks beside its own file first, and a file that is reached
@@ -99,7 +100,7 @@ def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
         path: f"{number}-{re.sub(r'[^A-Za-z0-9_.]', '_', os.path.basename(path))}" for number, path in enumerate(own)
     }
     files = dict(staged.files)
-    system = tuple(os.path.join(path, "") for path in values(staged.flags, "-isystem"))
+    system = tuple(os.path.join(path, "") for path in staged.flags.values("-isystem"))
     for path, name in names.items():
         file = closure.files[path]
         targets = ((include, closure.target_of(file, include)) for include in file.includes)
@@ -112,7 +113,7 @@ def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
         opening = _SYSTEM_HEADER if spelling.startswith(system) and file is not closure.source else ""
         files[os.path.join(folder, name)] = opening + line_marker(spelling) + edited(file.text, redirects)
     forwarded = set()
-    for name, path in _likely_includes(closure, staged.flags):
+    for name, path in _likely_includes(reader, closure, staged.flags):
         copy = names.get(os.path.realpath(path))
         if copy and ".." not in name and not os.path.isabs(name):
             *parents, _ = parts = [part for part in name.split("/") if part not in ("", ".")]

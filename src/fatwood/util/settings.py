@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Setting(Generic[T]):
-    """A variable that is read afresh at each use, since programs set them while they run."""
+    """One of fatwood's environment variables, with its default, its parser and its line in the manual."""
 
     def __init__(self, name: str, default: str, parse: Callable[[str], T], meaning: str) -> None:
         self.name = name
@@ -24,7 +24,12 @@ class Setting(Generic[T]):
         self._parse = parse
 
     def get(self) -> T:
-        text = os.environ.get(self.name, "").strip() or self.default
+        """Return the value that this process has now. Programs set the variables while they run, so none is kept."""
+        return self.read(os.environ)
+
+    def read(self, variables: Mapping[str, str]) -> T:
+        """Return the value among these variables. Raise UsageError if it is not valid."""
+        text = variables.get(self.name, "").strip() or self.default
         try:
             return self._parse(text)
         except ValueError as error:

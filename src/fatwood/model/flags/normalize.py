@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from fatwood.model.environment import Environment
 from fatwood.model.flags.options import PATHS, Flags, Option, Words, option
 from fatwood.model.flags.shell import shell_words
 from fatwood.model.request import RawRequest, Request
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _TOOLKIT_FOLDERS = ("include", "lib64", "lib", os.path.join("lib", "x64"))
 
 
-def normalize(request: RawRequest, windows: bool = False) -> Request:
+def normalize(request: RawRequest, environment: Environment, windows: bool = False) -> Request:
     """Check the sources and parse the flags. Raise NeedsShell if only a shell can tell what the flags mean."""
     _check_sources(request)
     toolkit = {os.path.join(home, folder) for home in request.offered_cuda_homes for folder in _TOOLKIT_FOLDERS}
@@ -30,7 +31,7 @@ def normalize(request: RawRequest, windows: bool = False) -> Request:
 
             flags = common_spelling(windows_words(words) if request.jit else filter(None, words), tool)
         else:
-            flags = Flags(shell_words(words, os.environ) if request.jit else filter(None, words))
+            flags = Flags(shell_words(words, environment.variables) if request.jit else filter(None, words))
         options = (item for item in flags.options if item.name != "-c")  # setuptools adds it, and so does each step.
         located = [path for item in options for path in _located(item, request.directories, tool == "nvcc")]
         # The steps get the folders of the toolkit that is really used.
