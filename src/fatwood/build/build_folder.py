@@ -35,7 +35,7 @@ def cleared_at(folder: str, store: Store, environment: Environment) -> int:
     if is_known:
         store.mark_used(key, "folder")
     else:
-        store.put(key, "folder", {})
+        store.put(key, "folder", Entry())
     return cleared if cleared <= time.time_ns() else 0
 
 

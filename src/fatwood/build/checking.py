@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fatwood.binary.fatbin import device_code
@@ -13,7 +13,7 @@ from fatwood.build import build_jobs
 from fatwood.build.delivery import deliver
 from fatwood.build.errors import BuildFailure, blamed_on
 from fatwood.build.job import BuildJob
-from fatwood.cache.manifests import FileEntry
+from fatwood.cache.manifests import Entry, FileEntry
 from fatwood.cache.store import Store
 from fatwood.fastpath.verify.compare import differences
 from fatwood.fastpath.verify.programs import find_programs
@@ -33,10 +33,10 @@ class _Quarantine(Store):
     def __init__(self, jobs: Sequence[BuildJob], environment: Environment) -> None:
         super().__init__(environment)
         self._keys = {job.key for job in jobs}
-        self._held: dict[str, tuple[str, Mapping[str, object]]] = {}
+        self._held: dict[str, tuple[str, Entry]] = {}
         self._stored: list[tuple[str, str]] = []
 
-    def put(self, key: str, variant: str, entry: Mapping[str, object], file: str | None = None) -> None:
+    def put(self, key: str, variant: str, entry: Entry, file: str | None = None) -> None:
         if key in self._keys:
             self._held[key] = variant, entry
         else:

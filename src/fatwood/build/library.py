@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from fatwood.build.configure import Configuration
 from fatwood.build.context import BuildContext
 from fatwood.build.delivery import deliver
 from fatwood.build.job import DATE
 from fatwood.build.keys import toolchain_digest
-from fatwood.build.lookup import LibraryEntry, wanted_gpus
+from fatwood.build.lookup import LibraryEntry, stored_requirements, wanted_gpus
 from fatwood.build.search import library_folders
 from fatwood.build.strategies import Object
 from fatwood.build.traits import places_looked_in, registered_operators
@@ -61,14 +60,13 @@ class LibraryWriter:
         self, report: BuildReport, digest: str, registers: list[str], inputs: Manifest, is_pinned: bool
     ) -> LibraryEntry:
         configuration = self._configuration
-        requirements = asdict(configuration.requirements)
         return LibraryEntry(
             name=report.name,
             digest=digest,
             inputs=inputs,
             toolchain=toolchain_digest(configuration.toolchain),
             wrappers=self._wrappers,
-            requirements={name: value for name, value in requirements.items() if name not in ("target", "cuda_home")},
+            requirements=stored_requirements(configuration.requirements),
             variables=self._job.variables,
             system_folders=configuration.system_folders,
             architectures=None if configuration.codes is None else list(report.architectures),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from fatwood import toolchain
 from fatwood.build import reporting
@@ -32,19 +32,32 @@ class WantedGpus(TypedDict):
     visible: list[list[int]]
 
 
+class StoredRequirements(TypedDict):
+    """The fields of `Requirements` that a lookup can't work out again without reading the sources and the flags."""
+
+    cuda: bool
+    standard: int
+    ccbin: str | None
+    cuda_headers: list[str]
+    libraries: list[str]
+    unchecked_host: bool
+
+
 class LibraryEntry(FileEntry, TrackedEntry):
+    """The cache's entry for a finished library, program or object."""
+
     name: str
-    toolchain: str
-    wrappers: str
-    requirements: dict[str, Any]  # The fields of `Requirements` that don't come from the request or the target.
-    variables: dict[str, str]
-    system_folders: list[str]
-    architectures: list[str] | None
+    toolchain: str  # The result of `toolchain_digest`.
+    wrappers: str  # The result of `wrappers_digest`.
+    requirements: StoredRequirements
+    variables: dict[str, str]  # The environment variables that the compilers read.
+    system_folders: list[str]  # The folders of the toolchain, torch and Python.
+    architectures: list[str] | None  # It is None if there is no device code, or if nvcc chose the architectures.
     wanted_gpus: WantedGpus
     pinned_to: str | None  # The project's folder, if the library may hold its path.
-    registers: list[str]
-    repairs: list[str]
-    undefined: list[str]
+    registers: list[str]  # The operators and namespaces that the library registers with torch.
+    repairs: list[str]  # The lines that describe its repairs.
+    undefined: list[str]  # The project's own symbols that the link left undefined.
 
 
 def look_up(job: BuildJob, store: Store) -> BuildReport | str:
@@ -77,14 +90,35 @@ def wanted_gpus(job: BuildJob) -> WantedGpus:
     return WantedGpus(listed=listed, visible=[list(gpu) for gpu in job.target.gpus])
 
 
+def stored_requirements(requirements: Requirements) -> StoredRequirements:
+    return StoredRequirements(
+        cuda=requirements.cuda,
+        standard=requirements.standard,
+        ccbin=requirements.ccbin,
+        cuda_headers=list(requirements.cuda_headers),
+        libraries=list(requirements.libraries),
+        unchecked_host=requirements.unchecked_host,
+    )
+
+
+def _requirements(job: BuildJob, stored: StoredRequirements) -> Requirements:
+    return Requirements(
+        job.target,
+        cuda=stored["cuda"],
+        standard=stored["standard"],
+        cuda_home=job.request.cuda_home,
+        ccbin=stored["ccbin"],
+        cuda_headers=tuple(stored["cuda_headers"]),
+        libraries=tuple(stored["libraries"]),
+        unchecked_host=stored["unchecked_host"],
+    )
+
+
 def _difference(job: BuildJob, entry: LibraryEntry, inputs: InputTracker) -> str | None:
     """Return the first reason why the entry doesn't serve the job, if there is one."""
     if entry["pinned_to"] not in (None, job.root.path):
         return "it has moved, and its code may use its own path"
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in entry["requirements"].items()
-    }
-    installed = toolchain.find(Requirements(job.target, cuda_home=job.request.cuda_home, **fields))
+    installed = toolchain.find(_requirements(job, entry["requirements"]))
     if not _serves_gpus(job, entry, can_build=installed is not None):
         return "the architectures changed"
     if (installed or job.fresh) and (reason := job.outdated(entry)):

@@ -13,7 +13,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict, cast
 
 from fatwood.cache.checksums import digest_of, read_checksummed, write_checksummed
 from fatwood.cache.store import Store
@@ -22,6 +22,7 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model import archs
 from fatwood.model.flags.options import Flags
+from fatwood.model.request import Request
 from fatwood.repair import warp
 from fatwood.repair.model import CompileUnit
 
@@ -31,7 +32,34 @@ if TYPE_CHECKING:
 _RECORDS_KEPT = 2000
 _NOT_THE_PROJECT = re.compile(r"\..*|build|site-packages|node_modules|__pycache__")
 
-Record = dict[str, Any]
+_StoredArch = tuple[int, str, str, str]  # The fields of a `CudaArch`.
+_FlagChange = tuple[bool, Sequence[str], Sequence[str]]  # Whether it is nvcc's, and the options lost and gained.
+
+
+class _Repairs(TypedDict):
+    """The repairs of one extension. Paths are relative to the record's root. Later releases must read these keys."""
+
+    name: str
+    time: float
+    files: dict[str, str]  # The digest of each source and of each edited header.
+    preludes: dict[str, Sequence[str]]  # The pieces of text that were put before each source.
+    edits: Sequence[tuple[str, int, int, str]]  # The fields of each `Edit`.
+    by_hand: list[str]  # The repairs that no patch can make. Older records lack this key.
+    flags: list[_FlagChange]
+    own_codes: Sequence[_StoredArch]  # The architectures that the project's flags name.
+    listed: str  # The value of TORCH_CUDA_ARCH_LIST.
+    codes: Sequence[_StoredArch]  # The architectures that were built.
+    ccbin: str | None  # The host compiler that the project named, if it was passed over.
+    torch: str  # The version of torch.
+    variables: dict[str, str]  # The variables that select the same toolchain without fatwood.
+
+
+class _StoredRecord(_Repairs):
+    root: str  # The folder in which the files were when they were built.
+
+
+class RepairRecord(_Repairs):
+    root: Path  # The folder in which the files are now.
 
 
 def _folder(store: Store) -> Path:
@@ -55,6 +83,14 @@ def _options(flags: Flags) -> list[str]:
     return [" ".join(item.words) for item in flags.options if item.name not in archs.OPTIONS]
 
 
+def _flag_change(request: Request, unit: CompileUnit) -> _FlagChange:
+    is_cuda = unit.language == "cuda"
+    asked, used = _options(request.cuda_flags if is_cuda else request.cxx_flags), _options(unit.flags)
+    lost = tuple(item for item in asked if item not in used)
+    gained = tuple(item for item in used if item not in asked)
+    return is_cuda, lost, gained
+
+
 def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Store) -> None:
     """`units` are as they were compiled in the end, remedies included."""
     request, toolchain = configuration.request, configuration.toolchain
@@ -65,35 +101,26 @@ def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Stor
     edits = {edit for unit, closure in pairs for edit in (*unit.edits, *_in_place_of_includes(unit, closure))}
     sources = [closure.source.path for closure in configuration.closures]
     paths = sorted({*sources, *(edit.path for edit in edits)})
-    changed_flags = set()
-    for unit in units:
-        asked = _options(request.cuda_flags if unit.language == "cuda" else request.cxx_flags)
-        used = _options(unit.flags)
-        lost, gained = (
-            tuple(item for item in ours if item not in theirs) for ours, theirs in ((asked, used), (used, asked))
-        )
-        changed_flags.add((unit.language == "cuda", lost, gained))
-    with contextlib.suppress(OSError, ValueError):  # the second: files on two drives
+    is_ccbin_passed_over = any(request.ccbin and request.ccbin in text for text in toolchain.passed_over)
+    with contextlib.suppress(OSError, ValueError):  # Files on two drives have no common path.
         root = os.path.commonpath([os.path.dirname(path) for path in paths])
         relative = {path: Path(path).relative_to(root).as_posix() for path in paths}
-        record = {
-            "name": request.name,
-            "time": time.time(),
-            "root": root,
-            "files": {relative[path]: _digest(files[path]) for path in paths},
-            "preludes": {relative[path]: unit.prelude for path, unit in zip(sources, units, strict=True)},
-            "edits": [edit._replace(path=relative[edit.path]) for edit in sorted(edits)],
-            "by_hand": [f"{name}: {warp.NOT_IN_A_PATCH}" for name in to_port],
-            "flags": sorted(changed_flags),
-            "own_codes": archs.from_flags(request.cuda_flags) or [],
-            "listed": configuration.job.environment.arch_list,
-            "codes": configuration.codes or [],
-            "ccbin": request.ccbin
-            if any(request.ccbin and request.ccbin in text for text in toolchain.passed_over)
-            else None,
-            "torch": configuration.job.target.torch.version,
-            "variables": {"CXX": toolchain.host.cxx, **({"CUDA_HOME": toolchain.cuda.home} if toolchain.cuda else {})},
-        }
+        record = _StoredRecord(
+            name=request.name,
+            time=time.time(),
+            root=root,
+            files={relative[path]: _digest(files[path]) for path in paths},
+            preludes={relative[path]: unit.prelude for path, unit in zip(sources, units, strict=True)},
+            edits=[edit._replace(path=relative[edit.path]) for edit in sorted(edits)],
+            by_hand=[f"{name}: {warp.NOT_IN_A_PATCH}" for name in to_port],
+            flags=sorted({_flag_change(request, unit) for unit in units}),
+            own_codes=archs.from_flags(request.cuda_flags) or [],
+            listed=configuration.job.environment.arch_list,
+            codes=configuration.codes or [],
+            ccbin=request.ccbin if is_ccbin_passed_over else None,
+            torch=configuration.job.target.torch.version,
+            variables={"CXX": toolchain.host.cxx, **({"CUDA_HOME": toolchain.cuda.home} if toolchain.cuda else {})},
+        )
         write_checksummed(_folder(store) / digest_of([request.name, record["files"]]), record)
         for old in sorted(_folder(store).iterdir(), key=os.path.getmtime)[:-_RECORDS_KEPT]:
             old.unlink()
@@ -107,23 +134,22 @@ def project_files(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def _is_as_built(root: Path, record: Record) -> bool:
+def _is_as_built(root: Path, record: _StoredRecord) -> bool:
     try:
         return all(_digest(SourceFile.read(str(root / name))) == digest for name, digest in record["files"].items())
     except OSError:
         return False
 
 
-def records_for(folder: Path, files: Sequence[Path]) -> tuple[list[Record], list[str]]:
+def records_for(folder: Path, files: Sequence[Path]) -> tuple[list[RepairRecord], list[str]]:
     """The latest of each extension here, with `root` set to where it is now; and the names of those edited since."""
     by_name: dict[str, list[Path]] = {}
     for path in files:
         by_name.setdefault(path.name, []).append(path)
-    current: dict[tuple[str, Path], Record] = {}
+    current: dict[tuple[str, Path], RepairRecord] = {}
     stale = set()
-    for record in sorted(
-        filter(None, map(read_checksummed, _folder(Store()).glob("*"))), key=lambda item: item["time"]
-    ):
+    stored: list[_StoredRecord] = list(filter(None, map(read_checksummed, _folder(Store()).glob("*"))))
+    for record in sorted(stored, key=lambda item: item["time"]):
         first = Path(next(iter(record["preludes"])))
         roots = [
             path.parents[len(first.parts) - 1]
@@ -131,7 +157,7 @@ def records_for(folder: Path, files: Sequence[Path]) -> tuple[list[Record], list
             if len(path.parts) > len(first.parts)
         ]
         found = [root for root in roots if _is_as_built(root, record)]
-        current |= {(record["name"], root): {**record, "root": root} for root in found}
+        current |= {(record["name"], root): cast(RepairRecord, {**record, "root": root}) for root in found}
         if not found and Path(record["root"], first).is_relative_to(folder):
             stale.add(record["name"])
     return list(current.values()), sorted(stale - {name for name, _ in current})

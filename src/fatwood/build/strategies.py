@@ -200,7 +200,9 @@ class SourceCompiler:
         else:
             result = self._steps.compile(step, memory)
         dependencies = self._configuration.dialect.compile_dependencies(result.step, result.printed)
-        return _Output(Compiled(result.step.output, {}, result.printed, is_new=True), dependencies, tuple(side_files))
+        return _Output(
+            Compiled(result.step.output, ObjectFacts(), result.printed, is_new=True), dependencies, tuple(side_files)
+        )
 
     def _has_side_files(self, staged: StagedSource) -> bool:
         return self._job.has_side_files and has_side_files((*staged.flags, *self._objects.hidden_options(staged)))

@@ -27,7 +27,7 @@ _ROOT = "\0"  # stands for the project's folder, which may move
 
 
 class _VerdictEntry(TrackedEntry):
-    repairs: list[dict[str, Any]]
+    repairs: list[dict[str, Any]]  # Each is a `Repair` in JSON, which only `_parse` reads.
     siblings: str | None  # The digest of the extension's other sources, if a repair depends on them.
 
 

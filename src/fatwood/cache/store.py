@@ -18,13 +18,13 @@ import errno
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar, cast
 
 from fatwood.cache.checksums import read_checksummed, with_checksum
 from fatwood.cache.fingerprint import file_digest
-from fatwood.cache.manifests import Entry
+from fatwood.cache.manifests import Entry, FileEntry
 from fatwood.model.environment import Environment
 from fatwood.util import console, privacy
 from fatwood.util.files import publishing
@@ -119,7 +119,7 @@ class Store:
                 return loan
         return None
 
-    def put(self, key: str, variant: str, entry: Mapping[str, object], file: str | None = None) -> None:
+    def put(self, key: str, variant: str, entry: Entry, file: str | None = None) -> None:
         """`file` is the one whose digest the entry holds, unless it is stored already."""
         try:
             try:
@@ -136,12 +136,12 @@ class Store:
                 self._refused = True
                 console.detail("note", f"{self.folder.parent} can't take this build ({error.strerror})")
 
-    def _put(self, key: str, variant: str, entry: Mapping[str, object], file: str | None) -> None:
+    def _put(self, key: str, variant: str, entry: Entry, file: str | None) -> None:
         from fatwood.cache.upkeep import count
 
         content = with_checksum({"made": time.time_ns(), **entry, "key": key})
         if file:
-            with self._publishing(self.file(str(entry["digest"])), 0o755) as draft:
+            with self._publishing(self.file(cast(FileEntry, entry)["digest"]), 0o755) as draft:
                 shutil.copyfile(file, draft)
         with self._publishing(self._entries(key) / variant, 0o644) as draft:
             draft.write_bytes(content)

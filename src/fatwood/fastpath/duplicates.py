@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fatwood.cache.checksums import digest_of
-from fatwood.fastpath.context import Compiled, FastPathContext
+from fatwood.fastpath.context import Compiled, FastPathContext, ObjectFacts
 from fatwood.fastpath.preprocess import Preprocessed
 from fatwood.model.flags.options import INCLUDE_FOLDERS
 from fatwood.model.steps import StagedSource
@@ -22,7 +22,7 @@ def compile_once(
     key = digest_of([part.replace(staged.folder, "") for part in (text, step.argv[0], *options)])
     with context.locks[key]:
         if key in context.shared.duplicates:
-            return Compiled(context.shared.duplicates[key], {}, "", is_new=False)
+            return Compiled(context.shared.duplicates[key], ObjectFacts(), "", is_new=False)
         compiled = compile_plain()
         context.shared.duplicates[key] = compiled.path
         return compiled

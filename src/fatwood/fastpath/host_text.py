@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fatwood.compilers.nvcc_passes import Pass
 from fatwood.cxx.lookup import SymbolTable
 from fatwood.execute.failure import StepFailed
 from fatwood.fastpath.context import Compiled, FastPathContext
 from fatwood.fastpath.pch import common
-from fatwood.fastpath.pch.demand import Demand
 from fatwood.fastpath.pch.precompiled import can_precompile, compile_after_slice, compile_host_text
-from fatwood.fastpath.pch.slices import Slices
+from fatwood.fastpath.pch.slices import Cut, Slices
 from fatwood.fastpath.preprocess import Preprocessed
-from fatwood.fastpath.slim.text import Slim, check_supported
+from fatwood.fastpath.slim.text import check_supported
 from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource
 
 
 class HostStrategy(NamedTuple):
     kind: object  # It tells the slices that this strategy cuts from those of others. With None it takes no slice.
-    # Given a table and a demand on it, this returns its slim text, and the device variables in that.
-    cut: Callable[[SymbolTable, Demand], tuple[Slim, dict[str, Any]]]
+    cut: Cut
 
 
 class HostObject(NamedTuple):
     compiled: Compiled
     table: SymbolTable
-    variables: dict[str, Any]
+    variables: dict[str, bool | None]  # The device variables, as `HostHalf.variables` describes them.
 
 
 def compile_host(
@@ -44,13 +41,13 @@ def compile_host(
     may_share = strategy.kind is not None and can_precompile(context, flags)
     if may_share and (slices := Slices.of(context, preprocessed, which)):
         check_supported(slices.rest, is_msvc)
-        rest, variables = strategy.cut(slices.rest, frozenset())
+        rest, facts = strategy.cut(slices.rest, frozenset())
         if first := slices.get(rest.reach, "", strategy.kind, common.HOST, strategy.cut):
             with contextlib.suppress(StepFailed):  # Only the file's own text can say whose fault an error is.
                 if compiled := compile_after_slice(context, staged, flags, rest._replace(preface="").text(), first):
-                    return HostObject(compiled, slices.rest, first.facts | variables)
+                    return HostObject(compiled, slices.rest, first.facts["variables"] | facts["variables"])
     table = preprocessed.table(which)
     check_supported(table, is_msvc)
-    slim, variables = strategy.cut(table, frozenset())
+    slim, facts = strategy.cut(table, frozenset())
     preprocessed.check_operators(slim.reach)
-    return HostObject(compile_host_text(context, staged, flags, slim.text()), table, variables)
+    return HostObject(compile_host_text(context, staged, flags, slim.text()), table, facts["variables"])

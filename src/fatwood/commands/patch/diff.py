@@ -54,7 +54,7 @@ def patch_for(folder: Path) -> Patch:
     return Patch(b"".join(lines), names, list(dict.fromkeys(manual_steps)), list(dict.fromkeys(built_for)))
 
 
-def _describe_build(record: repair_records.Record) -> str:
+def _describe_build(record: repair_records.RepairRecord) -> str:
     variables = " ".join(f"{name}={shlex.quote(value)}" for name, value in record["variables"].items())
     return f"torch {record['torch']}, {variables}"
 

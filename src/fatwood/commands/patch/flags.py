@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fatwood.build.repair_records import Record
+from fatwood.build.repair_records import RepairRecord
 from fatwood.commands.patch.script import Script
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model import archs
@@ -31,7 +31,7 @@ class Scripts:
                 if re.search(r"cpp_extension|CUDAExtension|nvcc|-std|compute_\d|ARCH_LIST", text):
                     self._texts[path] = text
 
-    def for_record(self, record: Record) -> list[Script]:
+    def for_record(self, record: RepairRecord) -> list[Script]:
         """Return the scripts that name the extension or one of its sources, or lie in a folder above a source."""
         sources = [record["root"] / name for name in record["preludes"]]
         names = [record["name"].rpartition(".")[2], *(source.name for source in sources)]
@@ -51,7 +51,7 @@ class Scripts:
         return {path: script.edited for path, script in self._scripts.items() if script.edited != script.text}
 
 
-def edit_flags(record: Record, scripts: Sequence[Script]) -> Iterator[str]:
+def edit_flags(record: RepairRecord, scripts: Sequence[Script]) -> Iterator[str]:
     """Write a build's repaired flags into the scripts, and yield each change that the user must make by hand."""
     for_nvcc: list[str] = []
     for is_nvcc, *difference in record["flags"]:
@@ -96,7 +96,7 @@ def _replace_value(scripts: Sequence[Script], old: str, new: str) -> bool:
     return _edit_all(scripts, lambda script: script.replace(is_selected, lambda text: text.replace(old, new)))
 
 
-def _edit_architectures(record: Record, scripts: Sequence[Script], for_nvcc: list[str]) -> Iterator[str]:
+def _edit_architectures(record: RepairRecord, scripts: Sequence[Script], for_nvcc: list[str]) -> Iterator[str]:
     """Make the scripts ask for the architectures that the build used. Append the flags that they lack to `for_nvcc`."""
     requested = [CudaArch(*fields) for fields in record["own_codes"]]
     used = [CudaArch(*fields) for fields in record["codes"]]

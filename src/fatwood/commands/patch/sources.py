@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fatwood.build.repair_records import Record
+from fatwood.build.repair_records import RepairRecord
 from fatwood.cxx.edits import Edit, edited
 from fatwood.cxx.source_file import SourceFile
 
@@ -34,7 +34,7 @@ def _are_only_includes(snippets: Sequence[str]) -> bool:
     return all(re.fullmatch(r"#include <.*>", snippet) for snippet in snippets)
 
 
-def changed_sources(records: Sequence[Record], folder: Path) -> dict[Path, str]:
+def changed_sources(records: Sequence[RepairRecord], folder: Path) -> dict[Path, str]:
     """Return the new text of each changed source and of each new header."""
     edits: dict[Path, list[Edit]] = defaultdict(list)
     users: dict[str, set[Path]] = defaultdict(set)

@@ -18,7 +18,7 @@ _FEWEST_WAITING = 8  # Making a precompiled header costs what it saves four file
 
 
 class _MissEntry(FileEntry):
-    wishes: list[str] | None  # What the files that missed it asked for. It is None once the thing has been made.
+    demand: list[str] | None  # What the files that missed it asked for. It is None once the thing has been made.
 
 
 class MissLog:
@@ -31,20 +31,20 @@ class MissLog:
         self._users: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
         self._earlier: dict[str, list[str] | None] = {}
 
-    def record(self, key: str, user: str, wishes: Iterable[str] = ()) -> frozenset[str] | None:
-        """Record a miss. If it is time to make the thing, return the wishes of all that missed it, and start anew."""
+    def record(self, key: str, user: str, demand: Iterable[str] = ()) -> frozenset[str] | None:
+        """Record a miss. If it is time to make the thing, return the demand of all that missed it, and start anew."""
         mark = digest_of(["missed", key])
         with self._lock:
             if key not in self._earlier:
-                self._earlier[key] = next((entry["wishes"] for _, entry in self._store.entries(mark, _MissEntry)), None)
+                self._earlier[key] = next((entry["demand"] for _, entry in self._store.entries(mark, _MissEntry)), None)
             users, earlier = self._users[key], self._earlier[key]
-            users[user] = frozenset(wishes)
+            users[user] = frozenset(demand)
             wanted = frozenset(earlier or ()).union(*users.values())
             is_time = earlier is not None or (len(users) >= _FEWEST_USERS and self._waiting() >= _FEWEST_WAITING)
             if is_time:
                 users.clear()
                 self._earlier[key] = None
             publish(Path(self._mark), b"")
-            entry = _MissEntry(digest=file_digest(self._mark) or "", wishes=None if is_time else sorted(wanted))
+            entry = _MissEntry(digest=file_digest(self._mark) or "", demand=None if is_time else sorted(wanted))
             self._store.put(mark, "missed", entry, self._mark)
             return wanted if is_time else None

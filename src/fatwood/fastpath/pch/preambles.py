@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from fatwood.cache.fingerprint import fatwood_digest, file_digest
 from fatwood.cache.manifests import FileEntry, InputChanged, Manifest, TrackedEntry
@@ -35,17 +35,24 @@ _NO_ROOT = ProjectRoot(None)
 
 
 class _PreambleEntry(FileEntry, TrackedEntry):
-    pass
+    """The cache's entry for a preamble. Its file holds a line of JSON, which is a `_Header`, and then the text."""
+
+
+class _Header(TypedDict):
+    macros: str  # The directives that bring the preprocessor to its state after the preamble.
+    once: dict[str, str]  # The path of each file with `#pragma once`, by the name that includes it.
+    tops: list[str]  # The first part of each include name that the preprocessor looked for.
+    words: str  # Every word in the preamble's files, each between spaces.
 
 
 class Preamble:
-    def __init__(self, digest: str, inputs: Manifest, header: dict[str, Any], path: str) -> None:
+    def __init__(self, digest: str, inputs: Manifest, header: _Header, path: str) -> None:
         self.digest = digest
         self.inputs = inputs
-        self.macros: str = header["macros"]  # Directives that bring the preprocessor to the state after it.
-        self.once: dict[str, str] = header["once"]  # The path of each file with `#pragma once`, by its include name.
-        self.tops: list[str] = header["tops"]  # The first part of each name that it looked for.
-        self._words: str = header["words"]
+        self.macros = header["macros"]
+        self.once = header["once"]
+        self.tops = header["tops"]
+        self._words = header["words"]
         self._path = path
 
     @classmethod
@@ -127,7 +134,7 @@ class PreambleSource:
         search = self._context.dialect.search_path(replace(step, argv=self._command, links={}))
         with contextlib.suppress(InputChanged):
             inputs = context.inputs.record([*paths, *self._context.toolchain.host.programs], search, (), _NO_ROOT)
-            header = _describe(paths, search, inputs) | {"macros": _macro_state(before, after, int(counter[1]))}
+            header = _describe(paths, search, inputs, _macro_state(before, after, int(counter[1])))
             path = os.path.join(folder, "preamble")
             Path(path).write_bytes(f"{json.dumps(header)}\n{text}".encode("utf-8", "surrogateescape"))
             digest = file_digest(path) or ""
@@ -153,14 +160,15 @@ def _macro_state(before: str, after: str, counter: int) -> str:
     return "\n".join(["#pragma GCC system_header", *lines, *["#if __COUNTER__\n#endif"] * counter, ""])
 
 
-def _describe(paths: list[str], search: list[str], inputs: Manifest) -> dict[str, Any]:
+def _describe(paths: list[str], search: list[str], inputs: Manifest, macros: str) -> _Header:
     contents = {os.path.normpath(path): Path(path).read_bytes() for path in paths}
     prefixes = {os.path.join(os.path.normpath(folder), "") for folder in search}
     names = {path[len(prefix) :]: path for path in contents for prefix in prefixes if path.startswith(prefix)}
     missed = (name for folder in search for name in inputs["absent"].get(folder, ("", ()))[1])
     words = words_in(b"\n".join(contents.values()).decode("ascii", "replace"))
-    return {
-        "once": {name: path for name, path in names.items() if _ONCE.search(contents[path])},
-        "tops": sorted({name.partition(os.sep)[0] for name in names}.union(missed)),
-        "words": f" {' '.join(words)} ",
-    }
+    return _Header(
+        once={name: path for name, path in names.items() if _ONCE.search(contents[path])},
+        tops=sorted({name.partition(os.sep)[0] for name in names}.union(missed)),
+        words=f" {' '.join(words)} ",
+        macros=macros,
+    )

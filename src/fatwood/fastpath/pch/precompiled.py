@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fatwood.binary.object_file import ObjectFile, UnknownObject
 from fatwood.cache.fingerprint import file_digest
+from fatwood.cache.manifests import FileEntry
 from fatwood.compilers.gnu import FEW_COLLECTIONS
 from fatwood.execute.failure import StepFailed
 from fatwood.execute.runner import StepResult
@@ -58,7 +59,7 @@ def compile_after_slice(
     def add_definitions(result: StepResult) -> ObjectFacts:
         if precompiled.definitions:
             _add_definitions(context, precompiled.definitions, result.step.output)
-        return {"precompiled": True}
+        return ObjectFacts(precompiled=True)
 
     step = context.steps.compile_step(replace(own, flags=Flags(["-include", precompiled.header]) + own.flags))
     try:
@@ -116,12 +117,8 @@ def _make(context: FastPathContext, key: str, user: StagedSource, step: Step, fi
         return None
     if defining:
         digest = file_digest(header + ".o")
-        context.store.put(
-            context.objects.shared_key(step.argv, first.digest, "definitions"),
-            "object",
-            {"digest": digest},
-            header + ".o",
-        )
+        definitions_key = context.objects.shared_key(step.argv, first.digest, "definitions")
+        context.store.put(definitions_key, "object", FileEntry(digest=digest or ""), header + ".o")
     context.objects.store(key, header + ".gch", context.objects.tools_manifest(step), ObjectFacts(definitions=digest))
     return Precompiled(header, digest and header + ".o")
 

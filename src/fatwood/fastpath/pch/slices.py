@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from fatwood.cache.checksums import digest_of
 from fatwood.cache.fingerprint import fatwood_digest, file_digest
@@ -23,24 +23,35 @@ from fatwood.fastpath.slim.reach import Reach
 from fatwood.fastpath.slim.text import Slim
 from fatwood.util.files import publish
 
-# Given the table of a preamble and a demand, it returns the slice and what else its users must know of it.
-Cut = Callable[[SymbolTable, Demand], tuple[Slim, dict[str, Any]]]
+
+class SliceFacts(TypedDict, total=False):
+    """What a file that uses a slice must know about it, apart from its text."""
+
+    variables: dict[str, bool | None]  # A host half's device variables, as `HostHalf.variables` describes them.
+    names: list[str]  # The names by which a device half may affect the code after it.
+
+
+# Given a symbol table and a demand on it, this returns the slim text and the facts about that text.
+Cut = Callable[[SymbolTable, Demand], tuple[Slim, SliceFacts]]
 
 
 class _SliceEntry(FileEntry):
     demand: list[str]
-    facts: dict[str, Any]
+    facts: SliceFacts
+
+
+class SliceTexts(NamedTuple):
+    declaring: str  # This is the slice's text, in which long functions may only be declared.
+    defining: str | None  # This text defines those functions, if there are any.
 
 
 class Slice(NamedTuple):
     digest: str
-    facts: dict[str, Any]
+    facts: SliceFacts
     path: str
 
-    def texts(self) -> list[Any]:
-        """Return its text, and the text that defines what the first only declares, or None."""
-        found: list[Any] = json.loads(Path(self.path).read_bytes())
-        return found
+    def texts(self) -> SliceTexts:
+        return SliceTexts(*json.loads(Path(self.path).read_bytes()))
 
 
 class Slices:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from fatwood.cxx import cuda
 from fatwood.cxx.lookup import Namespace, SymbolTable
 from fatwood.execute.failure import StepFailed
@@ -11,6 +9,7 @@ from fatwood.fastpath.context import GIB, Compiled, FastPathContext
 from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.host_text import HostStrategy, compile_host
 from fatwood.fastpath.pch.demand import Demand, meet
+from fatwood.fastpath.pch.slices import SliceFacts
 from fatwood.fastpath.preprocess import Preprocessed
 from fatwood.fastpath.slim import blame
 from fatwood.fastpath.slim.reach import Reach
@@ -40,11 +39,12 @@ def _compile(
     is_msvc = context.is_msvc
     if staged.language != "cuda":
 
-        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, SliceFacts]:
             reach = Reach(table, keeps_bodies=keeps_bodies)
             meet(reach, demand)
             reach.add(host_roots(table))
-            return Slim(reach, stub_unused(reach, not is_msvc), declaration_of_stub(is_msvc, False, False)), {}
+            slim = Slim(reach, stub_unused(reach, not is_msvc), declaration_of_stub(is_msvc, False, False))
+            return slim, SliceFacts(variables={})
 
         strategy = HostStrategy(None if keeps_bodies else "c++", cut)
         return compile_host(context, staged, staged.flags, preprocessed, None, strategy).compiled

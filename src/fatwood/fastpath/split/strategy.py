@@ -7,7 +7,6 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fatwood.binary.object_file import ObjectFile, UnknownObject
 from fatwood.cache.checksums import digest_of
@@ -21,7 +20,7 @@ from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.host_text import HostStrategy, compile_host
 from fatwood.fastpath.pch import common
 from fatwood.fastpath.pch.demand import Demand
-from fatwood.fastpath.pch.slices import Slices
+from fatwood.fastpath.pch.slices import SliceFacts, Slices
 from fatwood.fastpath.preprocess import Preprocessed
 from fatwood.fastpath.slim.text import Slim
 from fatwood.fastpath.split import symbols
@@ -63,9 +62,9 @@ class _Split:
         passes = self._passes()
         self._preprocessed.started((passes.host, *passes.devices))
 
-        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, SliceFacts]:
             half = HostHalf(table, passes.has_static_templates, self._keeps_bodies, demand)
-            return half.slim, half.variables
+            return half.slim, SliceFacts(variables=half.variables)
 
         strategy = HostStrategy(None if self._keeps_bodies else ["host half", passes.has_static_templates], cut)
         flags = passes.host_flags + Flags(
@@ -124,15 +123,14 @@ class _Split:
         rest = device_half(slices.rest, uses, keeps_bodies=False)
         may_ask = asks_about_operators(rest.reach)
 
-        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, SliceFacts]:
             slim = device_half(table, "", False, demand, may_ask)
-            return slim, {"names": names_reaching_beyond(slim.reach)}
+            return slim, SliceFacts(names=names_reaching_beyond(slim.reach))
 
         first = slices.get(rest.reach, uses, ["device half", may_ask], common.DEVICE, cut)
         if first is None or not host_only_names(rest.reach).isdisjoint(first.facts["names"]):
             return None
-        text: str = first.texts()[0] + rest.text()
-        return text
+        return first.texts().declaring + rest.text()
 
     def _device_half(self, passes: Passes, addresses: list[str]) -> Compiled:
         context, uses = self._context, uses_of(addresses)
@@ -147,7 +145,7 @@ class _Split:
         def defined(_: StepResult) -> ObjectFacts:
             names = symbols.defined_in_all(path.read_text("utf-8", "replace") for path in Path(kept).glob("*.ptx"))
             shutil.rmtree(kept, ignore_errors=True)
-            return {"device_symbols": names}
+            return ObjectFacts(device_symbols=names)
 
         # With no lines in the key, an edit that adds some to a launcher doesn't run nvcc again.
         has_lines = any(map(_WITH_LINES.fullmatch, step.argv)) or any(map(_READS_LINES.search, texts.values()))
