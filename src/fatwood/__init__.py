@@ -1,4 +1,4 @@
-"""Builds PyTorch C++/CUDA extensions: other people's, unchanged, first time, fast.
+"""fatwood builds PyTorch C++/CUDA extensions: other people's, unchanged, first time, fast.
 
 The five builder names have torch's signatures, because they are torch's own, running on fatwood's engine.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 __version__ = "0.2.0"
 __all__ = ["BuildExtension", "CUDAExtension", "CppExtension", "enable", "load", "load_inline"]
 
-TYPE_CHECKING = False  # importing typing would cost every start of the engine
+TYPE_CHECKING = False  # Importing `typing` would slow every start of the engine.
 if TYPE_CHECKING:
     from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension, load, load_inline
 

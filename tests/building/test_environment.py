@@ -26,7 +26,7 @@ def test_a_step_inherits_the_variables_of_the_copy(monkeypatch, tmp_path):
     runner = Runner(Environment.capture())
     monkeypatch.setenv("CPATH", "after")
     step = Step((sys.executable, "-c", "import os; print(os.environ['CPATH'])"), str(tmp_path / "output"))
-    assert runner.run(step, str(tmp_path), memory=0).printed == "before\n"
+    assert runner.run(step, str(tmp_path), memory=0).output == "before\n"
 
 
 def test_a_bad_setting_fails_only_where_it_is_used():

@@ -91,7 +91,7 @@ def test_running_builds_folder_is_not_swept(checkout, stuck, tmp_path):
 
 @pytest.mark.parametrize("with_locks", [True, False], ids=["suspended", "killed-on-a-file-system-without-locks"])
 def test_waiter_outlasts_a_slow_builder_but_not_a_silent_one(checkout, stuck, monkeypatch, with_locks):
-    monkeypatch.setattr(locks, "_PULSE_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "_HEARTBEAT_SECONDS", 0.05)
     monkeypatch.setattr(locks, "_SILENCE_SECONDS", 1)
     if not with_locks:
 

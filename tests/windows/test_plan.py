@@ -135,11 +135,11 @@ def test_a_long_command_goes_into_a_utf_16_response_file(tmp_path):
 def test_a_silent_step_is_run_again_and_its_status_is_put_into_words(tmp_path):
     failed = StepResult(Step(("nvcc.exe", "k.cu"), str(tmp_path / "k.obj")), 0xC0000135, "k.cu\n", 0)
     assert is_silent(failed)
-    assert not is_silent(failed._replace(printed="k.cu\nk.cu(3): error: no\n"))
+    assert not is_silent(failed._replace(output="k.cu\nk.cu(3): error: no\n"))
 
     def verbosely(step):
         assert step.argv[-1] == "-v"
-        return failed._replace(printed='#$ PATH=C:\\cl\n#$ cl.exe @x\n#$ "C:\\a b\\cicc" --y\n# --error 0x1 --\n')
+        return failed._replace(output='#$ PATH=C:\\cl\n#$ cl.exe @x\n#$ "C:\\a b\\cicc" --y\n# --error 0x1 --\n')
 
     last_line = run_again(failed, verbosely).second_try.splitlines()[-1]
     assert "a DLL that it needs is missing" in last_line

@@ -22,7 +22,10 @@ from fatwood.model.target import Target
 
 
 def build(target: Target, requests: Sequence[RawRequest], started: int | None = None) -> list[BuildReport]:
-    """`started` is the time in nanoseconds at which the asking process first asked for a build."""
+    """Build the requests, or take them from the cache, and return a report for each.
+
+    `started` is the time in nanoseconds at which the asking process first asked for a build.
+    """
     environment = Environment.capture()
     jobs, store, report_path = [], Store(environment), environment.report_file
     for request in requests:
@@ -46,6 +49,7 @@ def build(target: Target, requests: Sequence[RawRequest], started: int | None = 
 
 
 def build_jobs(jobs: Sequence[BuildJob], store: Store) -> list[BuildReport]:
+    """Look each job up in the cache, and build the rest under the store's locks."""
     results = {job: look_up(job, store) for job in jobs}
     if misses := _misses(results):
         with store.locked((job.key for job in misses), next(iter(misses)).request.name):

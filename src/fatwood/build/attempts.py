@@ -19,7 +19,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Attempt:
-    """One plan for compiling a source."""
+    """An attempt is one plan for compiling a source."""
 
     unit: CompileUnit  # The source with the repairs so far.
     choice: Choice

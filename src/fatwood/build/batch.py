@@ -26,7 +26,7 @@ from fatwood.util import console
 
 @contextlib.contextmanager
 def _few_collections() -> Iterator[None]:
-    """Planning makes many small objects, and in the user's Python each full collection walks all of torch's too."""
+    """Collect garbage less often. Planning makes many objects, and each full collection walks torch's objects too."""
     thresholds = gc.get_threshold()
     gc.set_threshold(thresholds[0] and max(thresholds[0], 200_000), *thresholds[1:])
     try:
@@ -39,7 +39,7 @@ def _few_collections() -> Iterator[None]:
 def build_all(
     misses: Mapping[BuildJob, str], store: Store, new_runner: Callable[[Environment], CommandRunner] = Runner
 ) -> list[BuildReport]:
-    """`misses` gives each job with the reason why the cache doesn't serve it.
+    """Build the jobs in `misses`, which gives each with the reason why the cache doesn't serve it.
 
     If the build fails because a compiler in the store is damaged, this installs it again and builds once more.
     """

@@ -23,7 +23,7 @@ class FailedCompile(NamedTuple):
 
 
 def failure_as_written(attempts: Sequence[FailedCompile], closure: IncludeClosure, scratch: str) -> StepFailed:
-    """Return the last failure without the errors that our own text may have caused.
+    """Return the last failure without the errors that fatwood's own text may have caused.
 
     If that leaves none, it returns the earlier errors that the repair was meant to cure.
     """
@@ -41,7 +41,7 @@ def failure_as_written(attempts: Sequence[FailedCompile], closure: IncludeClosur
             touched = {place for error in last.errors for place in error.locations}
             shown = [error for error in errors if error.location in touched] or errors
             is_ours = attempt is not last or len(errors) < len(last.errors)
-            result = attempt.failure.result._replace(printed="".join(error.text for error in shown))
+            result = attempt.failure.result._replace(output="".join(error.text for error in shown))
             return StepFailed(attempt.failure.what, result, _OUR_FAULT if is_ours else "", appendix)
     note = "These errors come from text that fatwood added. FATWOOD_REPAIR=0 shows those of the file as it is written."
     return StepFailed(last.failure.what, last.failure.result, note)
@@ -68,12 +68,12 @@ def _as_written(
         elif not is_ours and not follows_ours:
             own.append(error)
         else:
-            follows_ours = True  # one error brings on others
+            follows_ours = True  # An error in fatwood's text may cause the errors after it.
     return own
 
 
 def _is_added(place: Location, scratch: str) -> bool:
-    """Slim copies of torch's headers lie in the scratch folder too."""
+    """Return whether the place is in text that a repair added. The scratch folder also has slim copies of torch's."""
     return place.path.startswith(scratch) and not {PRELUDE, SUPPLIED}.isdisjoint(
         PurePath(place.path[len(scratch) :]).parts
     )

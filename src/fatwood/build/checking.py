@@ -28,7 +28,7 @@ _RUN_TIME_REPAIR = re.compile(r"mask of bytes|no `return`|_GLIBCXX_USE_CXX11_ABI
 
 
 class _Quarantine(Store):
-    """A store that holds back the entries of the libraries under check, and knows what else their build stored."""
+    """This store holds back the entries of the libraries under check, and remembers what else their build stored."""
 
     def __init__(self, jobs: Sequence[BuildJob], environment: Environment) -> None:
         super().__init__(environment)
@@ -55,6 +55,7 @@ class _Quarantine(Store):
 
 
 def build_checked(jobs: Sequence[BuildJob], environment: Environment) -> list[BuildReport]:
+    """Build the jobs, compare each library with its plain build, and deliver them only if none differs."""
     store = _Quarantine(jobs, environment)
     with tempfile.TemporaryDirectory(prefix="fatwood-check-") as folder:
         reports = build_jobs([_redirected(job, folder, job.fast, job.repair) for job in jobs], store)
@@ -95,7 +96,7 @@ def _check(job: BuildJob, report: BuildReport, store: _Quarantine, folder: str) 
 
 
 def _build_unrepaired(job: BuildJob, report: BuildReport, folder: str) -> Artifact | None:
-    """Return None, and say why, if the code as written can't be the reference."""
+    """Build the code as it is written. Return None, and say why, if that build can't serve as the reference."""
     name = report.name
     if any(map(_RUN_TIME_REPAIR.search, report.repairs)):
         console.say(f"the check of {name} keeps its repairs, since one of them changes what it does when it runs")

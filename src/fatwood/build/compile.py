@@ -23,6 +23,8 @@ from fatwood.repair.model import CompileUnit, Repair
 
 
 class Compilation:
+    """A compilation holds the state of one source: its current attempt and its repairs."""
+
     def __init__(
         self, configuration: Configuration, unit: CompileUnit, closure: IncludeClosure, context: BuildContext
     ) -> None:
@@ -31,7 +33,7 @@ class Compilation:
         self.source = unit.source
         # The object of a pinned source may hold the project's path, so it serves only a project in that place.
         self.is_pinned = bool(root and (not can_hide_root or uses_own_path(closure, unit.flags, job, root)))
-        self.weight = _weight(unit, closure, len(configuration.codes or ()))
+        self.weight = _weight(unit, closure, len(configuration.archs or ()))
         self._attempt = first_attempt(unit, job.fast)
         self._compiler = SourceCompiler(configuration, context, unit.source, closure, self.is_pinned)
         self._repairer = Repairer(configuration, unit, closure, context.scratch.path, self._preprocess)
@@ -48,7 +50,7 @@ class Compilation:
         return self._repairer.repairs
 
     def run(self) -> Object:
-        """Raise StepFailed. A second run compiles the source as the rest of the extension has asked for since."""
+        """Return the source's object, or raise StepFailed. A later call compiles it with the changes made since."""
         has_run, self._has_run = self._has_run, True
         if has_run or self._verdicts is None:
             return self._compile(is_examined=has_run)

@@ -1,4 +1,4 @@
-"""All that is decided before any step runs: the toolchain, the architectures and the options."""
+"""Decides all that can be decided before any step runs: the toolchain, the architectures and the options."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from fatwood.model.archs import CudaArch
 from fatwood.model.flags.options import Words
 from fatwood.model.request import Request
 from fatwood.model.steps import Dialect
-from fatwood.repair import archs
+from fatwood.repair.archs import choose, with_codes
 from fatwood.repair.model import CompileUnit, Repair
 from fatwood.repair.stage import closure_of
 from fatwood.repair.standard import asked_standard
@@ -25,21 +25,24 @@ from fatwood.toolchain.model import Requirements, Toolchain, Toolkit
 
 # A folder that holds one of these is the system's or the toolkit's, even where the project's flags name it.
 _SYSTEM_MARKS = ("cuda_runtime_api.h", "Python.h", "gnu-versions.h", os.path.join("nv", "target"))
+_IDLE_LTO = "-dlto left out of the device link: this toolkit lacks it, and no file is built for it"
 
 
 @dataclass(frozen=True)
 class Configuration:
+    """A configuration is a job with its toolchain, its architectures and the flags of each source."""
+
     job: BuildJob
     built_because: str  # This says why the cache doesn't serve the job.
-    request: Request  # the order's, with the architectures in its device link's flags
+    request: Request  # This is the job's request, with the architectures in the flags of its device link.
     requirements: Requirements
     toolchain: Toolchain
     dialect: Dialect
     scanner: IncludeScanner
     units: tuple[CompileUnit, ...]
-    closures: tuple[IncludeClosure, ...]  # of each unit, before its repairs
-    codes: list[CudaArch] | None  # the architectures, where there are any and fatwood knows them
-    repairs: list[Repair]  # of the options; those of the sources are found as they are compiled
+    closures: tuple[IncludeClosure, ...]  # The includes of each unit, before its repairs.
+    archs: list[CudaArch] | None  # It is None if there is no device code, or if nvcc chooses the architectures.
+    repairs: list[Repair]  # These repair the options. The repairs of the sources are found as they are compiled.
 
     @cached_property
     def project_files(self) -> list[str]:
@@ -69,64 +72,86 @@ class Configuration:
 
 
 def configure(job: BuildJob, built_because: str, inputs: InputTracker) -> Configuration:
-    request, target = job.request, job.target
-    environment = job.environment
-    folders = [*(request.cxx_flags + request.cuda_flags).include_folders, *environment.include_folders]
-    marked = [path for path in folders if any(os.path.exists(os.path.join(path, mark)) for mark in _SYSTEM_MARKS)]
-    system_folders = [target.torch.include_dir, target.python.include_dir, *marked]
-    scanner = IncludeScanner(system_folders, inputs.note, environment.include_folders)
-    units = [
-        CompileUnit(
-            source.path, source.language, request.cuda_flags if source.language == "cuda" else request.cxx_flags
-        )
-        for source in request.sources
-    ]
+    """Scan the job's sources, provide a toolchain for them, and repair the options."""
+    request, scanner = job.request, _scanner(job, inputs)
+    flags = {"c": request.cxx_flags, "c++": request.cxx_flags, "cuda": request.cuda_flags}
+    units = tuple(CompileUnit(source.path, source.language, flags[source.language]) for source in request.sources)
     closures = tuple(closure_of(scanner, unit.source, unit.flags) for unit in units)
     requirements = _requirements(job, closures)
-    toolchain = _with_launcher(toolchains.provide(requirements), environment.launcher)
-
-    repairs = [Repair(text) for text in toolchain.passed_over if request.ccbin and request.ccbin in text]
-    codes = None
+    toolchain = _with_launcher(toolchains.provide(requirements), job.environment.launcher)
+    configuration = Configuration(
+        job=job,
+        built_because=built_because,
+        request=request,
+        requirements=requirements,
+        toolchain=toolchain,
+        dialect=_dialect(job, toolchain, closures),
+        scanner=scanner,
+        units=units,
+        closures=closures,
+        archs=None,
+        repairs=[Repair(text) for text in toolchain.passed_over if request.ccbin and request.ccbin in text],
+    )
     if toolchain.cuda and any(unit.language == "cuda" for unit in units):
-        choice = archs.choose(
-            request.cuda_flags, request.always_add_archs, target, toolchain.cuda, environment.arch_list
-        )
-        codes = choice.repaired if job.repair else choice.asked
-        repairs += map(Repair, choice.notes)
-        units = [
-            replace(unit, flags=archs.with_codes(unit.flags, codes)) if unit.language == "cuda" else unit
-            for unit in units
-        ]
-        if request.dlink_flags:
-            flags = archs.with_codes(request.dlink_flags, codes)
-            if _has_idle_lto(request, toolchain.cuda):
-                repairs.append(
-                    Repair("-dlto left out of the device link: this toolkit lacks it, and no file is built for it")
-                )
-                flags = flags.without(lambda item: item.name == "-dlto" and job.repair)
-            request = replace(request, dlink_flags=flags)
-    for index in range(len(units)) if target.python.windows else ():
-        unit, found = repair_options(units[index])
-        units[index], repairs = unit if job.repair else units[index], repairs + found
-    ccbin = None if job.repair else request.ccbin
-    dialect: Dialect = (
-        Msvc(toolchain, environment, target, closures, ccbin)
-        if target.python.windows
-        else Gnu(toolchain, environment, ccbin)
+        configuration = _with_architectures(configuration, toolchain.cuda)
+    return _with_windows_repairs(configuration) if job.target.python.windows else configuration
+
+
+def _scanner(job: BuildJob, inputs: InputTracker) -> IncludeScanner:
+    request, target, implicit_folders = job.request, job.target, job.environment.include_folders
+    folders = [*(request.cxx_flags + request.cuda_flags).include_folders, *implicit_folders]
+    marked = [path for path in folders if any(os.path.exists(os.path.join(path, mark)) for mark in _SYSTEM_MARKS)]
+    return IncludeScanner([target.torch.include_dir, target.python.include_dir, *marked], inputs.note, implicit_folders)
+
+
+def _dialect(job: BuildJob, toolchain: Toolchain, closures: tuple[IncludeClosure, ...]) -> Dialect:
+    ccbin = None if job.repair else job.request.ccbin
+    if job.target.python.windows:
+        return Msvc(toolchain, job.environment, job.target, closures, ccbin)
+    return Gnu(toolchain, job.environment, ccbin)
+
+
+def _with_architectures(configuration: Configuration, toolkit: Toolkit) -> Configuration:
+    """Choose the architectures, and put them into the flags of the CUDA sources and of the device link."""
+    job, request = configuration.job, configuration.request
+    choice = choose(request.cuda_flags, request.always_add_archs, job.target, toolkit, job.environment.arch_list)
+    archs = choice.repaired if job.repair else choice.asked
+    repairs = [*configuration.repairs, *map(Repair, choice.notes)]
+    units = tuple(
+        replace(unit, flags=with_codes(unit.flags, archs)) if unit.language == "cuda" else unit
+        for unit in configuration.units
     )
-    if target.python.windows:
-        linkable, found = repair_link(request, closures)
-        request, repairs = linkable if job.repair else request, repairs + found
-    return Configuration(
-        job, built_because, request, requirements, toolchain, dialect, scanner, tuple(units), closures, codes, repairs
-    )
+    if request.dlink_flags:
+        flags = with_codes(request.dlink_flags, archs)
+        if _has_idle_lto(request, toolkit):
+            repairs.append(Repair(_IDLE_LTO))
+            if job.repair:
+                flags = flags.without(lambda item: item.name == "-dlto")
+        request = replace(request, dlink_flags=flags)
+    return replace(configuration, request=request, units=units, archs=archs, repairs=repairs)
+
+
+def _with_windows_repairs(configuration: Configuration) -> Configuration:
+    """Repair the options that MSVC and its linker can't take. Under FATWOOD_REPAIR=0, only list those repairs."""
+    units, repairs = [], list(configuration.repairs)
+    for unit in configuration.units:
+        repaired, found = repair_options(unit)
+        units.append(repaired)
+        repairs += found
+    request, found = repair_link(configuration.request, configuration.closures)
+    repairs += found
+    if not configuration.job.repair:
+        return replace(configuration, repairs=repairs)
+    return replace(configuration, request=request, units=tuple(units), repairs=repairs)
 
 
 def _has_idle_lto(request: Request, toolkit: Toolkit) -> bool:
-    """torch adds `-dlto` to every device link. NVIDIA's wheels don't have libnvvm where the linker then loads it."""
-    if "-dlto" not in request.dlink_flags or any(
-        "lto" in flag for flag in request.cuda_flags if flag.startswith(("-d", "--d", "-gen", "arch="))
-    ):
+    """Return whether the device link has a `-dlto` that no source needs and that the toolkit can't serve.
+
+    torch adds that option to every device link. NVIDIA's wheels don't have libnvvm where the linker then loads it.
+    """
+    uses_lto = any("lto" in flag for flag in request.cuda_flags if flag.startswith(("-d", "--d", "-gen", "arch=")))
+    if "-dlto" not in request.dlink_flags or uses_lto:
         return False
     nvvm = os.path.join(os.path.dirname(os.path.realpath(toolkit.nvcc)), os.pardir, "nvvm")
     return os.name != "nt" and not os.path.isdir(os.path.join(nvvm, "lib64"))

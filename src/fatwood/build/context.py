@@ -1,4 +1,4 @@
-"""What all the extensions of one call share."""
+"""Holds what all the extensions of one call to `build` share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""compile_commands.json, from which editors learn how each file is compiled."""
+"""Writes compile_commands.json, from which editors learn how each file is compiled."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fatwood.util.files import publish
 
 
 def write_compile_commands(configuration: Configuration) -> None:
-    """Into the build folder, keeping other extensions' files. The commands name nothing that fatwood generates."""
+    """Add the extension's commands to the file in the build folder. They name nothing that fatwood generates."""
     request, toolchain = configuration.request, configuration.toolchain
     path = Path(request.directories[-1], "compile_commands.json")
     folders = [*(toolchain.cuda.include_dirs if toolchain.cuda else ()), *toolchain.include_dirs]

@@ -1,4 +1,4 @@
-"""The error that a failed build gives the user's program."""
+"""Defines the error that a failed build raises in the user's program."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from fatwood.util.errors import FatwoodError
 
 
 class BuildFailure(FatwoodError):
-    """Its text starts as that of torch's error does, since projects look for those words."""
+    """An extension failed to build. The text starts as torch's does, since projects look for those words."""
 
     def __init__(self, name: str, text: str) -> None:
         super().__init__(f"Error building extension '{name}': {text}")

@@ -29,6 +29,8 @@ CompileAll = Callable[[], list[Object]]
 
 
 class Extension:
+    """An extension holds the compilations of one job, and links and delivers their objects."""
+
     def __init__(self, configuration: Configuration, context: BuildContext) -> None:
         self._configuration = configuration
         self._job = configuration.job
@@ -52,7 +54,10 @@ class Extension:
         return made
 
     def finish(self, objects: list[Object], compile_again: CompileAll) -> BuildReport:
-        """Link the objects, and store and deliver the library. A source that needs no change is a cache hit."""
+        """Link the objects, and store and deliver the library.
+
+        `compile_again` is called whenever a source must change. The unchanged sources then come from the cache.
+        """
         with self._explaining_failures():
             if self._share_repairs():
                 objects = compile_again()
@@ -74,10 +79,12 @@ class Extension:
             results.append(result := self._context.runner.run(step, self._request.directories[0], _LINK_MEMORY))
             if result.status != 0:
                 failure = StepFailed(os.path.basename(step.output), result)
-                if self._share_repairs(result.printed) or self._remedy(failure) or self._blame(objects, result):
+                is_repaired = self._share_repairs(result.output) or self._apply_remedies(failure)
+                if is_repaired or self._fall_back(objects, result):
                     return None
                 raise failure
-        return None if self._share_repairs(results[-1].printed) or self._blame(objects, results[-1]) else results
+        must_recompile = self._share_repairs(results[-1].output) or self._fall_back(objects, results[-1])
+        return None if must_recompile else results
 
     def _share_repairs(self, link_log: str = "") -> bool:
         """Give every source the repairs that all must agree on, and return whether any source changed."""
@@ -85,20 +92,20 @@ class Extension:
         changed = [compilation.follow(titles) for compilation in self.compilations]
         return any(changed)
 
-    def _remedy(self, failure: StepFailed) -> bool:
+    def _apply_remedies(self, failure: StepFailed) -> bool:
         """Apply what the catalogue of faults offers for a failed link, and return whether any source changed."""
         changed = [item.apply_remedy(remedy) for remedy in failure.remedies for item in self.compilations]
         return any(changed)
 
-    def _blame(self, objects: list[Object], link: StepResult) -> bool:
+    def _fall_back(self, objects: list[Object], link: StepResult) -> bool:
         """Give a slower strategy to each source whose fast one may have left a symbol undefined. Return whether any has."""
-        undefined = self._configuration.dialect.undefined(link.printed)
+        undefined = self._configuration.dialect.undefined(link.output)
         changed = [item.note_undefined(made, undefined) for item, made in zip(self.compilations, objects, strict=True)]
         return any(changed)
 
     def _deliver(self, objects: list[Object], links: Sequence[StepResult]) -> BuildReport:
         configuration = self._configuration
-        undefined = own_symbols(configuration.dialect.undefined(links[-1].printed)) if links else []
+        undefined = own_symbols(configuration.dialect.undefined(links[-1].output)) if links else []
         report = self._report()._replace(files=tuple(item.report for item in objects), undefined=tuple(undefined))
         artifact = self._writer.write(report, objects, links, any(item.is_pinned for item in self.compilations))
         units = tuple(compilation.unit for compilation in self.compilations)
@@ -116,7 +123,7 @@ class Extension:
                 self._request.name,
                 built_because=self._configuration.built_because,
                 tools=tuple(str(tool) for tool in (toolchain.cuda, toolchain.host) if tool),
-                architectures=tuple(dict.fromkeys(map(str, self._configuration.codes or ()))),
+                architectures=tuple(dict.fromkeys(map(str, self._configuration.archs or ()))),
                 notes=tuple(
                     text for text in (*toolchain.passed_over, *toolchain.warnings) if text not in self._repairs
                 ),

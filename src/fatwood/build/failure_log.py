@@ -17,7 +17,7 @@ from fatwood.util.redact import redact
 
 
 def build_failure(failure: StepFailed, job: BuildJob, heading: Iterable[Line], logs: Path) -> BuildFailure:
-    """The last ten lines of the error make sense alone, since pip and uv show little else."""
+    """Write the full log and return the error. Its last ten lines make sense alone, since pip and uv show no more."""
     name, lines = job.request.name, failure.summary()
     log = redact("".join(f"{label or 'fatwood'}: {text}\n" for label, text in heading) + failure.full_log)
     for folder in (logs, Path(tempfile.gettempdir())):

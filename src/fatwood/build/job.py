@@ -1,4 +1,4 @@
-"""A normalized request for one target, with the key under which the cache knows it."""
+"""Defines a build job, which is a normalized request for one target, and computes its cache key."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class BuildJob:
         self.day = time.strftime("%F")
         self.fresh = environment.fresh
         self.cleared_at = cleared_at
-        self.wrapped: dict[str | None, Flags] = {}  # what compilers that are wrappers have said, by source
+        self.wrapped: dict[str | None, Flags] = {}  # The commands that compiler wrappers would run, by source.
         self.redirected_parts: list[str] | None = None  # `wrappers_digest` fills this in.
         all_flags = (request.cxx_flags, request.cuda_flags, request.dlink_flags, request.link_flags)
         joined = request.cxx_flags + request.cuda_flags + request.dlink_flags + request.link_flags
@@ -57,7 +57,7 @@ class BuildJob:
         self.hidden = expansion.hidden
         self.has_side_files = not target.python.windows and has_side_files(expansion.flags)
         self.hidden_paths = [os.path.join(request.directories[0], path) for path in self.hidden.values(*PATHS)]
-        # Only what was asked: neither the toolchain nor the GPU, since a machine that lacks them must find it too.
+        # The key leaves out the toolchain and the GPU, since a machine that lacks them must find the result too.
         self.key = digest_of(
             [
                 fatwood_digest(),
@@ -75,10 +75,11 @@ class BuildJob:
         )
 
     def expand(self, flags: Flags, with_variables: bool = True) -> Expansion:
+        """Spell out the options that the flags hide, and add those of the compilers' variables if asked to."""
         return expand(flags, self.request.directories[0], options_in(self.variables) if with_variables else NO_FLAGS)
 
     def named_files(self, flags: Flags) -> list[str]:
-        """Files that flags have a tool read without listing them: `@options`, a version script, an extra object."""
+        """Return the files that flags make a tool read without listing them, such as `@options` or a version script."""
         expansion = self.expand(flags)
         options = expansion.flags.options
         words = [
@@ -98,6 +99,8 @@ class BuildJob:
         if made < self.cleared_at:
             return "its build folder was deleted"
         for kind, day in unlisted.items():
-            if day != self.day or made < {DATE: 0, TIME: self.started}.get(kind, self.asked):
+            # A date holds for its day, and a time for the asking process. The other kinds hold only for this job.
+            oldest_allowed = {DATE: 0, TIME: self.started}.get(kind, self.asked)
+            if day != self.day or made < oldest_allowed:
                 return f"it uses {kind}"
         return None

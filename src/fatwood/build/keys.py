@@ -1,4 +1,4 @@
-"""The parts of a cache key that stand for the machine and the toolchain."""
+"""Computes the parts of a cache key that stand for the machine and the toolchain."""
 
 from __future__ import annotations
 

@@ -26,9 +26,9 @@ from fatwood.model.flags.options import Flags
 from fatwood.model.steps import Step
 from fatwood.util import console
 
-_PLACE = Path("/tmp")  # not TMPDIR, which schedulers set anew for each job
+_PLACE = Path("/tmp")  # TMPDIR won't do, since schedulers set it anew for each job.
 _PLAIN_PATH = re.compile(r"[\w/.-]+", re.ASCII)
-# What stands before a path that is only searched, read or hidden. One in a macro enters the result, so it stays.
+# This matches what precedes a path that is only searched, read or hidden. A path in a macro enters the result.
 _BEFORE_PATH = r"(?:^-I|^-idirafter|^-ffile-prefix-map=|^#(?:line)? \d+ \"|^)"
 _KEY_FILES = ("SCCACHE_EXTRAFILES", "CCACHE_EXTRAFILES")
 
@@ -36,26 +36,26 @@ Run = Callable[[Step], StepResult]
 
 
 class Launcher:
-    """One for all the compiles of a call, which give it up together."""
+    """All the compiles of a call share one launcher, so that they all stop using it once it has failed."""
 
     def __init__(self) -> None:
         self._broken = False
 
     def run(self, step: Step, configuration: Configuration, run: Run) -> StepResult:
-        """Whatever goes wrong behind the launcher, the compiler is asked itself, and its answer counts."""
+        """Run a compile behind its launcher. If that fails, run the compiler itself and return that result."""
         launched = None if self._broken else _launched(step, configuration, run)
         if launched and launched.status in (0, KILLED):
             return launched
-        outcome = run(step)
-        if launched and outcome.status == 0 and not self._broken:
+        result = run(step)
+        if launched and result.status == 0 and not self._broken:
             self._broken = True
-            said = next(filter(None, map(str.strip, launched.printed.splitlines())), f"exit status {launched.status}")
+            said = next(filter(None, map(str.strip, launched.output.splitlines())), f"exit status {launched.status}")
             console.detail("note", f"going on without {os.path.basename(step.launcher[0])}, which failed: {said[:200]}")
-        return outcome
+        return result
 
 
 def _launched(step: Step, configuration: Configuration, run: Run) -> StepResult | None:
-    """None where the launcher could not be tried."""
+    """Run a compile behind its launcher in the stable folder. Return None if the launcher could not be tried."""
     command = step.argv[: len(step.argv) - step.argv[::-1].index("-c") - 1]
     listing = run(replace(step, argv=(*command, "-M", "-MF", step.output + ".d")))
     if listing.status != 0:
@@ -64,14 +64,14 @@ def _launched(step: Step, configuration: Configuration, run: Run) -> StepResult 
     job, folder = configuration.job, os.path.dirname(step.output)
     places = {"project": job.root.path, "cache": str(job.environment.cache_dir)}
     if not any(word.startswith(f"-ffile-prefix-map={job.root.path}=") for word in command):
-        del places["project"]  # its path enters the result
+        del places["project"]  # The project's path enters the result.
     links = {name: path for name, path in places.items() if path and _PLAIN_PATH.fullmatch(path)}
-    name = _name(replace(step, argv=command), configuration, listing.printed, links)
+    name = _stable_name(replace(step, argv=command), configuration, listing.output, links)
     with named_folder(_PLACE, name) as stable:
         if stable is None:
             return None
         moved = _mover(folder, stable, links)
-        key_file, output = os.path.join(stable, "key"), moved(step.output)
+        key_file, moved_output = os.path.join(stable, "key"), moved(step.output)
         files = {key_file: name, **{moved(path): moved(text) for path, text in step.files.items()}}
         *options, source = map(moved, command)
         if source.endswith(".cu") and source.startswith(os.path.join(stable, "project", "")):
@@ -84,33 +84,33 @@ def _launched(step: Step, configuration: Configuration, run: Run) -> StepResult 
             "TMPDIR": inherited.get("TMPDIR", str(_PLACE)),
             **{name: os.pathsep.join(filter(None, [inherited.get(name), key_file])) for name in _KEY_FILES},
         }
-        outcome = run(
+        result = run(
             Step(
-                (*step.launcher, *options, source, "-c", "-o", output),
-                output,
+                (*step.launcher, *options, source, "-c", "-o", moved_output),
+                moved_output,
                 files,
                 {moved(link): target for link, target in step.links.items()}
                 | {os.path.join(stable, name): path for name, path in links.items()},
                 {**step.environment, **environment},
             )
         )
-        if outcome.status == 0:
-            shutil.move(output, step.output)
-    printed = outcome.printed
+        if result.status == 0:
+            shutil.move(moved_output, step.output)
+    output = result.output
     for name, path in links.items():
-        printed = printed.replace(os.path.join(stable, name), path)
-    return StepResult(step, outcome.status, printed.replace(stable, folder), listing.seconds + outcome.seconds)
+        output = output.replace(os.path.join(stable, name), path)
+    return StepResult(step, result.status, output.replace(stable, folder), listing.seconds + result.seconds)
 
 
 def _spelled_out(word: str, step: Step) -> list[str]:
-    """For `-Xcompiler @file`: sccache would put its words there, and nvcc take all but one for its own."""
+    """Expand the file in `-Xcompiler @file`. sccache would paste its words there, and nvcc would misread them."""
     if not (word.startswith("@") and word[1:] in step.files):
         return [word]
     return [part for flag in step.files[word[1:]].splitlines() for part in ("-Xcompiler", flag)][1:]
 
 
 def _mover(folder: str, stable: str, links: dict[str, str]) -> Callable[[str], str]:
-    """Rewrites a word or a generated file for the stable folder, from which the `links` lead to their paths."""
+    """Return a function that rewrites a word or a file's text for the stable folder, which holds the `links`."""
     names = {path: name for name, path in links.items()}
     paths = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "\0"
     pattern = re.compile(rf"({_BEFORE_PATH})(?!{re.escape(folder)})({paths})(?=[/=]|$)", re.MULTILINE)
@@ -122,11 +122,11 @@ def _mover(folder: str, stable: str, links: dict[str, str]) -> Callable[[str], s
     return moved
 
 
-def _name(step: Step, configuration: Configuration, printed: str, links: dict[str, str]) -> str:
-    """Of all that the result depends on, and of nothing that differs between two machines that are set up alike."""
+def _stable_name(step: Step, configuration: Configuration, output: str, links: dict[str, str]) -> str:
+    """Digest all that the result depends on, and nothing that differs between two machines that are set up alike."""
     job, toolchain = configuration.job, configuration.toolchain
     placeless = _mover(os.path.dirname(step.output), "", links)
-    read = configuration.dialect.compile_dependencies(step, printed).files
+    read = configuration.dialect.compile_dependencies(step, output).files
     programs = [
         path for tool in (toolchain.host, toolchain.cuda_host, toolchain.cuda) if tool for path in tool.programs
     ]

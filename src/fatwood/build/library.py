@@ -26,7 +26,7 @@ from fatwood.util import console
 
 class LibraryWriter:
     def __init__(self, configuration: Configuration, context: BuildContext) -> None:
-        """Make it before any step runs, since a compiler's wrapper must be asked what it does before it does it."""
+        """Create the writer before any step runs, since a compiler wrapper must be asked before it is used."""
         self._configuration = configuration
         self._job = configuration.job
         self._request = configuration.request
@@ -38,7 +38,7 @@ class LibraryWriter:
     def write(
         self, report: BuildReport, objects: Sequence[Object], links: Sequence[StepResult], is_pinned: bool
     ) -> Artifact:
-        """With no links, the result is the one object."""
+        """Store and deliver the last link's output, or the only object if there was no link."""
         built = links[-1].step.output if links else objects[0].path
         digest, registers = file_digest(built) or "", registered_operators(self._configuration.closures)
         try:
@@ -69,7 +69,7 @@ class LibraryWriter:
             requirements=stored_requirements(configuration.requirements),
             variables=self._job.variables,
             system_folders=configuration.system_folders,
-            architectures=None if configuration.codes is None else list(report.architectures),
+            architectures=None if configuration.archs is None else list(report.architectures),
             wanted_gpus=wanted_gpus(self._job),
             pinned_to=self._job.root.path if is_pinned else None,
             registers=registers,
@@ -95,7 +95,7 @@ class LibraryWriter:
         return merge_manifests([*manifests, *of_links, unlinked])
 
     def _link_manifest(self, link: StepResult, wrapped: Flags) -> Manifest:
-        dependencies = self._configuration.dialect.link_dependencies(link.step, link.printed)
+        dependencies = self._configuration.dialect.link_dependencies(link.step, link.output)
         flags = self._job.expand(link.step.arguments + wrapped).flags
         search = [*dependencies.search, *library_folders(self._job, flags, self._configuration.toolchain.host)]
         paths = (os.path.join(self._request.directories[0], path) for path in dependencies.files)

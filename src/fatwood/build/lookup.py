@@ -26,7 +26,7 @@ _SYSTEM_RUNTIME = r"(?:lib(?:c|m|mvec|dl|rt|pthread|gcc_s|gomp|stdc\+\+)|ld-linu
 
 
 class WantedGpus(TypedDict):
-    """What the choice of architectures went by, apart from the flags and the toolkit."""
+    """This record holds what the architectures were chosen by, apart from the flags and the toolkit."""
 
     listed: str  # The value of TORCH_CUDA_ARCH_LIST.
     visible: list[list[int]]
@@ -139,18 +139,22 @@ def _difference(job: BuildJob, entry: LibraryEntry, inputs: InputTracker) -> str
 
 
 def _left_with_toolchain(path: str, system_folders: tuple[str, ...]) -> bool:
+    """Return whether a system file may be missing or different only because the toolchain was removed."""
     is_runtime = ".so" in path and re.fullmatch(_SYSTEM_RUNTIME, os.path.basename(path))
     return path.startswith(system_folders) and bool(is_runtime or not os.access(path, os.R_OK))
 
 
 def _serves_gpus(job: BuildJob, entry: LibraryEntry, can_build: bool) -> bool:
-    """A library that was built with no GPU in sight serves any GPU that it runs on.
+    """Return whether the entry's architectures suit the job.
 
-    So does any other library, where no new one can be built.
+    A library that was built with no GPU in sight serves any GPU that it runs on. So does any other library, on a
+    machine that can't build a new one.
     """
     now, then = wanted_gpus(job), entry["wanted_gpus"]
     if entry["architectures"] is None or now == then:
         return True
-    if now["listed"] not in ("", then["listed"]) or (can_build and (then["visible"] or not now["visible"])):
+    asks_for_other_list = now["listed"] not in ("", then["listed"])
+    would_build_others = can_build and (then["visible"] or not now["visible"])
+    if asks_for_other_list or would_build_others:
         return False
     return not archs.uncovered(archs.named(" ".join(entry["architectures"])), job.target.gpus)

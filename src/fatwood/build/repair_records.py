@@ -1,4 +1,4 @@
-"""What was repaired in each build, kept for `fatwood patch`.
+"""Records what was repaired in each build, for `fatwood patch` to read.
 
 A record names its files by relative path and content. So it is found again for a project that has moved, or that pip
 built in a temporary copy, and never for one that has been edited since.
@@ -71,7 +71,7 @@ def _digest(file: SourceFile) -> str:
 
 
 def _in_place_of_includes(unit: CompileUnit, closure: IncludeClosure) -> Iterator[Edit]:
-    """A supplied header's text goes where it was included."""
+    """Yield the edits that put the text of each supplied header in place of its `#include`."""
     for file in closure.files.values():
         for include in file.includes:
             if include.name in unit.headers and not include.probe and not closure.target_of(file, include):
@@ -92,7 +92,7 @@ def _flag_change(request: Request, unit: CompileUnit) -> _FlagChange:
 
 
 def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Store) -> None:
-    """`units` are as they were compiled in the end, remedies included."""
+    """Record an extension's repairs. `units` are its sources as they were compiled in the end."""
     request, toolchain = configuration.request, configuration.toolchain
     to_port = [os.path.basename(unit.source) for unit in units if warp.withdrawn(unit) != unit]
     units = [warp.withdrawn(unit) for unit in units]
@@ -116,7 +116,7 @@ def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Stor
             flags=sorted({_flag_change(request, unit) for unit in units}),
             own_codes=archs.from_flags(request.cuda_flags) or [],
             listed=configuration.job.environment.arch_list,
-            codes=configuration.codes or [],
+            codes=configuration.archs or [],
             ccbin=request.ccbin if is_ccbin_passed_over else None,
             torch=configuration.job.target.torch.version,
             variables={"CXX": toolchain.host.cxx, **({"CUDA_HOME": toolchain.cuda.home} if toolchain.cuda else {})},
@@ -127,6 +127,7 @@ def keep(configuration: Configuration, units: Sequence[CompileUnit], store: Stor
 
 
 def project_files(folder: Path) -> list[Path]:
+    """Return the files below a folder, apart from those in hidden, build and package folders."""
     found = []
     for place, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not _NOT_THE_PROJECT.fullmatch(name)]
@@ -142,7 +143,7 @@ def _is_as_built(root: Path, record: _StoredRecord) -> bool:
 
 
 def records_for(folder: Path, files: Sequence[Path]) -> tuple[list[RepairRecord], list[str]]:
-    """The latest of each extension here, with `root` set to where it is now; and the names of those edited since."""
+    """Return the latest record of each extension in the folder, and the names of those that were edited since."""
     by_name: dict[str, list[Path]] = {}
     for path in files:
         by_name.setdefault(path.name, []).append(path)

@@ -21,7 +21,7 @@ from fatwood.util.errors import FatwoodError
 
 
 class Repairer:
-    """Its methods take the unit so far and return it with more repairs. Under FATWOOD_REPAIR=0 they return it as it is."""
+    """Each method takes the unit so far and returns it with more repairs, or unchanged under FATWOOD_REPAIR=0."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Repairer:
         return self.applied(unit, (repair for repair in repairs if self._can_copy or not repair.is_optional))
 
     def after_failure(self, unit: CompileUnit, failure: StepFailed) -> CompileUnit:
-        errors = errors_in(failure.printed, self._real_path)
+        errors = errors_in(failure.output, self._real_path)
         self._failures.append(FailedCompile(unit, failure, errors))
         return self.applied(unit, rules.after_failure(self._context(unit, errors, failure.log)))
 
@@ -128,7 +128,7 @@ class Repairer:
         return bool(unit.edits) or not lines.isdisjoint(errors)
 
     def note_failure_as_written(self, failure: StepFailed) -> None:
-        self._failures.insert(0, FailedCompile(self.written, failure, errors_in(failure.printed, self._real_path)))
+        self._failures.insert(0, FailedCompile(self.written, failure, errors_in(failure.output, self._real_path)))
 
     def failure_to_show(self) -> StepFailed:
         return failure_as_written(self._failures, self._closure, self._scratch)

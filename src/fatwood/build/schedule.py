@@ -17,9 +17,8 @@ from fatwood.model.report import BuildReport
 _NAMES_SHOWN = 3
 _POLL_SECONDS = 0.2  # On Windows, Ctrl-C gets through only between waits.
 
-Progress = Callable[
-    [int, str], None
-]  # It is given the number of sources that are done, and the names of some that run.
+# This is given the number of sources that are done, and the names of some that are being compiled.
+Progress = Callable[[int, str], None]
 
 
 class Schedule:

@@ -30,7 +30,7 @@ def object_path(request: Request, source: str, is_cuda: bool) -> Path:
 def compile_in_place(
     step: Step, place: Path, words: Words, is_cuda: bool, run: Callable[[Step], StepResult]
 ) -> tuple[StepResult, list[str]]:
-    """Compile to `place`, and return the outcome of `step` with the files that appeared beside the object.
+    """Compile to `place`, and return the result of `step` with the files that appeared beside the object.
 
     `words` are the project's options, spelled out.
     """
@@ -42,20 +42,17 @@ def compile_in_place(
         argv = (*argv[: at - 2], "-MMD", *argv[at + 1 :])
     place.parent.mkdir(parents=True, exist_ok=True)
     before = _beside(place)
-    outcome = run(replace(step, argv=tuple(str(place) if word == step.output else word for word in argv), launcher=()))
+    result = run(replace(step, argv=tuple(str(place) if word == step.output else word for word in argv), launcher=()))
     made = [path for path, file_stamp in _beside(place).items() if before.get(path) != file_stamp]
     if lists_apart:
-        run(
-            replace(
-                step, argv=(*("-E" if word == "-c" else word for word in step.argv), f"-Wp,-MD,{depfile}"), launcher=()
-            )
-        )
+        preprocess = tuple("-E" if word == "-c" else word for word in step.argv)
+        run(replace(step, argv=(*preprocess, f"-Wp,-MD,{depfile}"), launcher=()))
     shutil.copyfile(place, step.output)
-    return outcome._replace(step=step), made
+    return result._replace(step=step), made
 
 
 def _beside(place: Path) -> dict[str, str | None]:
-    """The program itself writes the `.gcda` file."""
+    """Return the stamps of the files named after the object, apart from the `.gcda` that the program writes."""
     names = (
         name for name in os.listdir(place.parent) if name.startswith(place.stem + ".") and not name.endswith(".gcda")
     )

@@ -79,6 +79,6 @@ class SourceSteps:
             return 1
         if self._is_alone or step.arguments.values("-t"):
             return 1
-        architectures = {arch.oldest for arch in self._configuration.codes or ()}
+        architectures = {arch.oldest for arch in self._configuration.archs or ()}
         slots = min(runner.jobs, runner.memory // _MEMORY_PER_NVCC_THREAD)
         return max(1, min(len(architectures), slots // max(1, self._context.unfinished())))

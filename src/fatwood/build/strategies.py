@@ -36,6 +36,8 @@ _FAST_STRATEGIES = {Strategy.SPLIT: compile_split, Strategy.SLIM: compile_slim}
 
 
 class Object(NamedTuple):
+    """This record holds a source's finished object, with its inputs and its report."""
+
     path: str
     inputs: Manifest | None  # It is None if one of them changed while it was being read.
     report: FileReport
@@ -43,7 +45,7 @@ class Object(NamedTuple):
 
 @dataclass
 class _Workspace:
-    """A unit with its generated files, and what has been preprocessed of it."""
+    """A workspace holds a unit with its generated files and its preprocessed text."""
 
     unit: CompileUnit
     staged: StagedSource
@@ -52,7 +54,7 @@ class _Workspace:
     operators: frozenset[str] = frozenset()  # Those that `preprocessed` was told to include.
 
 
-class _Output(NamedTuple):
+class _Product(NamedTuple):
     compiled: Compiled
     dependencies: Dependencies
     side_files: tuple[str, ...] = ()
@@ -88,7 +90,10 @@ class SourceCompiler:
         )
 
     def compile(self, attempt: Attempt) -> Object:
-        """Raise StepFailed if the unit doesn't compile, or an exception of `fastpath.errors` if the strategy declines."""
+        """Return the attempt's object.
+
+        Raise StepFailed if the unit doesn't compile, or an exception of `fastpath.errors` if the strategy declines.
+        """
         if attempt.is_alone:
             self._steps.run_alone()
         workspace, fastest = self._workspace_of(attempt.unit), attempt.fastest.strategy
@@ -138,25 +143,25 @@ class SourceCompiler:
     def _compile_and_store(self, attempt: Attempt, workspace: _Workspace, key: str, because: str) -> Object:
         strategy, reason = attempt.choice
         if strategy is Strategy.PLAIN:
-            output = self._compile_plain(attempt, workspace)
-            reason = reason if output.compiled.is_new else "compiled for another extension"
+            product = self._compile_plain(attempt, workspace)
+            reason = reason if product.compiled.is_new else "compiled for another extension"
         else:
-            output = self._compile_fast(attempt, workspace)
-            reason = reason or output.compiled.note
-        compiled, staged, inputs = output.compiled, workspace.staged, None
+            product = self._compile_fast(attempt, workspace)
+            reason = reason or product.compiled.note
+        compiled, staged, inputs = product.compiled, workspace.staged, None
         with contextlib.suppress(InputChanged):
             step, is_copy = self._steps.compile_step(staged), bool(attempt.unit.edits)
             own = self._objects.source_manifest(
-                step, staged, output.dependencies, workspace.closure, is_copy, output.side_files
+                step, staged, product.dependencies, workspace.closure, is_copy, product.side_files
             )
             shared = self._preprocessed(workspace, attempt).preamble_manifests() if strategy in _FAST_STRATEGIES else []
             inputs = merge_manifests([own, *shared])
             self._objects.store(key, compiled.path, inputs, ObjectFacts(strategy=strategy.value, reason=reason))
         precompiled = compiled.facts.get("precompiled", False)
-        report = FileReport(self._source, strategy, reason, because, self._steps.seconds, precompiled, compiled.printed)
+        report = FileReport(self._source, strategy, reason, because, self._steps.seconds, precompiled, compiled.output)
         return Object(compiled.path, inputs, report)
 
-    def _compile_fast(self, attempt: Attempt, workspace: _Workspace) -> _Output:
+    def _compile_fast(self, attempt: Attempt, workspace: _Workspace) -> _Product:
         staged = workspace.staged
         if self._has_side_files(staged):
             raise Unsupported("its options make files beside the object")
@@ -169,12 +174,12 @@ class SourceCompiler:
         except Unreadable as error:
             raise Unsupported(f"fatwood can't read it: {error}") from None
         except StepFailed as failure:
-            if MISSING_BODY in failure.printed:
+            if MISSING_BODY in failure.output:
                 raise MissingBody from None
             raise
-        return _Output(compiled._replace(printed=preprocessed.printed + compiled.printed), preprocessed.dependencies())
+        return _Product(compiled._replace(output=preprocessed.warnings + compiled.output), preprocessed.dependencies())
 
-    def _compile_plain(self, attempt: Attempt, workspace: _Workspace) -> _Output:
+    def _compile_plain(self, attempt: Attempt, workspace: _Workspace) -> _Product:
         staged = workspace.staged
         is_shared = self._context.source_counts[self._closure.source.path] > 1
         may_be_duplicate = is_shared and staged.language != "cuda" and not self._fast_path.is_msvc
@@ -184,10 +189,10 @@ class SourceCompiler:
                 compiled = compile_once(
                     self._fast_path, staged, preprocessed, lambda: self._as_written(staged).compiled
                 )
-                return _Output(compiled, preprocessed.dependencies())
+                return _Product(compiled, preprocessed.dependencies())
         return self._as_written(staged)
 
-    def _as_written(self, staged: StagedSource) -> _Output:
+    def _as_written(self, staged: StagedSource) -> _Product:
         is_cuda = staged.language == "cuda"
         step, memory = self._steps.compile_step(staged), (4 if is_cuda else 2) * GIB
         side_files: list[str] = []
@@ -199,9 +204,9 @@ class SourceCompiler:
             )
         else:
             result = self._steps.compile(step, memory)
-        dependencies = self._configuration.dialect.compile_dependencies(result.step, result.printed)
-        return _Output(
-            Compiled(result.step.output, ObjectFacts(), result.printed, is_new=True), dependencies, tuple(side_files)
+        dependencies = self._configuration.dialect.compile_dependencies(result.step, result.output)
+        return _Product(
+            Compiled(result.step.output, ObjectFacts(), result.output, is_new=True), dependencies, tuple(side_files)
         )
 
     def _has_side_files(self, staged: StagedSource) -> bool:

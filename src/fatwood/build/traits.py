@@ -1,4 +1,4 @@
-"""What a project's text says about how its result may be reused."""
+"""Reads from a project's text the facts that limit how its result may be reused."""
 
 from __future__ import annotations
 
@@ -12,22 +12,21 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags
 
 _OWN_PATH = re.compile(r"__(?:BASE_)?FILE__|__builtin_(?:FILE|source_location)|source_location|SourceLocation")
+_DEVICE_LINE_OPTIONS = ("-lineinfo", "--generate-line-info", "-G", "--device-debug")
 _LIBRARY = re.compile(r"\b(?:STABLE_)?TORCH_LIBRARY(_FRAGMENT|_EXPAND)?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)\s*\{")
 
 
 def uses_own_path(closure: IncludeClosure, flags: Flags, job: BuildJob, root: str) -> bool:
-    """Whether the result may depend on where the project lies, beyond the paths in the messages of libraries' macros.
+    """Return whether the result may depend on the project's location, other than in the libraries' error messages.
 
     A profiler finds the source by the path in the device code, and some programs find their data by `__FILE__`.
     """
     words = job.expand(flags).flags
-    if job.has_side_files or any(
-        flag in ("-lineinfo", "--generate-line-info", "-G", "--device-debug") for flag in words
-    ):
+    if job.has_side_files or any(flag in _DEVICE_LINE_OPTIONS for flag in words):
         return True
     if ProjectRoot(root).is_spelled_in(flags, (*job.variables.values(), *job.hidden)):
         return True
-    if any(opening + os.path.join(root, "") in file.text for file in closure.files.values() for opening in '"<'):
+    if any(quote + os.path.join(root, "") in file.text for file in closure.files.values() for quote in '"<'):
         return True
     if job.is_temporary:
         return False
@@ -36,18 +35,18 @@ def uses_own_path(closure: IncludeClosure, flags: Flags, job: BuildJob, root: st
 
 
 def places_looked_in(closure: IncludeClosure, flags: Flags, job: BuildJob) -> list[tuple[str, str]]:
-    """Each folder in which one of the project's includes is looked for, with the name."""
+    """Return each folder in which one of the project's includes is looked for, paired with the include's name."""
     folders = [*flags.include_folders, *job.environment.include_folders]
     return [
         (folder, include.name)
         for spelling, real in closure.spellings.items()
         for include in closure.files[real].includes
-        for folder in [os.path.dirname(spelling)] * include.quoted + folders
+        for folder in ([os.path.dirname(spelling), *folders] if include.quoted else folders)
     ]
 
 
 def registered_operators(closures: Iterable[IncludeClosure]) -> list[str]:
-    """The namespace of each TORCH_LIBRARY, and each operator that a TORCH_LIBRARY_FRAGMENT defines."""
+    """Return the namespace of each TORCH_LIBRARY, and each operator that a TORCH_LIBRARY_FRAGMENT defines."""
     found = set()
     for file in (file for closure in closures for file in closure.files.values()):
         for block in _LIBRARY.finditer(file.code):

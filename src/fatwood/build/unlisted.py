@@ -14,7 +14,7 @@ from fatwood.cxx.source_file import SourceFile
 from fatwood.model.flags.options import Flags
 from fatwood.model.flags.side_files import reads_profile
 
-_CLUE = re.compile(rb"__TIME|__DATE__|has_include|HAS_INCLUDE")
+_MAY_BE_UNLISTED = re.compile(rb"__TIME|__DATE__|has_include|HAS_INCLUDE")
 _PROBES = r"\w*(?:has_include|HAS_INCLUDE)(?:_next|_NEXT)?_*"  # Libraries name their own wrappers like this too.
 _DEFINITION = re.compile(r"\s*(\w+)(?:\(([^)]*)\))?")
 _ARGUMENT = re.compile(r'[\s\\]*\([\s\\]*(?:"([^"\n]+)"|<([^>\n]+)>|(\w+)\s*\))?')
@@ -26,14 +26,14 @@ class Unlisted(NamedTuple):
 
 
 def unlisted_inputs(paths: Iterable[str], flags: Flags, variables: Mapping[str, str]) -> Unlisted:
-    """`paths` are the project's files that the compiler read, and `flags` have been spelled out."""
+    """Return a compile's unlisted inputs, given the project's files that it read and its spelled-out flags."""
     macros = "".join(f"#define {value.replace('=', ' ', 1)}\n" for value in flags.values("-D"))
     contents = [os.fsencode(macros)]
     for path in paths:
         with contextlib.suppress(OSError):
             contents.append(Path(path).read_bytes())
     contents = [content for content in contents if b"\0" not in content[:1024]]
-    files = _containing(contents, _CLUE)
+    files = _containing(contents, _MAY_BE_UNLISTED)
     words = {word for file in files for word in file.words}
     clock = {"__TIMESTAMP__": TIME} | ({} if variables.get("SOURCE_DATE_EPOCH") else {TIME: TIME, DATE: DATE})
     found = Unlisted({kind for word, kind in clock.items() if word in words}, set(flags.values("-include")))
@@ -54,6 +54,11 @@ def _containing(contents: Sequence[bytes], pattern: re.Pattern[bytes]) -> list[S
     ]
 
 
+def _parameter_of(definition: re.Match[str]) -> str:
+    """Return the word by which a macro's body passes on its sole parameter, or all its variadic arguments."""
+    return (definition[2] or "").strip().replace("...", "__VA_ARGS__")
+
+
 def _read_probes(files: Sequence[SourceFile], pattern: str, found: Unlisted) -> set[str]:
     """Note what the macros that match are asked about, and return the macros that pass their argument on to one."""
     wrappers = set()
@@ -65,12 +70,11 @@ def _read_probes(files: Sequence[SourceFile], pattern: str, found: Unlisted) -> 
                 argument = _ARGUMENT.match(file.text, use.end(), directive.end)
                 if argument is None:
                     is_alias = defined and defined[2] is None and file.code[start : directive.end].strip() == use[0]
-                    wrappers |= {defined[1]} if defined and is_alias else set()
+                    if defined and is_alias:
+                        wrappers.add(defined[1])
                 elif argument[1] or argument[2]:
                     found.probed.add(argument[1] or argument[2])
-                elif (
-                    defined and argument[3] and (defined[2] or "").strip().replace("...", "__VA_ARGS__") == argument[3]
-                ):
+                elif defined and argument[3] == _parameter_of(defined):
                     wrappers.add(defined[1])
                 else:
                     found.kinds.add(PROBE)

@@ -23,7 +23,7 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.model.flags.options import Flags
 from fatwood.repair.model import CompileUnit, Place, Repair
 
-_ROOT = "\0"  # stands for the project's folder, which may move
+_ROOT = "\0"  # This stands for the project's folder, which may move.
 
 
 class _VerdictEntry(TrackedEntry):
@@ -60,7 +60,7 @@ class VerdictCache:
         return digest_of([(self._root.relative(path), text) for path, text in files.items()])
 
     def look_up(self) -> list[Repair] | None:
-        """An empty list says that the source has been examined, and needs no repair."""
+        """Return the remembered repairs, or None if there is no verdict. An empty list says that none is needed."""
         store, root = self._context.store, self._root
         for variant, entry in store.entries(self._key, _VerdictEntry):
             if self._configuration.job.outdated(entry):

@@ -70,7 +70,7 @@ def _redirected_parts(job: BuildJob, host: Compiler) -> list[str]:
 
 
 def _dry_runs(job: BuildJob, toolchain: Toolchain, source: str | None) -> list[Words]:
-    """Each command lacks only its output."""
+    """Return the commands that make the compilers print what they would run. Each lacks only its output."""
     request, host = job.request, toolchain.host
     if host.family == "msvc":
         return []
@@ -88,6 +88,7 @@ def _dry_runs(job: BuildJob, toolchain: Toolchain, source: str | None) -> list[W
 
 
 def _is_wrapper(program: str, depth: int = 0) -> bool:
+    """Return whether a program is neither a known compiler driver nor a script that only executes one."""
     with contextlib.suppress(OSError), open(program, "rb") as file:
         text = file.read(4096)
         if not text.startswith(b"#!"):
@@ -98,10 +99,11 @@ def _is_wrapper(program: str, depth: int = 0) -> bool:
 
 
 def _ask(job: BuildJob, command: Words, source: str) -> list[str]:
-    """A wrapper that can't be vouched for gets an answer that never repeats, so nothing that it built is used again.
+    """Return the words of the commands that a wrapper would run.
 
-    It can be vouched for if it hands the compiler the very files that it was given, and leaves the output alone. A
-    decoy stands in the output's place, since the compiler writes none in a dry run.
+    A wrapper is trusted if it hands the compiler the very files that it was given, and leaves the output alone. A decoy
+    stands in the output's place, since the compiler writes none in a dry run. Any other wrapper gets a random word, so
+    nothing that it built is used again.
     """
     import shutil
     import tempfile

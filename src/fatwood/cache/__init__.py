@@ -1,1 +1,1 @@
-"""Stores what was built by its content, and says whether it still stands for what is asked now."""
+"""Stores build results by their content, and checks whether a stored result is still up to date."""

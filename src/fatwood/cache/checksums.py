@@ -1,4 +1,4 @@
-"""JSON files that carry their own checksum, so that a damaged one reads as absent."""
+"""Reads and writes JSON files that carry their own checksum, so that a damaged file reads as absent."""
 
 from __future__ import annotations
 
@@ -11,21 +11,22 @@ from typing import Any
 
 from fatwood.util.files import publishing
 
-_SEAL_LENGTH = 64
+_CHECKSUM_LENGTH = 64
 
 
 def digest_of(value: Any) -> str:
-    """Of anything that JSON can hold."""
+    """Return the SHA-256 digest of any value that JSON can hold."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def read_checksummed(path: Path) -> Any:
+    """Return the file's value, or None if the file is absent or damaged."""
     try:
         content = path.read_bytes()
     except OSError:
         return None
-    seal, body = content[:_SEAL_LENGTH], content[_SEAL_LENGTH:]
-    return json.loads(body) if hashlib.sha256(body).hexdigest().encode() == seal else None
+    checksum, body = content[:_CHECKSUM_LENGTH], content[_CHECKSUM_LENGTH:]
+    return json.loads(body) if hashlib.sha256(body).hexdigest().encode() == checksum else None
 
 
 def with_checksum(value: Any, encode: Callable[[Any], Any] | None = None) -> bytes:
@@ -34,8 +35,8 @@ def with_checksum(value: Any, encode: Callable[[Any], Any] | None = None) -> byt
 
 
 def write_checksummed(path: Path, value: Any, encode: Callable[[Any], Any] | None = None) -> None:
-    """`encode` gives the plain form of what JSON can't hold."""
+    """Write the value atomically. `encode` converts the objects that JSON can't hold."""
     with publishing(path) as draft:
         draft.write_bytes(with_checksum(value, encode))
-        with contextlib.suppress(OSError):  # whatever the umask, only the folder says who can replace it
+        with contextlib.suppress(OSError):  # Whatever the umask is, only the folder decides who can replace the file.
             draft.chmod(0o644)

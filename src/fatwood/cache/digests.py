@@ -1,4 +1,4 @@
-"""The digests of a build's inputs. That of a large file is stored, since compilers come to hundreds of megabytes."""
+"""Computes the digests of a build's inputs. A large file's is cached, since compilers come to hundreds of megabytes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class _DigestEntry(Entry):
 
 
 def input_digest(path: str, store: Store, linked: bool = False) -> str | None:
-    """Return None if the file can't be read. `linked` says that only the linker reads it."""
+    """Return a file's digest, or None if it can't be read. `linked` says that only the linker reads the file."""
     file_stamp = stamp(path)
     if file_stamp is None or int(file_stamp.partition(":")[0]) <= _LARGE:
         return _whole(path)

@@ -1,4 +1,4 @@
-"""Telling whether a file still has the content that a build read."""
+"""Tells whether a file still has the content that a build read."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _WITHOUT_CTIME = ("fuse", "vfat", "exfat", "msdos", "9p", "virtiofs", "vboxsf")
 
 
 def stamp(path: str) -> str | None:
-    """Changes whenever the content does, since no user can set a file's ctime. None if the file is absent."""
+    """Return a file's size, dates and inode, or None if it is absent.
+
+    This stamp changes whenever the content does, since no user can set a file's ctime.
+    """
     try:
         status = os.stat(path)
     except OSError:
@@ -32,13 +35,14 @@ def stamp(path: str) -> str | None:
 
 
 def changed_at(file_stamp: str) -> int:
+    """Return the time in nanoseconds at which the stamp's file last changed."""
     _, modified, changed, _ = map(int, file_stamp.split(":"))
     return changed or modified
 
 
 def settled(file_stamp: str | None) -> str:
-    """The stamp if it may stand for the content from now on, else one that matches nothing."""
-    if file_stamp is None or file_stamp.split(":")[2] == "0":  # a file system that keeps no time of change
+    """Return the stamp if it is old enough to stand for the content, and otherwise "", which matches no file."""
+    if file_stamp is None or file_stamp.split(":")[2] == "0":  # The file is absent, or has no change time.
         return ""
     return file_stamp if time.time_ns() - changed_at(file_stamp) > _SETTLING_NS else ""
 
@@ -65,7 +69,7 @@ def _file_system(device: int) -> str:
 
 
 def file_digest(path: str | Path) -> str | None:
-    """None if the file can't be read."""
+    """Return the SHA-256 digest of a file, or None if the file can't be read."""
     digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
@@ -78,7 +82,7 @@ def file_digest(path: str | Path) -> str | None:
 
 @functools.cache
 def fatwood_digest(*parts: str) -> str:
-    """Of fatwood's own files, or of one of its folders."""
+    """Return the digest of fatwood's own files, or of those in the subfolder that `parts` names."""
     digest = hashlib.sha256()
     folders = [os.path.join(os.path.dirname(os.path.dirname(__file__)), *parts)]
     for folder in folders:
@@ -88,7 +92,8 @@ def fatwood_digest(*parts: str) -> str:
             if item.is_dir():
                 folders.append(item.path)
             else:
-                file = os.open(item.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))  # half the calls of `open`
+                # This makes half as many system calls as `open`.
+                file = os.open(item.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
                 while block := os.read(file, 1 << 16):
                     digest.update(block)
                 os.close(file)

@@ -1,4 +1,4 @@
-"""All that a result depends on: the content of each file that was read, and the absence of each that would have been.
+"""Records and checks a result's inputs: the files that were read, and the absence of those that would have been.
 
 A stamp that still matches saves reading a file, or listing a folder.
 """
@@ -13,33 +13,34 @@ from collections.abc import Callable, Iterable, Sequence
 
 from fatwood.cache.digests import LINKED, input_digest
 from fatwood.cache.fingerprint import changed_at, fakes_ctime, settled, stamp
-from fatwood.cache.manifests import FileState, InputChanged, Manifest
+from fatwood.cache.manifests import FileState, FolderState, InputChanged, Manifest
 from fatwood.cache.roots import ProjectRoot
 from fatwood.cache.store import Store
 
 _Tree = list[tuple[str, "_Tree | None"]]
 
 _PROBE = rb'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*[<"]([^>"\n]+)'
-_INCLUDE = rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|[ \t][A-Za-z_])'  # a quoted name, or a macro
+_INCLUDE = rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|[ \t][A-Za-z_])'  # It matches a quoted name or a macro.
 _SCRIPT_INCLUDE = rb'\bINCLUDE\s+"?([^\s";]+)'  # The linker doesn't list a script that another includes.
 _LARGEST_HEADER = 8 << 20
 
 
 class InputTracker:
-    """The file system as one build sees it."""
+    """A tracker writes and checks the manifests of one build, and notices files that change while it runs."""
 
     def __init__(self, store: Store) -> None:
         self._store = store  # It keeps the digests of large files.
         self._started = time.time_ns()
-        self._digests: dict[tuple[str, str | None, bool], str | None] = {}  # by path, stamp and use
+        # The keys are a path, its stamp, and whether only the linker reads it.
+        self._digests: dict[tuple[str, str | None, bool], str | None] = {}
         self._before: dict[str, tuple[str | None, str | None]] = {}
         self._names: dict[str, tuple[list[str], list[str]]] = {}
         self._states: dict[tuple[str, bool], FileState] = {}
-        self._listings: dict[tuple[str, str], set[str]] = {}  # by folder and stamp
-        self.rereads = 0  # of files whose stamp had changed, but not their content
+        self._listings: dict[tuple[str, str], set[str]] = {}  # The keys are a folder and its stamp.
+        self.rereads = 0  # This counts the files whose stamp had changed but whose content had not.
 
     def begin(self) -> None:
-        """Call before the first step runs, and after the toolchain has been installed."""
+        """Mark the start of the build. Call this before the first step runs, but after the toolchain is installed."""
         self._started = time.time_ns()
 
     def _digest(self, path: str, file_stamp: str | None, linked: bool = False) -> str | None:
@@ -50,7 +51,7 @@ class InputTracker:
         return self._digests[path, file_stamp, linked]
 
     def note(self, path: str) -> None:
-        """Call before a file of the project is first read. Its changes then show without trusting any clock."""
+        """Note a project file's state before it is first read, so that a change shows without trusting a clock."""
         if path not in self._before:
             file_stamp = stamp(path)
             self._before[path] = file_stamp, self._digest(path, file_stamp)
@@ -58,13 +59,16 @@ class InputTracker:
     def difference(
         self, manifest: Manifest, root: ProjectRoot, excused: Callable[[str], bool] | None = None
     ) -> str | None:
-        """The first thing that is no longer so, unless `excused`. Brings the manifest's stamps up to date on the way."""
+        """Return the first way in which the files differ from the manifest, or None if they don't.
+
+        Files for which `excused` is true are skipped. The stamps in the manifest are brought up to date on the way.
+        """
         for name, state in manifest["files"].items():
             path = root.absolute(name)
             file_stamp = stamp(path)
             if file_stamp == state[1] or (excused and excused(path)):
                 continue
-            trusted = _trusted(path, file_stamp)  # before the content is read, which may take any time
+            trusted = _trusted(path, file_stamp)  # This is judged before the content is read, which may take any time.
             if self._digest(path, file_stamp, str(state[0]).startswith(LINKED)) != state[0]:
                 return f"{path} {'changed' if file_stamp else 'is gone'}"
             manifest["files"][name] = state[0], trusted
@@ -87,9 +91,10 @@ class InputTracker:
         root: ProjectRoot,
         linked: bool = False,
     ) -> Manifest:
-        """`search` is where the files were looked for. `looked_for` adds pairs of a folder and a name.
+        """Return the manifest of a step that read these files. Raise InputChanged if one changed during the build.
 
-        `linked` says that the step is a link.
+        `search` are the folders in which the step looked for them. `looked_for` adds other lookups, each a folder and a
+        name. `linked` says that the step is a link.
         """
         states = {path: self._state(path, linked) for path in files}
         prefixes = [os.path.join(folder, "") for folder in dict.fromkeys(search)]
@@ -114,8 +119,22 @@ class InputTracker:
             place, rest = os.path.split(name) if os.path.isabs(name) else (folder, name)
             beside[place].add(rest)
         everywhere = _tree(name for name in names if not os.path.isabs(name))
-        waiting = [(prefix[:-1] or prefix, everywhere) for prefix in set(prefixes)]
-        waiting += [(folder, _tree(found)) for folder, found in beside.items() if found]
+        lookups = [(prefix[:-1] or prefix, everywhere) for prefix in set(prefixes)]
+        lookups += [(folder, _tree(found)) for folder, found in beside.items() if found]
+        present, absent = self._look_up(lookups)
+        for path in present:
+            # An unread file was only probed, or is shadowed by another, or is a link whose target doesn't exist yet.
+            if path not in states:
+                states[path] = self._state(path, linked)
+        return Manifest(
+            files={root.relative(path): state for path, state in states.items()},
+            absent={root.relative(folder): state for folder, state in absent.items()},
+            unlisted={},
+        )
+
+    def _look_up(self, lookups: Iterable[tuple[str, _Tree]]) -> tuple[list[str], dict[str, FolderState]]:
+        """Look for each tree of names in its folder. Return the paths that exist, and what each folder lacks."""
+        waiting, present = list(lookups), []
         absent: dict[str, tuple[str, set[str]]] = {}
         listings: dict[str, set[str]] = {}
         while waiting:
@@ -128,17 +147,9 @@ class InputTracker:
                     absent[folder][1].add(os.path.normcase(part))
                 elif below is not None:
                     waiting.append((os.path.join(folder, part), below))
-                elif (path := os.path.join(folder, part)) not in states:
-                    states[path] = self._state(
-                        path, linked
-                    )  # asked about, found after another, or a link to nowhere yet
-        return Manifest(
-            files={root.relative(path): state for path, state in states.items()},
-            absent={
-                root.relative(folder): (state[0], sorted(state[1])) for folder, state in absent.items() if state[1]
-            },
-            unlisted={},
-        )
+                else:
+                    present.append(os.path.join(folder, part))
+        return present, {folder: (known, sorted(names)) for folder, (known, names) in absent.items() if names}
 
     def _names_in(self, folder: str, trusted: str) -> set[str]:
         if not trusted or (folder, trusted) not in self._listings:
@@ -165,11 +176,11 @@ class InputTracker:
         return file_stamp is not None and self._started <= changed_at(file_stamp) <= time.time_ns()
 
     def _is_relinked(self, path: str) -> bool:
-        """A link that was turned to another file leaves the dates of both files as they were."""
+        """Return whether the path is a link that changed during the build, which leaves its targets' dates alone."""
         return os.path.islink(path) and self._started <= os.lstat(path).st_ctime_ns <= time.time_ns()
 
     def _named_in(self, path: str) -> tuple[list[str], list[str]]:
-        """What a header asks `__has_include` about, and what it looks for beside itself, with "" for a macro.
+        """Return the names that a header gives `__has_include`, and its quoted includes, with "" for a computed one.
 
         No compiler lists the places where it looked in vain.
         """
@@ -192,7 +203,7 @@ def _included_scripts(paths: Iterable[str], prefixes: Sequence[str]) -> set[str]
 
 
 def _text(path: str) -> bytes:
-    """Return nothing for a binary file, or one that can't be read."""
+    """Return a text file's content, or no bytes if the file is binary or can't be read."""
     try:
         with open(path, "rb") as file:
             start = file.peek(64)[:64]
@@ -202,12 +213,16 @@ def _text(path: str) -> bytes:
 
 
 def _trusted(path: str, file_stamp: str | None) -> str:
-    """Like `settled`. Installed packages are too large to read at each load, and an installer replaces their files."""
+    """Return the stamp if it may stand for the file's content, and otherwise "".
+
+    Installed packages are trusted even where the ctime is faked. They are too large to read at each load, and an
+    installer replaces their files rather than editing them.
+    """
     return "" if "-packages" + os.sep not in path and fakes_ctime(path) else settled(file_stamp)
 
 
 def _tree(names: Iterable[str]) -> _Tree:
-    """Relative paths by their first part, so that a folder which lacks it is asked once for all."""
+    """Group relative paths by their first part, so that one lookup rules out all the paths below a missing folder."""
     parts = [name.replace(os.sep, "/").partition("/") for name in names]
     below: dict[str, list[str]] = defaultdict(list)
     for first, slash, rest in parts:
@@ -218,7 +233,7 @@ def _tree(names: Iterable[str]) -> _Tree:
 
 
 def _nearest_stamp(path: str) -> str | None:
-    """Of the deepest folder on the way to the path that is there."""
+    """Return the stamp of the path or, if it is absent, of its nearest existing parent."""
     parent = os.path.dirname(path)
     return stamp(path) or (_nearest_stamp(parent) if parent != path else None)
 

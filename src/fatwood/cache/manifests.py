@@ -1,4 +1,4 @@
-"""The cache's records: an entry for each result, and a manifest of the inputs that the result was made from."""
+"""Defines the cache's records: an entry for each result, and a manifest of the inputs that it was made from."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ FolderState = tuple[str, list[str]]  # A folder's stamp, and the names that it m
 
 
 class InputChanged(Exception):
-    """The file that changed while the step ran, so that nobody knows which content it saw."""
+    """A file changed while a step ran, so it is unknown which content the step read. The argument is its path."""
 
 
 class Manifest(TypedDict):
-    """Its paths are relative to the project's root where they lie within it."""
+    """A manifest lists the inputs of a result. Paths within the project are relative to the project's root."""
 
     files: dict[str, FileState]
     absent: dict[str, FolderState]
@@ -29,7 +29,7 @@ def content_digest(manifest: Manifest) -> str:
 
 
 def merge_manifests(manifests: Iterable[Manifest]) -> Manifest:
-    """Raise InputChanged if two of them saw one file with different content."""
+    """Return the union of the manifests. Raise InputChanged if two of them saw one file with different content."""
     merged = Manifest(files={}, absent={}, unlisted={})
     for manifest in manifests:
         merged["unlisted"] |= manifest["unlisted"]
@@ -43,7 +43,7 @@ def merge_manifests(manifests: Iterable[Manifest]) -> Manifest:
 
 
 class Entry(TypedDict, total=False):
-    """One result for a key. The store adds these fields, and each kind of result has a subclass with its own."""
+    """An entry is one result for a key. The store adds these fields, and each kind of result subclasses this."""
 
     key: str
     made: int  # The time in nanoseconds.

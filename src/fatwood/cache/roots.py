@@ -9,27 +9,36 @@ from collections.abc import Iterable
 from fatwood.model.flags.options import INCLUDE_FOLDERS, PATHS, Flags
 from fatwood.model.request import Request
 
-_MARK = "\0"  # no path has one
-_LEVELS_UP = 2
+_MARK = "\0"  # This stands for the root, since no path holds a zero byte.
+_LEVELS_UP = 2  # The root lies at most this far above the sources.
+_LEVELS_DOWN = 4  # An include folder that is deeper than this below the root doesn't move the root.
 _INSTALLERS_FOLDER = (
     r"/(?:pip-(?:req-build|install|wheel|download)|build-via-sdist)-\w{8}(?:/|$)|/(?:sdists|builds)-v\d+/"
 )
 
 
 class ProjectRoot:
+    """This is the folder to which a project's paths are relative in keys and manifests.
+
+    With None they stay absolute.
+    """
+
     def __init__(self, path: str | None) -> None:
         self.path = path
         self._prefix = os.path.join(path, "") if path else _MARK
 
     def relative(self, path: str) -> str:
-        """As it is spelled: `root/../include/x.h` moves with the project too."""
+        """Replace the root in a path with a mark.
+
+        This goes by spelling, so `root/../x.h` moves with the project too.
+        """
         return _MARK + path[len(self._prefix) - 1 :] if os.path.join(path, "").startswith(self._prefix) else path
 
     def absolute(self, path: str) -> str:
         return (self.path or "") + path[1:] if path.startswith(_MARK) else path
 
     def relative_flags(self, flags: Flags) -> list[list[str]]:
-        """Only paths that are searched or read: one in a macro, an rpath or a library's name enters the result."""
+        """Return the options with relative paths, apart from those that enter the result, as in a macro or an rpath."""
         return [
             [item.name, self.relative(item.value)]
             if item.name in PATHS
@@ -38,7 +47,7 @@ class ProjectRoot:
         ]
 
     def is_spelled_in(self, flags: Flags, texts: Iterable[str] = ()) -> bool:
-        """Whether something names the root that would go on naming it in a copy of the project elsewhere."""
+        """Return whether the flags or the texts hold the root's path in a place that `relative_flags` leaves alone."""
         words = (word for item in self.relative_flags(flags) for word in item)
         return self.path is not None and any(self.path in text for text in (*words, *texts))
 
@@ -49,21 +58,23 @@ def is_temporary(request: Request) -> bool:
 
 
 def root_of(request: Request) -> ProjectRoot:
-    """Any folder would be correct. One that holds the sources and their include folders gives the most hits."""
+    """Choose the project's root. Any folder is correct, but one that holds the sources and headers hits most often."""
     if not request.jit:
-        return ProjectRoot(
-            request.directories[0] if os.path.dirname(request.directories[0]) != request.directories[0] else None
-        )
+        return _unless_top(request.directories[0])
     try:
         root = sources = os.path.commonpath([os.path.dirname(source.path) for source in request.sources])
-    except ValueError:  # on different drives
+    except ValueError:  # The sources are on different drives.
         return ProjectRoot(None)
     for folder in (request.cxx_flags + request.cuda_flags).values(*INCLUDE_FOLDERS):
         if "-packages" + os.sep not in folder[len(root) :] and folder[:1] == root[:1]:
             shared = os.path.commonpath([root, folder])
-            if (
-                shared.count(os.sep) >= max(2, sources.count(os.sep) - _LEVELS_UP)
-                and folder.count(os.sep) - shared.count(os.sep) <= 4
-            ):
+            is_near_sources = shared.count(os.sep) >= max(2, sources.count(os.sep) - _LEVELS_UP)
+            is_near_folder = folder.count(os.sep) - shared.count(os.sep) <= _LEVELS_DOWN
+            if is_near_sources and is_near_folder:
                 root = shared
-    return ProjectRoot(root if os.path.dirname(root) != root else None)
+    return _unless_top(root)
+
+
+def _unless_top(folder: str) -> ProjectRoot:
+    """Return the folder as a root, or no root if it is the top of the file system."""
+    return ProjectRoot(folder if os.path.dirname(folder) != folder else None)

@@ -1,4 +1,4 @@
-"""The cache's folder. Everything in it is written once and published by rename, and checked when it is read.
+"""Manages the cache's folder. Each file in it is written once, published by a rename, and checked when it is read.
 
     entries/KEY/VARIANT   one result for what KEY asks: the inputs that it was made from, and its file's digest
     files/DIGEST          an object, a library or a precompiled header
@@ -32,7 +32,7 @@ from fatwood.util.files import publishing
 FORMAT = 1
 _VARIANTS_KEPT = 16
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-_SPARE_ROOM = 1 << 20  # for the entry that goes with a file
+_SPARE_ROOM = 1 << 20  # This leaves room for the entry that goes with a file.
 
 
 _Entry = TypeVar("_Entry", bound=Entry)
@@ -71,7 +71,7 @@ class Store:
         _touch(self._entries(key) / variant)
 
     def forget(self, key: str, variant: str) -> None:
-        """Removes an entry. Its file stays until it is evicted, since other entries may name it."""
+        """Remove an entry. Its file stays until it is evicted, since other entries may name it."""
         with contextlib.suppress(OSError):
             (self._entries(key) / variant).unlink()
 
@@ -79,13 +79,16 @@ class Store:
         _touch(self.file(digest))
 
     def copy_out(self, digest: str, destination: Path) -> bool:
-        """False if the file is gone or damaged. It is the copy that is checked, so that nothing can change after."""
+        """Copy a stored file, and return False if it is gone or damaged.
+
+        The digest is checked on the copy, so that the file can't change after the check.
+        """
         return self._hand_out(digest, destination, linked=False)
 
     def link_out(self, digest: str, destination: Path) -> bool:
-        """As `copy_out`, for a large file that will only be read: a hard link where one can be made.
+        """Do as `copy_out` does, but make a hard link if possible. This suits a large file that will only be read.
 
-        Unlike a path into the store, that outlasts an eviction.
+        Unlike a path into the store, the link outlasts an eviction.
         """
         return self._hand_out(digest, destination, linked=True)
 
@@ -103,14 +106,14 @@ class Store:
         except _Damaged:
             return False
         except OSError:
-            if file_digest(source) != digest:  # else the fault is the destination's
+            if file_digest(source) != digest:  # Otherwise the destination is at fault.
                 return False
             raise
         _touch(source)
         return True
 
     def lend(self, digest: str, name: str) -> Path | None:
-        """A checked file of that name, which no eviction takes for some minutes. None if there can be none."""
+        """Return a checked copy with that name, which is safe from eviction for some minutes, or None on failure."""
         loan = self.folder / "loans" / digest[:32] / name
         with contextlib.suppress(OSError):
             self._make(loan.parent)
@@ -120,7 +123,7 @@ class Store:
         return None
 
     def put(self, key: str, variant: str, entry: Entry, file: str | None = None) -> None:
-        """`file` is the one whose digest the entry holds, unless it is stored already."""
+        """Store an entry. With `file`, it is a `FileEntry`, and that file is stored under its digest."""
         try:
             try:
                 self._put(key, variant, entry, file)
@@ -167,7 +170,7 @@ class Store:
 
     @contextlib.contextmanager
     def locked(self, keys: Iterable[str], name: str) -> Iterator[None]:
-        """Surrounds a build, so that processes which want the same thing cause one. The size limit is kept after it."""
+        """Lock the keys for a build, so that only one process builds each. Afterwards, enforce the size limit."""
         from fatwood.cache import locks, upkeep
 
         limit = self._environment.cache_size
@@ -182,7 +185,7 @@ class Store:
 
 
 def hard_link(source: Path, destination: Path) -> bool:
-    """False across file systems, on one that has no links, and for another user's file."""
+    """Make a hard link and return whether that worked. It fails across file systems and for another user's file."""
     try:
         os.link(source, destination)
     except OSError:
@@ -196,4 +199,4 @@ def _touch(path: Path) -> None:
 
 
 class _Damaged(Exception):
-    pass
+    """A stored file doesn't match its digest."""

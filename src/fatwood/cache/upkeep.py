@@ -1,4 +1,4 @@
-"""Measuring the store, and removing from it what was used longest ago.
+"""Measures the store, and evicts the files that were used longest ago.
 
 Any file may go at any moment without harm to a running build: a reader checks its own copy or link, and takes what is
 missing for a miss. So files are evicted one by one, with no lock and without reading any entry.
@@ -16,29 +16,30 @@ from typing import NamedTuple
 from fatwood.util import privacy
 from fatwood.util.files import publishing
 
-_LEDGER = "usage"  # a line for when the store was last measured, one for its size then, and one for each addition
-_UNCOUNTED = ("logs", "repairs")  # not in the ledger, and few enough to measure each time
+# This file has a line for the time of the last measurement, one for the size then, and one for each addition.
+_LEDGER = "usage"
+_UNCOUNTED = ("logs", "repairs")  # These are not in the ledger, and are few enough to measure each time.
 _MEASURED_EVERY = 24 * 3600
 _ABANDONED_AFTER = 600
-_LOW_WATER = 0.9  # so that a full cache isn't measured again after every build
-_PASSING = ("drafts", "locks", "loans")
+_LOW_WATER = 0.9  # Eviction goes down to this share of the limit, so that not every build has to measure a full cache.
+_TRANSIENT = ("drafts", "locks", "loans")
 
 
 class Item(NamedTuple):
     used: float
     path: str
     size: int
-    kind: str  # the folder that it is in, or "drafts"
+    kind: str  # This is the store's folder that holds the file, or "drafts".
 
 
 class Removal(NamedTuple):
     removed: list[Item]
-    refused: list[Item]  # this user may not remove them
-    size: int  # of all that is left
+    refused: list[Item]  # This user may not remove these.
+    size: int  # The bytes that are left.
 
 
 def items(folder: Path) -> list[Item]:
-    """All of a store, and of those that other releases of fatwood keep beside it. Never a toolchain."""
+    """Return the files of a store, and of the stores of other releases beside it. Toolchains are not included."""
     found: list[Item] = []
     with contextlib.suppress(OSError):
         for store in folder.parent.glob("builds-v[0-9]*"):
@@ -67,13 +68,16 @@ def _walk(parts: Iterable[os.DirEntry[str]], kind: str) -> Iterator[Item]:
 
 
 def count(folder: Path, size: int) -> None:
-    """Without a ledger there is nothing to add to: the next `keep_within` measures."""
+    """Add a size to the ledger. If there is no ledger, the next `keep_within` measures the store."""
     with contextlib.suppress(OSError), open(os.open(folder / _LEDGER, os.O_WRONLY | os.O_APPEND), "wb") as ledger:
         ledger.write(b"%d\n" % size)
 
 
 def keep_within(folder: Path, limit: int) -> None:
-    """Costs a few reads, unless the ledger is over the limit, a day old or damaged."""
+    """Enforce the size limit.
+
+    This costs only a few reads, unless the ledger is over the limit, a day old or damaged.
+    """
     with contextlib.suppress(OSError, ValueError):
         measured, *sizes = map(int, (folder / _LEDGER).read_bytes().split())
         sizes += [item.size for kind in _UNCOUNTED for item in _walk(_listing(folder / kind), kind)]
@@ -84,25 +88,25 @@ def keep_within(folder: Path, limit: int) -> None:
 
 
 def free(folder: Path, size: int) -> None:
-    """For a full disk. Nothing is evicted where even that would not make the room."""
+    """Evict that many bytes to make room on a full disk. Evict nothing if the store holds less."""
     stored = sum(item.size for item in items(folder))
     if stored >= size:
         prune(folder, stored - size)
 
 
 def prune(folder: Path, limit: int, down_to: int | None = None, unused_for: float | None = None) -> Removal:
-    """Removes what dead processes left and what was `unused_for` so many seconds, then evicts if over the limit."""
+    """Remove dead processes' leftovers and what was `unused_for` that many seconds, then evict down to the limit."""
     found, now = sorted(items(folder)), time.time()
     removed, refused = [], []
     size = sum(item.size for item in found)
     alive = {os.path.splitext(item.path)[0] for item in found if _is_in_use(item, now, clearing=unused_for == 0)}
     candidates = [item for item in found if os.path.splitext(item.path)[0] not in alive]
-    candidates.sort(key=lambda item: item.kind not in _PASSING)
+    candidates.sort(key=lambda item: item.kind not in _TRANSIENT)
     wanted = limit if down_to is None else down_to
-    evicting = size - sum(item.size for item in candidates if item.kind in _PASSING) > limit
+    evicting = size - sum(item.size for item in candidates if item.kind in _TRANSIENT) > limit
     for item in candidates:
         expired = unused_for is not None and (not unused_for or now - item.used > unused_for)
-        if item.kind in _PASSING or expired or (evicting and size > wanted):
+        if item.kind in _TRANSIENT or expired or (evicting and size > wanted):
             if _remove(item):
                 removed.append(item)
                 size -= item.size
@@ -118,11 +122,14 @@ def prune(folder: Path, limit: int, down_to: int | None = None, unused_for: floa
 
 
 def _is_in_use(item: Item, now: float, clearing: bool) -> bool:
-    """A lock is empty, and goes by the pulse beside it. A draft that is taken away costs its writer only the entry."""
-    passing = (
-        item.size > 0 if item.kind == "locks" else item.kind == "loans" or (item.kind == "drafts" and not clearing)
-    )
-    return passing and now - item.used < _ABANDONED_AFTER
+    """Return whether a running process may still need the file."""
+    if now - item.used >= _ABANDONED_AFTER:
+        return False
+    if item.kind == "locks":
+        return item.size > 0  # The lock itself is empty, and lives as long as the heartbeat file beside it.
+    if item.kind == "drafts":
+        return not clearing  # A writer whose draft is removed loses only its cache entry.
+    return item.kind == "loans"
 
 
 def _remove(item: Item) -> bool:
@@ -130,7 +137,7 @@ def _remove(item: Item) -> bool:
         Path(item.path).unlink(missing_ok=True)
     except OSError:
         return False
-    if item.kind in ("entries", "loans"):  # each key and each loan has a folder of its own
+    if item.kind in ("entries", "loans"):  # Each key and each loan has a folder of its own.
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(item.path))
     return True

@@ -1,1 +1,1 @@
-"""Command lines for the compilers, and what stands in front of them."""
+"""Writes the command lines for gcc, clang, MSVC and nvcc, and reads what those compilers report."""

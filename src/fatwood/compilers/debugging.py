@@ -1,4 +1,4 @@
-"""Debug information that nobody asked for, which takes a quarter of a C++ compile. The code is the same without it."""
+"""Drops debug information that the project didn't ask for. It takes a quarter of a C++ compile and changes no code."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _STRIPS = re.compile(r"-s|-Wl,(?:.*,)?(?:-s|-S|--strip-all|--strip-debug)(?:,.*)
 
 
 def with_less_debugging(flags: Flags, request: Request) -> Flags:
-    """Line tables stay, for backtraces and profilers, unless the link removes them."""
+    """Lower a `-g` that came from Python's own flags. Line tables stay for backtraces, unless the link strips them."""
     if not request.inherits_debug_flag:
         return flags
     level = "-g0" if any(map(_STRIPS.fullmatch, request.link_flags)) else "-g1"

@@ -9,7 +9,7 @@ _ESCAPED = re.compile(r"\\([ #\t])")
 
 
 def prerequisites(text: str) -> list[str]:
-    """Of the first rule. A backslash before anything but a space or `#` is part of a Windows path."""
+    """Return the first rule's prerequisites. A backslash before anything but a space or `#` is part of a path."""
     rule = re.split(r"\n(?<!\\\n)(?<!\\\r\n)", text, maxsplit=1)[0]
     after_target = re.split(r":(?:\s|$)", rule, maxsplit=1)[-1]
     words = "\0".join(_WORD.findall(after_target))

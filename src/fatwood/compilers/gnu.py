@@ -1,4 +1,4 @@
-"""The commands for gcc and clang, and for nvcc in front of them."""
+"""Writes the commands for gcc and clang, and for nvcc with one of them as its host compiler."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from fatwood.model.steps import Dependencies, StagedSource, Step
 from fatwood.toolchain.model import Compiler, Toolchain
 
 # nvcc pastes paths into shell commands, and takes commas for lists.
-_AWKWARD = re.compile(r"""['"`$\\,;&|<>()*?!#\n]""")
+_UNSAFE_FOR_NVCC = re.compile(r"""['"`$\\,;&|<>()*?!#\n]""")
 # Messages are read by the fault catalogue, in English. gettext takes "C" as the end of its list of languages.
 # A ccache that is installed as `g++` would miss, in its direct mode, a new header that is found first.
 _VARIABLES = {"LANGUAGE": "C", "CCACHE_NODIRECT": "1"}
 # Huge pages for malloc save up to 8% of a compile with a large heap. glibc ignores this before 2.35.
 _HUGE_PAGES = "glibc.malloc.hugetlb=1"
-# gcc's garbage collections free little of slim headers, and take a tenth of the time; a fifth with precompiled ones.
+# gcc's garbage collections free little of slim text, but take a tenth of the time.
+# With a precompiled header they take a fifth.
 FEW_COLLECTIONS = ("--param=ggc-min-heapsize=800000",)
 _UNDEFINED = re.compile(r"undefined (?:reference to|symbol:) [`']?(\w+)")
 _EMBEDDED = ".embedded.d"
@@ -30,6 +31,8 @@ _HEADER_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 
 
 class Gnu:
+    """This implements `model.steps.Dialect`, which documents its methods."""
+
     def __init__(self, toolchain: Toolchain, environment: Environment, ccbin: str | None = None) -> None:
         """`ccbin` is used in place of the toolchain's host compiler for nvcc, whether or not it exists."""
         self._toolchain = toolchain
@@ -72,17 +75,14 @@ class Gnu:
         links: dict[str, str] = {}
         if cuda:
             source, flags, links = _through_links(source, flags, staged.folder)
-        # Later maps win. Without the last flag, gcc lists a header by its real path, and a changed link goes unseen.
-        hidden = {staged.folder: "fatwood", **({root: "."} if root else {})}
-        hidden |= {
-            link: "." + target[len(root) :] if root and target.startswith(root) else target
-            for link, target in links.items()
-        }
-        own = [f"-ffile-prefix-map={old}={new}" for old, new in hidden.items() if self.can_hide_root]
-        own += ["-fno-canonical-system-headers"] * (host.family == "gcc")
+        own = self._prefix_maps(staged.folder, root, links)
+        if host.family == "gcc":  # Otherwise gcc lists a header by its real path, and a changed link goes unseen.
+            own.append("-fno-canonical-system-headers")
         own += ["-fdiagnostics-color=never", *(f"-idirafter{folder}" for folder in self._toolchain.include_dirs)]
-        if staged.embeds and "-c" in action:  # only GNU's assembler lists them, and only if it runs before the link
-            own += ["-fno-integrated-as"] * (host.family == "clang")
+        if staged.embeds and "-c" in action:
+            # Only GNU's assembler lists the files that it embeds, and only if it runs before the link.
+            if host.family == "clang":
+                own.append("-fno-integrated-as")
             own += ["-fno-lto", "-Xassembler", "--MD", "-Xassembler", output + _EMBEDDED]
         if not cuda:
             if staged.language == "c":
@@ -92,9 +92,20 @@ class Gnu:
             return Step(argv, output, staged.files, environment=self._compile_variables)
         options = os.path.join(staged.folder, "host.options")
         files = {**staged.files, options: "\n".join(re.sub(r"([^\w/=.-])", r"\\\1", flag) for flag in own)}
-        language = ("-x", "cu") * (not source.endswith(".cu") and not flags.values("-x"))
+        language = () if source.endswith(".cu") or flags.values("-x") else ("-x", "cu")
         argv = (*self._nvcc(), *flags, "-Xcompiler", f"@{options}", *language, source, *action)
         return Step(argv, output, files, links, self._compile_variables)
+
+    def _prefix_maps(self, folder: str, root: str | None, links: dict[str, str]) -> list[str]:
+        """Return the options that keep the step's folder, the root and the links out of the object. Later ones win."""
+        if not self.can_hide_root:
+            return []
+        maps = {folder: "fatwood"}
+        if root:
+            maps[root] = "."
+        for link, target in links.items():
+            maps[link] = "." + target[len(root) :] if root and target.startswith(root) else target
+        return [f"-ffile-prefix-map={old}={new}" for old, new in maps.items()]
 
     def _nvcc(self) -> Words:
         toolkit = self._toolchain.cuda
@@ -107,7 +118,7 @@ class Gnu:
         # Naming a folder of the compiler's own again breaks its `#include_next`.
         return Flags.of(option("-isystem", folder) for folder in folders if folder not in host.include_dirs)
 
-    def compile_dependencies(self, step: Step, printed: str) -> Dependencies:
+    def compile_dependencies(self, step: Step, output: str) -> Dependencies:
         files = []
         for path in (step.output + ".d", *filter(os.path.exists, [step.output + _EMBEDDED])):
             with open(path, encoding="utf-8", errors="surrogateescape") as depfile:
@@ -134,19 +145,19 @@ class Gnu:
             steps.append(Step(argv, linked, environment=_VARIABLES))
             objects = [*objects, linked]
         own = ["-Wl,--trace"]
-        if request.kind == "library" and not any(
-            re.search(r"defs|no-undefined|fatal-warn", flag) for flag in request.link_flags
-        ):
+        forbids_undefined = any(re.search(r"defs|no-undefined|fatal-warn", flag) for flag in request.link_flags)
+        if request.kind == "library" and not forbids_undefined:
             own.append("-Wl,--unresolved-symbols=ignore-in-shared-libs,--warn-unresolved-symbols,--no-demangle")
-        if request.jit and toolkit:  # what is installed may move to another machine, so it names no folder of this one
+        # An installed library may move to another machine, so only a JIT build gets an rpath.
+        if request.jit and toolkit:
             own += [word for path in toolkit.runtime_dirs for word in ("-Xlinker", "-rpath", "-Xlinker", path)]
         output = os.path.join(folder, os.path.basename(request.output))
         argv = (host.cxx, *host.flags, *objects, *request.link_flags, *folders, *own, "-o", output)
         return [*steps, Step(argv, output, environment=_VARIABLES)]
 
-    def link_dependencies(self, step: Step, printed: str) -> Dependencies:
+    def link_dependencies(self, step: Step, output: str) -> Dependencies:
         # `--trace` gives `path`, `-lname (path)`, `(archive)member` or `archive(member)`, depending on the linker.
-        lines = (line for line in printed.splitlines() if ": " not in line or os.path.isfile(line))
+        lines = (line for line in output.splitlines() if ": " not in line or os.path.isfile(line))
         files = [
             line if os.path.isfile(line) else re.sub(r"^(?:-l\S+ )?\((.*)\)\S*$|\([^()]*\)$", r"\1", line)
             for line in lines
@@ -156,34 +167,35 @@ class Gnu:
             *self._environment.folders_in("LIBRARY_PATH"),
             *self._toolchain.host.library_dirs,
         ]
-        if step.argv[0] != self._toolchain.host.cxx:  # the device link, which has no such option
+        if step.argv[0] != self._toolchain.host.cxx:  # This is the device link, which has no `--trace`.
             files = [os.path.join(folder, f"lib{name}.a") for folder in search for name in step.arguments.values("-l")]
         return Dependencies(files, search)
 
-    def undefined(self, printed: str) -> list[str]:
-        return list(dict.fromkeys(_UNDEFINED.findall(printed)))
+    def undefined(self, output: str) -> list[str]:
+        return list(dict.fromkeys(_UNDEFINED.findall(output)))
 
 
 def _through_links(source: str, flags: Flags, folder: str) -> tuple[str, Flags, dict[str, str]]:
-    """Gives nvcc each awkward path by way of a link with a plain name."""
+    """Replace each path that nvcc can't take with a link. Return the source, the flags and the links' targets."""
     links: dict[str, str] = {}
 
     def plain(path: str) -> str:
-        awkward = list(_AWKWARD.finditer(path))
-        if not awkward or not os.path.isabs(path):
+        unsafe = list(_UNSAFE_FOR_NVCC.finditer(path))
+        if not unsafe or not os.path.isabs(path):
             return path
-        end = (path + "/").index("/", awkward[-1].start())
+        end = (path + "/").index("/", unsafe[-1].start())
         extension = os.path.splitext(path)[1] if os.path.isfile(path[:end]) else ""
         return links.setdefault(path[:end], os.path.join(folder, f"link{len(links)}_{extension}")) + path[end:]
 
     flags = Flags.of(option(item.name, plain(item.value)) if item.name in PATHS else item for item in flags.options)
-    if _AWKWARD.search(os.path.basename(source)):  # through a link of its own, it would no longer have its neighbours
+    # A source with a link of its own is no longer beside its headers.
+    if _UNSAFE_FOR_NVCC.search(os.path.basename(source)):
         flags = Flags.of([option("-I", plain(os.path.dirname(source)))]) + flags
     return plain(source), flags, {link: target for target, link in links.items()}
 
 
 def restore_paths(text: str, step: Step) -> str:
-    """Puts back the paths that the step's links stand for."""
+    """Replace the step's links in the text with the paths that they stand for."""
     for link, target in step.links.items():
         text = text.replace(link, target)
     return text

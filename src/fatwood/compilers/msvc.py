@@ -1,4 +1,4 @@
-"""The commands for cl.exe and link.exe, and for nvcc in front of them."""
+"""Writes the commands for cl.exe and link.exe, and for nvcc with cl.exe as its host compiler."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ _OURS_TO_LINK = re.compile(r"/(?:nologo|IMPLIB:.*|INCREMENTAL.*)", re.IGNORECASE
 
 
 class Msvc:
+    """This implements `model.steps.Dialect`, which documents its methods."""
+
     # cl has no documented way to keep a folder out of __FILE__.
     can_hide_root = False
 
@@ -63,7 +65,7 @@ class Msvc:
         return self._cl_step(staged, ("/P", f"/Fi{output}"), output)
 
     def pass_command(self, command: Words, source: str, output: str) -> Words:
-        """nvcc has cl print the text, which would mix it with the messages."""
+        """Have cl write the text to a file. nvcc would have it print the text, mixed with the messages."""
         return (self._ccbin, *("-P" if word == "-E" else word for word in command[1:]), f"-Fi{output}", source)
 
     def fat_binary(self, staged: StagedSource, kept: str) -> Step:
@@ -76,7 +78,7 @@ class Msvc:
         return [*step.arguments.include_folders, *windows.folders_on(step.environment["INCLUDE"])]
 
     def _flags(self, staged: StagedSource, host: Compiler) -> Flags:
-        """Both tools have one kind of include folder, so gcc's kinds are put in the order that it searches them."""
+        """Return the source's flags. cl and nvcc have only `-I`, so gcc's kinds of folder go in gcc's search order."""
         toolkit = self._toolchain.cuda
         folders = [
             *staged.flags.include_folders,
@@ -102,7 +104,7 @@ class Msvc:
         words = ("/Z7" if _DEBUG_DATABASE.fullmatch(word) else word for word in kept)
         standard = Flags.of(option("-std", name.replace("gnu", "c")) for name in standards[-1:])
         # A short name ends in .CU, which nvcc doesn't know.
-        language = ("-x", "cu") * (not flags.values("-x"))
+        language = () if flags.values("-x") else ("-x", "cu")
         argv = (*self._nvcc(), *standard, *words, *language, *action, staged.source)
         return Step(argv, output, staged.files, environment=self._variables(self._cuda_host, output))
 
@@ -112,11 +114,11 @@ class Msvc:
         # Left to itself, nvcc runs vcvars again, and gets the default toolset's headers.
         return (*toolkit.launcher, toolkit.nvcc, "--use-local-env", "-ccbin", self._ccbin, *self._toolchain.nvcc_flags)
 
-    def compile_dependencies(self, step: Step, printed: str) -> Dependencies:
+    def compile_dependencies(self, step: Step, output: str) -> Dependencies:
         search = self.search_path(step)
         source = step.argv[-1]
         folders = [*search, os.path.dirname(source), os.path.dirname(step.output)]
-        files = msvc_reading.respelled(msvc_reading.headers(step, printed), folders)
+        files = msvc_reading.respelled(msvc_reading.headers(step, output), folders)
         return Dependencies(list(dict.fromkeys([source, *files])), search)
 
     def link(self, request: Request, objects: Sequence[str], folder: str) -> list[Step]:
@@ -142,13 +144,13 @@ class Msvc:
         )
         return [*steps, Step(argv, output, environment=self._variables(host, output))]
 
-    def link_dependencies(self, step: Step, printed: str) -> Dependencies:
+    def link_dependencies(self, step: Step, output: str) -> Dependencies:
         version = self._target.python.version
         implied = ("msvcrt.lib", "msvcprt.lib", "vcruntime.lib", "ucrt.lib", f"python{version[0]}{version[1]}.lib")
         return msvc_reading.libraries(step, [*implied, *msvc_reading.pragma_libraries(self._closures)])
 
-    def undefined(self, printed: str) -> list[str]:
-        return msvc_reading.unresolved(printed)
+    def undefined(self, output: str) -> list[str]:
+        return msvc_reading.unresolved(output)
 
     def _variables(self, host: Compiler, output: str) -> dict[str, str]:
         # VSLANG asks for English messages, if they are installed. Temporary files go into the step's own folder.
@@ -169,13 +171,14 @@ def _for_cl(flags: Flags, version: Version, is_c: bool) -> Iterator[str]:
 
 
 def _standard(name: str, version: Version) -> Words:
-    """cl has nothing before C++14 and C11, and no number for what follows C++20."""
+    """Return cl's option for a standard. cl has none before C++14 and C11, and no number for those after C++20."""
     year = {"1y": "14", "1z": "17", "2a": "20"}.get(name[-2:], name[-2:])
     if "++" not in name:
-        return (f"/std:c{year}",) * (year in ("11", "17") and version >= (19, 28))
+        return (f"/std:c{year}",) if year in ("11", "17") and version >= (19, 28) else ()
     if year in ("98", "03", "0x", "11", "14"):
         return ("/std:c++14",)
-    return (f"/std:c++{year if year == '17' or (year == '20' and version >= _CXX20_SINCE) else 'latest'}",)
+    has_number = year == "17" or (year == "20" and version >= _CXX20_SINCE)
+    return (f"/std:c++{year}" if has_number else "/std:c++latest",)
 
 
 def _for_link(flags: Flags) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The options that new CUDA and torch need under MSVC, and that torch's builder doesn't give."""
+"""Adds the options that recent CUDA and torch need under MSVC, and that torch's builder doesn't give."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fatwood.model.steps import StagedSource
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Compiler, Toolkit
 
-_NOT_UTF_8 = re.compile("[\udc80-\udcff]")  # how a source file holds bytes that didn't decode
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]")  # A source file's text holds these for the bytes that didn't decode.
 
 
 def needed_flags(
@@ -23,7 +23,7 @@ def needed_flags(
     closures: Sequence[IncludeClosure],
     environment: Environment,
 ) -> Words:
-    """Each is left out where the project has a say of its own in the matter."""
+    """Return the options that the source needs, apart from those on which the project has made its own choice."""
     given = " ".join([*staged.flags, environment.variables.get("CL", ""), environment.variables.get("_CL_", "")])
     files = [file for closure in closures for file in closure.files.values()]
 

@@ -1,4 +1,4 @@
-"""What a step on Windows has read, and what its link left unresolved, in any display language."""
+"""Reads which files a step on Windows used, and which symbols its link left unresolved, in any display language."""
 
 from __future__ import annotations
 
@@ -14,18 +14,19 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.model.steps import Dependencies, Step
 from fatwood.toolchain import windows
 
-# Some words, then an absolute path to the line's end. A diagnostic starts with its file instead.
+# An include's note has some words and then an absolute path. A diagnostic starts with its file instead.
 _INCLUDE_NOTE = re.compile(r"^[^\\/(\n]+? ((?:[A-Za-z]:[\\/]|\\\\)[^\r\n]*)", re.MULTILINE)
 _GARBLED = re.compile(r"(?:[^\0-\x7f].?|\?)+")
 _PRAGMA_LIBRARY = re.compile(r'#\s*pragma\s+comment\s*\(\s*lib\s*,\s*"([^"]+)"')
 _UNRESOLVED = re.compile(r"\bLNK20(?:01|19)\b[^\n]*?\((?:__imp_)?(\?[^\s()]+)\)")
 
 
-def headers(step: Step, printed: str) -> list[str]:
+def headers(step: Step, output: str) -> list[str]:
+    """Return the headers that a finished compile read."""
     if "/sourceDependencies" in step.argv:
         return source_dependencies(Path(step.output + ".json").read_bytes())
     if "/showIncludes" in step.argv:
-        return shown_includes(printed)
+        return shown_includes(output)
     return prerequisites(Path(step.output + ".d").read_text("utf-8", "replace"))
 
 
@@ -33,12 +34,12 @@ def source_dependencies(report: bytes) -> list[str]:
     return list(json.loads(report)["Data"]["Includes"])
 
 
-def shown_includes(printed: str) -> list[str]:
-    return _INCLUDE_NOTE.findall(printed)
+def shown_includes(output: str) -> list[str]:
+    return _INCLUDE_NOTE.findall(output)
 
 
 def respelled(paths: Iterable[str], folders: Sequence[str]) -> Iterator[str]:
-    """Each path under the spelling that fatwood has for its folder. cl gives lower case, and nvcc short names."""
+    """Yield each path with fatwood's spelling of its folder. cl reports lower case, and nvcc reports short names."""
     spellings = {
         _folded(spelling) + os.sep: folder for folder in folders for spelling in (folder, windows.ascii_path(folder))
     }
@@ -55,7 +56,7 @@ def _folded(path: str) -> str:
 
 
 def _present(path: str) -> list[str]:
-    """A name that came through the wrong code page stands for all the files that it could be, so none is missed."""
+    """Return the path or, if a wrong code page garbled it, every file that it could name, so that none is missed."""
     if os.path.exists(path) or not _GARBLED.search(path):
         return [path]
     parts = (re.sub(r"(?:[^\0-\x7f]|\?).*", "*", part.replace("[", "[[]")) for part in path.split(os.sep))
@@ -63,6 +64,7 @@ def _present(path: str) -> list[str]:
 
 
 def pragma_libraries(closures: Iterable[IncludeClosure]) -> list[str]:
+    """Return the libraries that the project's files name in `#pragma comment(lib, ...)`."""
     names = (
         name for closure in closures for file in closure.files.values() for name in _PRAGMA_LIBRARY.findall(file.text)
     )
@@ -70,7 +72,7 @@ def pragma_libraries(closures: Iterable[IncludeClosure]) -> list[str]:
 
 
 def libraries(step: Step, implied: Iterable[str]) -> Dependencies:
-    """Every file that a link names, in each folder where it may look. link's own list is prose, and localized."""
+    """Return every file that a link names, in each folder that it searches. link's own list is translated prose."""
     search = [word.removeprefix("/LIBPATH:") for word in step.argv if word.startswith("/LIBPATH:")]
     search += [*step.arguments.values("-L"), *windows.folders_on(step.environment["LIB"])]
     named = [word.partition(":")[2] if word.startswith("/") else word for word in step.argv[1:]]
@@ -79,6 +81,6 @@ def libraries(step: Step, implied: Iterable[str]) -> Dependencies:
     return Dependencies([*names, *dict.fromkeys(filter(os.path.isfile, paths))], search)
 
 
-def unresolved(printed: str) -> list[str]:
-    """Decorated names, which every language gives in parentheses after the readable one."""
-    return list(dict.fromkeys(_UNRESOLVED.findall(printed)))
+def unresolved(output: str) -> list[str]:
+    """Return the decorated names of the unresolved symbols, which every language prints in parentheses."""
+    return list(dict.fromkeys(_UNRESOLVED.findall(output)))

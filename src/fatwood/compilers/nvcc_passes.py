@@ -17,6 +17,8 @@ _ARCHITECTURE_MACRO = re.compile(r"__CUDA_ARCH_(?!LIST)\w*")
 
 
 class Pass(NamedTuple):
+    """A pass is one run of the preprocessor by nvcc, for the host or for one architecture."""
+
     argv: Flags  # The host compiler's command, without its source and its output.
     source: str
 
@@ -30,7 +32,7 @@ class Pass(NamedTuple):
 class Passes(NamedTuple):
     host: Pass
     devices: tuple[Pass, ...]
-    host_flags: Flags  # Those with which the host compiler makes the object.
+    host_flags: Flags  # The flags with which the host compiler makes the object.
     has_static_templates: bool  # The host stub of a kernel template is local to its file.
     has_hidden_kernels: bool
     is_whole_program: bool  # No device code is left for a device link.
@@ -44,9 +46,9 @@ class Passes(NamedTuple):
         return " && ".join(terms)
 
 
-def read_passes(printed: str, is_windows: bool) -> Passes | None:
-    """`printed` is the dry run of `nvcc -c`. Return None if it isn't what such a run is known to print."""
-    lines = _COMMAND.findall(printed)
+def read_passes(output: str, is_windows: bool) -> Passes | None:
+    """Return the passes in the output of `nvcc -c --dryrun`, or None if the output has an unknown form."""
+    lines = _COMMAND.findall(output)
     preprocessing = [line for line in lines if " -E " in line]
     compiling = [line for line in lines if " -c " in line and ".cudafe1.cpp" in line]
     if len(compiling) != 1 or (not is_windows and any(map(_FOR_SHELL.search, preprocessing))):
@@ -65,10 +67,10 @@ def read_passes(printed: str, is_windows: bool) -> Passes | None:
         hosts[0],
         devices,
         host_flags.without(lambda item: item.name in ("-c", "-x") or item.name.startswith("@")),
-        has_static_templates="--static-host-stub" in printed,
-        has_hidden_kernels="--device-hidden-visibility" in printed,
-        is_whole_program=" --device-c " not in printed,
-        has_lto=bool(re.search(r" -(?:o?ltoir|lto|gen-lto\S*)\b|\.ltoir\b", printed)),
+        has_static_templates="--static-host-stub" in output,
+        has_hidden_kernels="--device-hidden-visibility" in output,
+        is_whole_program=" --device-c " not in output,
+        has_lto=bool(re.search(r" -(?:o?ltoir|lto|gen-lto\S*)\b|\.ltoir\b", output)),
     )
 
 

@@ -42,7 +42,7 @@ def main() -> None:
     environment = {**os.environ, **_profile(command)}
     cicc = shutil.which("cicc", path=environment.get("CICC_PATH") or environment.get("PATH"))
     libdevice = environment.get("NVVMIR_LIBRARY_DIR")
-    if not cicc or not libdevice:  # nvcc reports what is wrong with the command, or ptxas refuses the instructions
+    if not cicc or not libdevice:  # nvcc will report what is wrong, or ptxas will refuse the instructions.
         sys.exit(exit_status(subprocess.call(command)))
     with tempfile.TemporaryDirectory() as folder:
         environment |= _stand_in(Path(folder))
@@ -59,6 +59,7 @@ def main() -> None:
 
 
 def _profile(command: Sequence[str]) -> dict[str, str]:
+    """Return the variables that nvcc's profile sets for the command."""
     done = subprocess.run([*command, "--dryrun"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     variables = _VARIABLE.findall(os.fsdecode(done.stdout))
     return {name.upper() if os.name == "nt" else name: value for name, value in variables}
@@ -67,7 +68,7 @@ def _profile(command: Sequence[str]) -> dict[str, str]:
 def _stand_in(folder: Path) -> dict[str, str]:
     """Write the script that nvcc's shell finds as cicc, and return the variables that it needs."""
     command = command_for("fatwood.compilers.pascal_cicc")
-    if os.name == "nt":  # a batch file is read in the console's code page, so the paths go by way of a variable
+    if os.name == "nt":  # A batch file is read in the console's code page, so the paths go in a variable.
         (folder / "cicc.cmd").write_text(f"@%{_SCRIPT_VARIABLE}% %*\n", "ascii")
         return {_SCRIPT_VARIABLE: " ".join(f'"{word}"' for word in command)}
     script = folder / "cicc"

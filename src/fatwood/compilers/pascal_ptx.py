@@ -26,7 +26,7 @@ _CUB_KERNEL = re.compile(r"_ZN(?:\d+\w+?)??(?:3cub|6thrust)\d")
 
 
 class Unsupported(Exception):
-    """What else the file has, which would go wrong under Pascal's scheduling. The text follows the word "also"."""
+    """The file has something that would go wrong under Pascal's scheduling. The text follows the word "also"."""
 
 
 def for_pascal(ptx: str, *, relocatable: bool, private_stubs: bool) -> str:
@@ -47,14 +47,16 @@ def for_pascal(ptx: str, *, relocatable: bool, private_stubs: bool) -> str:
 
 
 def _has_calls(code: str) -> bool:
-    """nvlink joins code of both schedulings without a word, so no call may be able to cross a file's border."""
+    """Return whether a call may cross into another file. nvlink joins code of both schedulings without a warning."""
     return ".callprototype" in code or not all(map(_RUNTIME_FUNCTION.fullmatch, _FUNCTION.findall(code)))
 
 
 def _tunes_by_target(code: str, private_stubs: bool) -> bool:
-    """CUB reads the target of its EmptyKernel to choose block sizes, which the kernels chose by `__CUDA_ARCH__`.
+    """Return whether the file has kernels of CUB or Thrust that a lower target would break.
 
-    Its headers put that kernel into every file, where it is harmless if only that file can ask about it.
+    CUB's host code chooses block sizes by the target of its EmptyKernel, while the kernels chose theirs by
+    `__CUDA_ARCH__`. CUB's headers put EmptyKernel into every file, where it is harmless if no other file can ask about
+    it.
     """
     kernels = filter(_CUB_KERNEL.match, _KERNEL.findall(code))
     return any("EmptyKernel" not in name or not private_stubs for name in kernels)

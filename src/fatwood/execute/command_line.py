@@ -1,4 +1,7 @@
-"""Fits a step's command to what Windows programs can take. It is done last, since short names need their files."""
+"""Fits a step's command to what Windows programs can take.
+
+This comes last, since only existing files have short names.
+"""
 
 from __future__ import annotations
 
@@ -17,15 +20,15 @@ _PATH_WORD = re.compile(r"(-[IL]|)((?:[A-Za-z]:|\\\\).*)", re.DOTALL)
 _TOOLS = ("nvcc.exe", "cl.exe", "link.exe")
 
 
-def is_narrow(argv: Sequence[str]) -> bool:
-    """Whether paths pass through a code page, on their way into nvcc or out of /showIncludes."""
+def uses_code_page(argv: Sequence[str]) -> bool:
+    """Return whether the command's paths pass through a code page, into nvcc or out of /showIncludes."""
     return _tool(argv)[1] == "nvcc.exe" or "/showIncludes" in argv
 
 
 def fitted(argv: Sequence[str], folder: str) -> list[str]:
-    """May write a response file in `folder`."""
+    """Return the command with paths that its tool can read. A long command gets a response file in `folder`."""
     index, tool = _tool(argv)
-    words = [_with_ascii_path(word) for word in argv] if is_narrow(argv) else list(argv)
+    words = [_with_ascii_path(word) for word in argv] if uses_code_page(argv) else list(argv)
     if tool not in _TOOLS or len(subprocess.list2cmdline(words)) <= _LONGEST:
         return words
     program, arguments = words[: index + 1], words[index + 1 :]
@@ -41,7 +44,7 @@ def fitted(argv: Sequence[str], folder: str) -> list[str]:
 
 
 def _tool(argv: Sequence[str]) -> tuple[int, str]:
-    """Its place and name. A launcher such as sccache may stand before it."""
+    """Return the index and the name of the compiler or linker in a command. A launcher may stand before it."""
     names = (os.path.basename(word).lower() for word in argv)
     return next(((index, name) for index, name in enumerate(names) if name in _TOOLS), (0, ""))
 

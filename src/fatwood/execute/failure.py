@@ -1,4 +1,4 @@
-"""A failed step, with its log and its cause. The catalogue of faults is imported only when a step has failed."""
+"""Describes a failed step, with its log and its cause. The catalogue of faults is imported only after a failure."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _LINE_LENGTH = 400
 
 
 class StepFailed(Exception):
+    """A step ended with an exit status other than 0."""
+
     def __init__(self, what: str, result: StepResult, note: str = "", appendix: str = "") -> None:
         """`what` names the file. `note` is a line for the message, and `appendix` is more text for the full log."""
         self.what = what
@@ -26,8 +28,8 @@ class StepFailed(Exception):
         self._note = note
 
     @property
-    def printed(self) -> str:
-        return restore_paths(self.result.printed, self.result.step)
+    def output(self) -> str:
+        return restore_paths(self.result.output, self.result.step)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -62,7 +64,7 @@ class StepFailed(Exception):
 
 def _transcript(result: StepResult) -> str:
     """Return the command and what it printed."""
-    printed = restore_paths(result.printed, result.step).encode("utf-8", "surrogateescape").decode(errors="replace")
+    output = restore_paths(result.output, result.step).encode("utf-8", "surrogateescape").decode(errors="replace")
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     ending = "Killed\n" if result.status == KILLED else ""
-    return f"{join(result.step.argv)}\n{printed}{ending}"
+    return f"{join(result.step.argv)}\n{output}{ending}"

@@ -1,4 +1,4 @@
-"""How much of the machine a build may use: the least that the machine, its control groups and a scheduler allow."""
+"""Finds the cores and memory that a build may use: the least that the machine, cgroups and a job scheduler allow."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-# The cores that a job was given on this node, the narrowest first: Slurm, PBS, Torque, Grid Engine, LSF.
+# Slurm, PBS, Torque, Grid Engine and LSF give a job's cores on this node in these variables, narrowest first.
 _CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
-# The file with a limit, the file with the use, and the line of memory.stat for the part that the kernel can take back.
+# Each row names the file with a limit, the file with the usage, and the line of memory.stat with the reclaimable part.
 _MEMORY_FILES = (
     ("memory.max", "memory.current", "inactive_file"),
     ("memory.high", "memory.current", "inactive_file"),
@@ -22,7 +22,7 @@ _PROCESS = Path("/proc/self")
 
 
 def jobs(variables: Mapping[str, str], process: Path = _PROCESS) -> int:
-    """MAX_JOBS, as with torch, which also ignores a value that is no number; else one for each core."""
+    """Return how many steps may run at once: MAX_JOBS if it is a number, as in torch, or else one for each core."""
     if asked := _number_in(variables, "MAX_JOBS"):
         return asked
     cores = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
@@ -35,7 +35,7 @@ def jobs(variables: Mapping[str, str], process: Path = _PROCESS) -> int:
 
 
 def memory(variables: Mapping[str, str], process: Path = _PROCESS) -> int:
-    """The bytes that are still free."""
+    """Return how many bytes of memory are still free for the build."""
     free = [int(psutil.virtual_memory().available)]
     # Slurm may watch a job's memory without a control group. Its unit is the MiB.
     for_cores = _number_in(variables, "SLURM_MEM_PER_CPU") * (_scheduled_cores(variables) or 1)
@@ -55,7 +55,7 @@ def _number_in(variables: Mapping[str, str], name: str) -> int:
 
 
 def _number(text: str) -> int:
-    """0 for anything else, such as `max`."""
+    """Return the number in the text, or 0 if it is something else, such as `max`."""
     return int(text) if text.isdecimal() and len(text) < 20 else 0
 
 
@@ -71,20 +71,23 @@ def _read(path: Path) -> str:
 
 
 def _groups(controller: str, process: Path) -> Iterator[Path]:
-    """The folder of the process's control group and of each above it, in version 1 and version 2: all limits hold."""
+    """Yield the folders of the process's control groups and of their parents, since all their limits hold."""
     memberships = re.findall(r"^\d+:([^:\n]*):(.*)$", _read(process / "cgroup"), re.MULTILINE)
     mounts = re.findall(
         r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)$", _read(process / "mountinfo"), re.MULTILINE
     )
     for top, mount_point, version_2, options in mounts:
         for controllers, group in memberships:
-            if not controllers if version_2 else controller in set(controllers.split(",")) & set(options.split(",")):
-                # A container is often shown only its own part of the tree, and may be told its place in the whole.
-                shown, inside = _unescaped(top), Path(group)
-                below = (
-                    inside.relative_to(shown) if inside.is_relative_to(shown) and ".." not in inside.parts else Path()
-                )
+            is_mounted = controller in controllers.split(",") and controller in options.split(",")
+            is_match = not controllers if version_2 else is_mounted
+            if is_match:
+                below = _below(_unescaped(top), Path(group))
                 yield from (_unescaped(mount_point) / part for part in (below, *below.parents))
+
+
+def _below(top: Path, group: Path) -> Path:
+    """Return a group's path within a mount. A container may see only its own subtree, yet be told its full path."""
+    return group.relative_to(top) if group.is_relative_to(top) and ".." not in group.parts else Path()
 
 
 def _unescaped(path: str) -> Path:

@@ -1,4 +1,4 @@
-"""A step's whole tree of processes, which never outlives fatwood."""
+"""Runs a step's command in a process group, so that none of its processes outlives fatwood."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _WATCHED = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) >/dev/null 2>&
 _OWN_GROUP: dict[str, Any] = {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
 
 
-class Tree:
+class ProcessTree:
     def __init__(self, argv: Sequence[str], directory: str, environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHED, "fatwood", *argv],
@@ -32,12 +32,12 @@ class Tree:
         )
 
     def wait(self) -> tuple[int, bytes]:
-        """The exit status, and all that was printed."""
+        """Wait for the command, and return its exit status and its output."""
         assert self._process.stdout is not None
         with self._process:
-            printed = self._process.stdout.read()
+            output = self._process.stdout.read()
             status = self._process.wait()
-        return (128 - status if status < 0 else status), printed
+        return (128 - status if status < 0 else status), output
 
     def kill(self) -> None:
         if self._process.returncode is None:

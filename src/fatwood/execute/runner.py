@@ -1,4 +1,4 @@
-"""Runs steps for any number of threads, letting only as many start as fit."""
+"""Runs steps for any number of threads, and starts only as many at once as the cores and the memory allow."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from fatwood.model.steps import Step
 from fatwood.util.files import write_texts
 
 if sys.platform == "win32":
-    from fatwood.execute.windows import Tree
+    from fatwood.execute.windows import ProcessTree
 else:
-    from fatwood.execute.posix import Tree
+    from fatwood.execute.posix import ProcessTree
 
-ALL_MEMORY = 1 << 60  # for a step that must run alone
+ALL_MEMORY = 1 << 60  # A step that claims this much runs alone.
 
 
 class Stopped(Exception):
@@ -33,13 +33,14 @@ class Stopped(Exception):
 class StepResult(NamedTuple):
     step: Step
     status: int
-    printed: str
+    output: str  # What the command printed, on both of its streams.
     seconds: float
-    second_try: str = ""  # of a step that failed in silence: its verbose output, and a last line of what is known
+    # If the step failed silently, this is a verbose run's output and a last line of what is known.
+    second_try: str = ""
 
 
 class CommandRunner(Protocol):
-    """What a build needs of a runner. A test can pass one that runs no compiler."""
+    """This is what a build needs of a runner. A test can pass one that runs no compiler."""
 
     jobs: int  # How many steps may run at once.
     memory: int  # How many bytes they may need together.
@@ -52,6 +53,8 @@ class CommandRunner(Protocol):
 
 
 class Runner:
+    """This implements `CommandRunner` with real processes, which inherit the given environment."""
+
     def __init__(self, environment: Environment) -> None:
         self._inherited = environment.variables
         self.jobs = limits.jobs(environment.variables)
@@ -59,30 +62,30 @@ class Runner:
         self._changed = threading.Condition()
         self._tickets = itertools.count()
         self._queue: list[int] = []
-        self._claims: list[int] = []  # the memory of each running step
-        self._trees: set[Tree] = set()
+        self._claims: list[int] = []  # The memory that each running step has claimed.
+        self._trees: set[ProcessTree] = set()
         self._stopped = False
 
     def run(self, step: Step, directory: str, memory: int) -> StepResult:
-        outcome = self._run(step, directory, memory)
-        return run_again(outcome, lambda again: self._run(again, directory, memory)) if is_silent(outcome) else outcome
+        result = self._run(step, directory, memory)
+        return run_again(result, lambda again: self._run(again, directory, memory)) if is_silent(result) else result
 
     def _run(self, step: Step, directory: str, memory: int) -> StepResult:
         folder = os.path.dirname(step.output)
         _write_files(step, folder)
         # The compilers' temporary files then go with the build's, also after a kill.
         environment = {**self._inherited, "TMPDIR": folder, **step.environment}
-        with self._turn(memory):
+        with self._slot(memory):
             started = time.monotonic()
             with self._changed:
-                self._check()
-                tree = Tree(step.argv, directory if os.path.isdir(directory) else folder, environment)
+                self._raise_if_stopped()
+                tree = ProcessTree(step.argv, directory if os.path.isdir(directory) else folder, environment)
                 self._trees.add(tree)
-            status, printed = tree.wait()
+            status, output = tree.wait()
             with self._changed:
                 self._trees.remove(tree)
-                self._check()
-            return StepResult(step, status, printed.decode("utf-8", "surrogateescape"), time.monotonic() - started)
+                self._raise_if_stopped()
+            return StepResult(step, status, output.decode("utf-8", "surrogateescape"), time.monotonic() - started)
 
     def stop(self) -> None:
         with self._changed:
@@ -91,13 +94,16 @@ class Runner:
                 tree.kill()
             self._changed.notify_all()
 
-    def _check(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopped:
             raise Stopped
 
     @contextlib.contextmanager
-    def _turn(self, memory: int) -> Iterator[None]:
-        """First come, first served, so that a large step isn't starved by small ones."""
+    def _slot(self, memory: int) -> Iterator[None]:
+        """Wait for a core and the memory, and hold them.
+
+        Steps start in order, so small ones can't starve a large one.
+        """
 
         def fits() -> bool:
             room = len(self._claims) < self.jobs and sum(self._claims) + memory <= self.memory

@@ -1,4 +1,4 @@
-"""A build's temporary folder. One that a killed build left behind is removed by the next."""
+"""Makes a build's temporary folder. The next build removes any folder that a killed build left behind."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ import filelock
 
 _PREFIX = "fatwood-build-"
 _LOCK = "lock"
-_CLAIMED = "claimed"  # made once the lock is held, so that a free lock means a dead owner
+_CLAIMED = "claimed"  # This file is made once the lock is held. After that, a free lock means a dead owner.
 _UNCLAIMED_SECONDS = 3600
 _PLAIN_PATH = re.compile(r"[\w/.+@-]+")
 
 
 class Scratch:
-    """A build's temporary folder, in which each step gets a folder of its own."""
+    """This is a build's temporary folder, in which each step gets a folder of its own."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -43,6 +43,7 @@ def temporary_root() -> Path:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[str]:
+    """Yield a new temporary folder, and remove it afterwards."""
     parent = temporary_root()
     sweep(parent)
     with _owned(Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))) as folder:
@@ -51,7 +52,7 @@ def scratch_folder() -> Iterator[str]:
 
 @contextlib.contextmanager
 def named_folder(parent: Path, name: str) -> Iterator[str | None]:
-    """A scratch folder whose path is known beforehand. None if another build has it, or another user."""
+    """Yield a temporary folder with a fixed name, or None if another build or another user has that name."""
     sweep(parent)
     folder = parent / (_PREFIX + name)
     try:
@@ -75,15 +76,16 @@ def _owned(folder: Path) -> Iterator[str]:
 
 
 def _empty(folder: Path) -> None:
-    """All but the lock and its mark, so that a kill in the middle leaves a folder that is still known for abandoned."""
+    """Remove the subfolders. The lock and its mark stay, so that `sweep` still knows the folder after a kill."""
     with contextlib.suppress(OSError):
         for part in folder.iterdir():
             shutil.rmtree(part, ignore_errors=True)
 
 
 def sweep(parent: Path | None = None) -> None:
+    """Remove the temporary folders of this user's builds that have died."""
     for folder in (parent or temporary_root()).glob(_PREFIX + "*"):
-        with contextlib.suppress(OSError, NotImplementedError):  # filelock's Timeout is an OSError
+        with contextlib.suppress(OSError, NotImplementedError):  # filelock's Timeout is an OSError.
             status = folder.lstat()
             if folder.is_symlink() or (sys.platform != "win32" and status.st_uid != os.geteuid()):
                 continue

@@ -1,4 +1,4 @@
-"""A step that fails without a word: it is run again verbosely, and what can be known is added to its log."""
+"""Runs a step again verbosely if it failed without a message, and adds what can be found out to its log."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _STAGE = re.compile(
 )
 _KILLED = 137
 _LITTLE_ROOM = 200 << 20
-# How Windows ends a program that never got to speak.
+# Windows gives these exit statuses to a program that ends before it can print a message.
 _STATUSES = {
     0xC0000005: "it crashed (access violation)",
     0xC0000017: "it ran out of memory",
@@ -35,32 +35,33 @@ _STATUSES = {
 }
 
 
-def is_silent(outcome: StepResult) -> bool:
-    lines = filter(None, map(str.strip, outcome.printed.splitlines()))
-    return outcome.status not in (0, _KILLED) and all(map(_NO_MESSAGE.fullmatch, lines))
+def is_silent(result: StepResult) -> bool:
+    """Return whether the step failed without printing a message."""
+    lines = filter(None, map(str.strip, result.output.splitlines()))
+    return result.status not in (0, _KILLED) and all(map(_NO_MESSAGE.fullmatch, lines))
 
 
-def run_again(outcome: StepResult, run: Callable[[Step], StepResult]) -> StepResult:
-    """It may succeed this time, as when a virus scanner held a file."""
-    step = outcome.step
+def run_again(result: StepResult, run: Callable[[Step], StepResult]) -> StepResult:
+    """Run a silent step again. It may succeed this time, as when a virus scanner held a file."""
+    step = result.step
     is_nvcc = any(os.path.basename(word).lower() in ("nvcc", "nvcc.exe") for word in step.argv)
     again = run(replace(step, argv=(*step.argv, "-v")) if is_nvcc else step)
     if not is_silent(again):
-        return again._replace(step=step, printed=again.printed if again.status else outcome.printed)
+        return again._replace(step=step, output=again.output if again.status else result.output)
     meaning = _STATUSES.get(again.status)
     facts = [
         f"The exit status was {again.status:#x}: {meaning}." if meaning else f"The exit status was {again.status}."
     ]
-    if stages := _STAGE.findall(again.printed):
+    if stages := _STAGE.findall(again.output):
         facts.append(f"Run again with -v, nvcc stopped in {stages[-1]}.")
     elif is_nvcc:
         facts.append("Run again with -v, nvcc stopped before its first stage, where it tries the host compiler.")
     facts.append(_check_temporary_folder(os.path.dirname(step.output)))
-    return outcome._replace(second_try=again.printed + " ".join(facts))
+    return result._replace(second_try=again.output + " ".join(facts))
 
 
 def _check_temporary_folder(folder: str) -> str:
-    """TMP and TEMP, or TMPDIR, name the step's own folder while it runs."""
+    """Return a sentence on whether the step's folder, which holds its temporary files, may be the cause."""
     variables = "TMP and TEMP" if os.name == "nt" else "TMPDIR"
     try:
         with tempfile.TemporaryFile(dir=folder) as file:

@@ -1,4 +1,4 @@
-"""A step's whole tree of processes on Windows, in a job object, which never outlives fatwood."""
+"""Runs a step's command in a Windows job object, so that none of its processes outlives fatwood."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
-from fatwood.execute.command_line import fitted, is_narrow
+from fatwood.execute.command_line import fitted, uses_code_page
 from fatwood.toolchain.windows import ascii_path
 
 assert sys.platform == "win32"
@@ -23,13 +23,13 @@ _ntdll = ctypes.WinDLL("ntdll")
 
 
 class _Limits(ctypes.Structure):
-    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION, of which only the flags are set."""
+    """This is JOBOBJECT_EXTENDED_LIMIT_INFORMATION, of which only the flags are set."""
 
     _fields_ = (("time_limits", ctypes.c_int64 * 2), ("flags", ctypes.c_uint32), ("rest", ctypes.c_byte * 124))
 
 
 class Job:
-    """Processes that end when it is closed, which the system does when this process dies."""
+    """A job object ends its processes when it is closed, and the system closes it when this process dies."""
 
     def __init__(self) -> None:
         self._handle = ctypes.c_void_p(_kernel32.CreateJobObjectW(None, None))
@@ -37,7 +37,7 @@ class Job:
         _kernel32.SetInformationJobObject(self._handle, _EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits))
 
     def take(self, suspended: subprocess.Popen[bytes]) -> None:
-        """It starts only now, so that no child of its own is outside the job."""
+        """Add a suspended process to the job and then resume it, so that it has no child outside the job."""
         process = ctypes.c_void_p(int(suspended._handle))  # type: ignore[attr-defined]
         _kernel32.AssignProcessToJobObject(self._handle, process)
         _ntdll.NtResumeProcess(process)
@@ -49,11 +49,11 @@ class Job:
         _kernel32.CloseHandle(self._handle)
 
 
-class Tree:
+class ProcessTree:
     def __init__(self, argv: Sequence[str], directory: str, environment: Mapping[str, str]) -> None:
-        """TMP is the step's own folder."""
+        """Start the command. The variable TMP must name the step's own folder."""
         folder = environment["TMP"]
-        if is_narrow(argv):
+        if uses_code_page(argv):
             directory = ascii_path(directory)
             environment = {**environment, **dict.fromkeys(("TMP", "TEMP", "TMPDIR"), ascii_path(folder))}
             environment["INCLUDE"] = ";".join(map(ascii_path, environment["INCLUDE"].split(";")))
@@ -71,10 +71,10 @@ class Tree:
         self._job.take(self._process)
 
     def wait(self) -> tuple[int, bytes]:
-        """The exit status, and all that was printed, in UTF-8."""
-        printed, _ = self._process.communicate()
-        self._job.kill()  # cl leaves helpers running, which hold the step's folder
-        return self._process.returncode, printed.decode("oem", "replace").replace("\r\n", "\n").encode()
+        """Wait for the command, and return its exit status and its output in UTF-8."""
+        output, _ = self._process.communicate()
+        self._job.kill()  # cl leaves background processes running, which hold the step's folder.
+        return self._process.returncode, output.decode("oem", "replace").replace("\r\n", "\n").encode()
 
     def kill(self) -> None:
         self._job.kill()

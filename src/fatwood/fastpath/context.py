@@ -1,4 +1,4 @@
-"""What a fast strategy is given: the facts of the build, a way to run steps, and the cache of objects."""
+"""Defines what a fast strategy is given: the facts of the build, a way to run steps, and the cache of objects."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ GIB = 1 << 30
 
 
 class ObjectFacts(TypedDict, total=False):
-    """What the cache keeps about a compiler's output, beside its digest and its inputs."""
+    """This record holds what the cache keeps about a compiler's output, beside its digest and its inputs."""
 
     strategy: str
     reason: str
@@ -52,10 +52,12 @@ class StoredObject(NamedTuple):
 
 
 class Compiled(NamedTuple):
+    """This record describes the file that a strategy compiled or took from the cache."""
+
     path: str
     facts: ObjectFacts
-    printed: str
-    is_new: bool
+    output: str  # What the compiler printed.
+    is_new: bool  # It is false if no compiler had to run.
     note: str = ""  # This says which part of it came from the cache.
 
 
@@ -95,7 +97,7 @@ class Objects(Protocol):
 
 
 class SharedState:
-    """What the fast path has read or made so far, for all the sources of one call."""
+    """This holds what the fast path has read or made so far, for all the sources of one call."""
 
     def __init__(self, target: Target, store: Store, scratch: Scratch, jobs: int, waiting: Callable[[], int]) -> None:
         """`waiting` counts the sources that have not started."""
@@ -110,6 +112,8 @@ class SharedState:
 
 @dataclass(frozen=True)
 class FastPathContext:
+    """A fast strategy gets this context for one source."""
+
     source: str
     target: Target
     toolchain: Toolchain

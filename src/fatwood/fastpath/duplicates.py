@@ -1,4 +1,4 @@
-"""A plain source that several extensions compile with other macros or include folders, which make no difference to it."""
+"""Compiles a plain source once for several extensions, if their macros and include folders make no difference to it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _OF_PREPROCESSOR = (*INCLUDE_FOLDERS, "-D", "-U")
 def compile_once(
     context: FastPathContext, staged: StagedSource, preprocessed: Preprocessed, compile_plain: Callable[[], Compiled]
 ) -> Compiled:
-    """Equal preprocessed text and equal other options give the same object. Raise StepFailed or Unsupported."""
+    """Return the object of an earlier compile with the same preprocessed text and options, or else compile the source.
+
+    Raise StepFailed or Unsupported.
+    """
     text, step = preprocessed.text(), context.steps.compile_step(staged)
     options = step.arguments.without(lambda item: item.name in _OF_PREPROCESSOR)
     key = digest_of([part.replace(staged.folder, "") for part in (text, step.argv[0], *options)])

@@ -24,7 +24,7 @@ _BUILT_IN = re.compile(r"_[A-Z_]|CUDA_DOUBLE_MATH_FUNCTIONS$|cuda_runtime\.h$")
 
 
 def has_marker_in_literal(file: SourceFile) -> bool:
-    """The text of a program for NVRTC may have `#line` in it, where the preprocessor's output would be cut."""
+    """Return whether a raw string holds a line marker, as NVRTC programs may. The text would be cut there."""
     markers = MARKER.finditer(file.text) if 'R"' in file.text else ()
     return any(file.code[marker.start(1)] != "#" for marker in markers)
 
@@ -38,9 +38,8 @@ def why_plain(staged: StagedSource, closure: IncludeClosure, hidden: Flags) -> s
     for item in hidden.options:  # The compile of the preprocessed text would get these too.
         if item.name in ("-D", "-include", "-imacros") and not _BUILT_IN.match(item.value):
             return f"it is given {item.name} {item.value.partition('=')[0]} indirectly"
-    if staged.language == "c" or not (
-        closure.has_computed_include or any(name.startswith(_LARGE_LIBRARIES) for name in closure.outside)
-    ):
+    includes_large_header = any(name.startswith(_LARGE_LIBRARIES) for name in closure.outside)
+    if staged.language == "c" or not (includes_large_header or closure.has_computed_include):
         return NO_LARGE_HEADERS
     if any(map(has_marker_in_literal, closure.files.values())):
         return "a raw string in it reads like a line marker"

@@ -1,4 +1,4 @@
-"""The ways in which a fast strategy declines a source. Each costs another attempt, and none fails the build."""
+"""Defines the exceptions by which a fast strategy declines a source. Each costs an attempt, but never the build."""
 
 from __future__ import annotations
 

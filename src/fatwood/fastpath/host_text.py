@@ -19,7 +19,7 @@ from fatwood.model.steps import StagedSource
 
 
 class HostStrategy(NamedTuple):
-    kind: object  # It tells the slices that this strategy cuts from those of others. With None it takes no slice.
+    kind: object  # This tells the strategy's slices from those of others. With None, it uses no slice.
     cut: Cut
 
 
@@ -37,6 +37,7 @@ def compile_host(
     which: Pass | None,
     strategy: HostStrategy,
 ) -> HostObject:
+    """Compile the slim text of a host pass. `which` is nvcc's pass, or None for a C++ source."""
     is_msvc = context.is_msvc
     may_share = strategy.kind is not None and can_precompile(context, flags)
     if may_share and (slices := Slices.of(context, preprocessed, which)):

@@ -61,15 +61,12 @@ class Origins:
                 path = os.path.dirname(path)
             if path in self._folders:
                 return self._folders[path]
-        return (
-            Origin.LIBRARY
-            if self._scanner.is_system_header(os.path.join(os.path.realpath(folder), ""))
-            else Origin.PROJECT
-        )
+        is_system = self._scanner.is_system_header(os.path.join(os.path.realpath(folder), ""))
+        return Origin.LIBRARY if is_system else Origin.PROJECT
 
 
 def for_nvcc(pieces: Sequence[Piece], reads_system_headers: bool) -> list[Piece]:
-    """What nvcc includes by itself stays whole, since nvcc knows those declarations without their being named."""
+    """Mark the headers that nvcc includes by itself to stay whole, since it uses their declarations unnamed."""
     runtime = [index for index, piece in enumerate(pieces) if os.path.basename(piece.path) == _RUNTIME_HEADER]
     end = runtime[-1] + 1 if runtime else 0
     built_in = [

@@ -32,39 +32,37 @@ _OVERLAY = "operators"
 _Which = TypeVar("_Which", bound=Pass | None)
 
 
-class _Output(NamedTuple):
+class _PassText(NamedTuple):
     preamble: Preamble | None
     files: list[tuple[str, str]]  # Those after the preamble.
 
 
 class Preprocessed:
-    """The passes of one staged source. Each runs when it is first asked for. A C++ source has only the pass None."""
+    """This holds the passes of one staged source, each run when first needed. A C++ source has only the pass None."""
 
     def __init__(
         self, context: FastPathContext, staged: StagedSource, closure: IncludeClosure, operators: frozenset[str] | None
     ) -> None:
         """`operators` are those of torch's whose headers are included, or None for all."""
         self.operators = operators
-        self.printed = ""
+        self.warnings = ""  # What the preprocessor printed.
         self.has_failed = False
         self.tables: list[SymbolTable] = []  # Those that have been made.
         self._context = context
         self._closure = closure
         self._folder = context.scratch.new_folder()
-        self._lists: dict[str, str] = {}
+        self._lists: dict[str, str] = {}  # The shortened text of each header that lists torch's operators.
         self._staged = staged if operators is None else self._with_overlay(staged, operators)
         self._step = context.steps.preprocess_step(self._staged)
         self._passes: Passes | None = None
-        self._files: dict[Pass | None, Future[_Output]] = {}
+        self._files: dict[Pass | None, Future[_PassText]] = {}
         is_gnu = context.toolchain.host.family != "msvc"
-        self._opening = leading_includes(closure, staged.flags.values("-include", "-imacros")) if is_gnu else None
+        self._leading = leading_includes(closure, staged.flags.values("-include", "-imacros")) if is_gnu else None
         self._own_folders: list[str] = []
 
     def _with_overlay(self, staged: StagedSource, operators: frozenset[str]) -> StagedSource:
-        include_dir, folder = (
-            self._context.target.torch.include_dir,
-            os.path.join(self._folder, _OVERLAY),
-        )
+        """Return the source with an overlay in which torch's lists of operators include only these."""
+        include_dir, folder = self._context.target.torch.include_dir, os.path.join(self._folder, _OVERLAY)
         self._lists = self._context.shared.operators.lists(operators)
         files = {folder + path[len(include_dir) :]: text for path, text in self._lists.items()}
         return replace(staged, flags=ahead_of(include_dir, [folder], staged.flags), files={**staged.files, **files})
@@ -75,7 +73,7 @@ class Preprocessed:
         if self._passes is None:
             result = self._context.steps.run(self._step)
             is_windows = self._context.target.python.windows
-            self._passes = read_passes(result.printed, is_windows) if result.status == 0 else None
+            self._passes = read_passes(result.output, is_windows) if result.status == 0 else None
         if self._passes is None:
             raise Unsupported("nvcc's dry run doesn't show its passes")
         return self._passes
@@ -89,14 +87,14 @@ class Preprocessed:
 
     def files(self, which: Pass | None = None) -> list[tuple[str, str]]:
         """Return the pieces of a pass's text, each after its file's path. Raise StepFailed."""
-        preamble, files = self._output(which)
+        preamble, files = self._text_of(which)
         return [*preamble.files, *files] if preamble else files
 
     def text(self, which: Pass | None = None) -> str:
         """Return the whole text of a pass. Raise StepFailed."""
         return "".join(text for _, text in self.files(which))
 
-    def _output(self, which: Pass | None) -> _Output:
+    def _text_of(self, which: Pass | None) -> _PassText:
         self.started((which,))
         try:
             return self._files[which].result()
@@ -104,27 +102,27 @@ class Preprocessed:
             self.has_failed = True
             raise
 
-    def _run(self, which: Pass | None) -> _Output:
+    def _run(self, which: Pass | None) -> _PassText:
         step = self._step
         if which is not None:  # The dry run has written the step's files and made its links.
             output = os.path.join(self._folder, f"pass{(self.passes.host, *self.passes.devices).index(which)}.ii")
             argv = self._context.dialect.pass_command(which.argv, which.source, output)
             step = Step(argv, output, environment=step.environment)
-        if self._opening and (preamble := self._preamble(step, which, self._opening)):
+        if self._leading and (preamble := self._preamble(step, which, self._leading)):
             with contextlib.suppress(StepFailed):
                 files = self._pieces(self._after(preamble, step))
                 # A header with `#pragma once` must not be read a second time.
                 if {os.path.normpath(path) for path, _ in files}.isdisjoint(preamble.once.values()):
-                    return _Output(preamble, files)
-        return _Output(None, self._pieces(step))
+                    return _PassText(preamble, files)
+        return _PassText(None, self._pieces(step))
 
-    def _preamble(self, step: Step, which: Pass | None, opening: LeadingIncludes) -> Preamble | None:
-        reader, scratch = self._context.scanner, self._context.scratch.path
+    def _preamble(self, step: Step, which: Pass | None, leading: LeadingIncludes) -> Preamble | None:
+        scanner, scratch = self._context.scanner, self._context.scratch.path
 
         def is_library(folder: str) -> bool:
             is_known = self.origins.of(os.path.join(folder, "")) != Origin.PROJECT
             return not folder.startswith(scratch) and (
-                is_known or reader.is_system_header(os.path.join(os.path.realpath(folder), ""))
+                is_known or scanner.is_system_header(os.path.join(os.path.realpath(folder), ""))
             )
 
         def tops_in(folder: str) -> set[str]:
@@ -136,7 +134,7 @@ class Preprocessed:
             )
 
         command = which.argv if which else Flags(step.argv[:-2]).without(lambda item: item.name == self._staged.source)
-        source = PreambleSource(self._context, command, opening, is_library)
+        source = PreambleSource(self._context, command, leading, is_library)
         self._own_folders = [folder for folder in source.own_folders if not folder.startswith(scratch)]
         return source.get(step, tops_in)
 
@@ -152,7 +150,7 @@ class Preprocessed:
         result = self._context.steps.run(step)
         if result.status != 0:
             raise StepFailed(self._context.source, result._replace(step=replace(step, links=self._step.links)))
-        self.printed = self.printed or result.printed
+        self.warnings = self.warnings or result.output
         text = Path(step.output).read_text("utf-8-sig", "surrogateescape")
         os.unlink(step.output)
         if not MARKER.match("\n" + text[:5000].lstrip()):
@@ -163,20 +161,19 @@ class Preprocessed:
 
     def sole_preamble(self, which: Pass | None, allows_system: bool) -> Preamble | None:
         """Return a pass's preamble, if only the project's code comes after it, and perhaps the system's headers."""
-        preamble, files = self._output(which)
+        preamble, files = self._text_of(which)
         allowed = {Origin.PROJECT, Origin.OPAQUE} if allows_system else {Origin.PROJECT}
-        return (
-            preamble
-            if preamble and all(piece.origin in allowed for piece in pieces_of(files, self.origins.of))
-            else None
-        )
+        if preamble and all(piece.origin in allowed for piece in pieces_of(files, self.origins.of)):
+            return preamble
+        return None
 
     def table(self, which: Pass | None = None, reads_system_headers: bool = False) -> SymbolTable:
+        """Return the symbol table of a pass's whole text."""
         self.tables.append(self.table_of(self.files(which), which, reads_system_headers))
         return self.tables[-1]
 
     def table_after_preamble(self, which: Pass | None) -> SymbolTable:
-        return self.table_of(self._output(which).files, None, reads_system_headers=False)
+        return self.table_of(self._text_of(which).files, None, reads_system_headers=False)
 
     def table_of(self, files: list[tuple[str, str]], which: Pass | None, reads_system_headers: bool) -> SymbolTable:
         context = self._context
@@ -200,12 +197,12 @@ class Preprocessed:
             raise MoreOperators(frozenset(missing))
 
     @property
-    def _outputs(self) -> list[_Output]:
-        return [output.result() for output in self._files.values() if output.done() and not output.exception()]
+    def _texts(self) -> list[_PassText]:
+        return [text.result() for text in self._files.values() if text.done() and not text.exception()]
 
     @property
     def _paths(self) -> dict[str, None]:
-        return dict.fromkeys(path for output in self._outputs for path, _ in output.files if not path.startswith("<"))
+        return dict.fromkeys(path for text in self._texts for path, _ in text.files if not path.startswith("<"))
 
     @property
     def _has_lists(self) -> bool:
@@ -216,18 +213,18 @@ class Preprocessed:
         lists = self._lists if self._has_lists else ()
         return Dependencies([*self._paths, *lists], self._context.dialect.search_path(self._step))
 
+    def _is_left_out(self, path: str) -> bool:
+        """Return whether a header belongs to an operator that the source can't use, and so is not an input."""
+        if self.operators is None:
+            return False
+        operator = self._context.shared.operators.key_of(path)
+        return bool(operator) and operator not in self.operators
+
     def preamble_manifests(self) -> list[Manifest]:
-        """Return what their preambles depend on. Raise InputChanged."""
+        """Return the manifests of the passes' preambles. Raise InputChanged."""
         context, manifests = self._context, []
-        for preamble in filter(None, (output.preamble for output in self._outputs)):
-            # The headers of the operators that it can't mean are no more its inputs than without a preamble.
-            files = {
-                path: state
-                for path, state in preamble.inputs["files"].items()
-                if self.operators is None
-                or context.shared.operators.key_of(path) in self.operators
-                or not context.shared.operators.key_of(path)
-            }
+        for preamble in filter(None, (text.preamble for text in self._texts)):
+            files = {path: state for path, state in preamble.inputs["files"].items() if not self._is_left_out(path)}
             rivals = itertools.product(self._own_folders, preamble.tops)
             manifests += [
                 Manifest(files=files, absent=preamble.inputs["absent"], unlisted={}),

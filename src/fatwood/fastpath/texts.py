@@ -61,7 +61,10 @@ def compile_text(
     key: str | None = None,
     finish: Callable[[StepResult], ObjectFacts] | None = None,
 ) -> Compiled:
-    """Raise StepFailed or MissingBody. `finish` may change the output before it is stored, and returns its facts."""
+    """Run the compile of a text, or take its output from the cache. Raise StepFailed or MissingBody.
+
+    `finish` may change the output before it is stored, and returns the facts to store with it.
+    """
     key = key or context.objects.key(step)
     with context.locks[key]:
         if isinstance(stored := context.objects.fetch(key, step.output), StoredObject):
@@ -74,11 +77,14 @@ def compile_text(
             context.objects.store(key, step.output, context.objects.tools_manifest(step), facts)
         for path in step.files:
             Path(path).unlink(missing_ok=True)
-        return Compiled(step.output, facts, result.printed, is_new=True)
+        return Compiled(step.output, facts, result.output, is_new=True)
 
 
 def _names_in(path: str) -> bytes:
-    """Debug information names a tagged function even where nothing calls it, so ELF's symbols are taken alone."""
+    """Return an ELF object's undefined symbols, or all of another file.
+
+    ELF's symbols are taken alone, since debug information names a stub even where nothing calls it.
+    """
     content = Path(path).read_bytes()
     try:
         return "\0".join(ObjectFile(content).undefined).encode()

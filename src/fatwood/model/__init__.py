@@ -1,1 +1,1 @@
-"""Frozen data: the request, the target, parsed options, CUDA architectures, steps and the build report."""
+"""This folder holds frozen data: the request, the target, the environment, options, steps and the build report."""

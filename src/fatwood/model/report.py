@@ -1,4 +1,4 @@
-"""The build report: what was built and how. The console, `FATWOOD_REPORT`, the tests and the benchmarks all read it."""
+"""Defines the build report, which says what was built and how. The console, `FATWOOD_REPORT` and the tests read it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 class Strategy(str, enum.Enum):
-    """The ways to compile a file, fastest first. docs/speed.md describes them."""
+    """These are the strategies for compiling a file, fastest first. docs/speed.md describes them."""
 
     SPLIT = "split"
     SLIM = "slim"
@@ -19,6 +19,8 @@ class Strategy(str, enum.Enum):
 
 
 class FileReport(NamedTuple):
+    """This record says how one source was compiled."""
+
     source: str
     strategy: Strategy
     reason: str = ""  # This says why no faster strategy was used, or which part came from the cache.
@@ -29,7 +31,7 @@ class FileReport(NamedTuple):
 
 
 class Artifact(NamedTuple):
-    """A library, a program or an object, in the place where the project expects it."""
+    """An artifact is a library, a program or an object, in the place where the project expects it."""
 
     output: str = ""
     load: str = ""  # This path has the same content, under a name that never holds other content.
@@ -38,6 +40,8 @@ class Artifact(NamedTuple):
 
 
 class BuildReport(NamedTuple):
+    """This record says how one extension was built, or that it came from the cache."""
+
     name: str
     artifact: Artifact = Artifact()
     built_because: str | None = None  # It is None if the library came from the cache.

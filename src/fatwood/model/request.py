@@ -1,4 +1,4 @@
-"""One build as the hook asks for it. With the target, this is all that crosses from the user's Python to ours."""
+"""Defines a request for one build. Only the request and the target cross from the user's Python to fatwood's."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Source:
 
 
 class RawRequest(NamedTuple):
-    """A request as the hook sends it. `normalize` turns it into a `Request`, which describes the other fields."""
+    """This is a request as the hook sends it. `normalize` turns it into a `Request`, which describes the fields."""
 
     name: str
     kind: Kind
@@ -40,7 +40,7 @@ class RawRequest(NamedTuple):
 
 @frozen
 class Request:
-    """One library, program or object to build, with parsed flags whose paths are absolute."""
+    """A request names one library, program or object to build. Its flags are parsed, and their paths are absolute."""
 
     name: str
     kind: Kind

@@ -1,4 +1,4 @@
-"""Steps, and what a compiler's dialect must be able to say."""
+"""Defines a step, which is one command to run, and the interface through which a kind of compiler makes steps."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from fatwood.model.request import Language, Request
 
 @dataclass(frozen=True)
 class Step:
+    """A step is one command, with the file that it makes and all that must be set up before it runs."""
+
     argv: Words
     output: str
-    files: Mapping[str, str] = field(default_factory=dict)  # to write first, by path
-    links: Mapping[str, str] = field(default_factory=dict)  # symbolic links to make first, each with its target
-    environment: Mapping[str, str] = field(default_factory=dict)  # beyond the inherited one
-    launcher: Words = ()  # a compiler cache to try first; the command then ends with `-c` and the outputs' options
+    files: Mapping[str, str] = field(default_factory=dict)  # The text of each file to write first, by its path.
+    links: Mapping[str, str] = field(default_factory=dict)  # The target of each symbolic link to make first.
+    environment: Mapping[str, str] = field(default_factory=dict)  # The variables to add to the inherited ones.
+    launcher: Words = ()  # A compiler cache to try first. With one, `argv` ends with `-c` and the output options.
 
     @cached_property
     def arguments(self) -> Flags:
@@ -28,48 +30,56 @@ class Step:
 
 @dataclass(frozen=True)
 class StagedSource:
-    """A source with all that fatwood generated for it. The flags that fatwood added are in gcc's spelling."""
+    """A staged source comes with the files that fatwood generated for it. Added flags are in gcc's spelling."""
 
     source: str
     language: Language
     flags: Flags
-    folder: str  # its own, for generated files and outputs
+    folder: str  # This folder is the source's own, for generated files and outputs.
     files: Mapping[str, str] = field(default_factory=dict)
-    embeds: bool = False  # it may have the assembler read files, which no compiler lists
+    embeds: bool = False  # Whether it may have the assembler read files, which no compiler lists.
 
 
 class Dependencies(NamedTuple):
-    """What a step that has run depends on."""
+    """This record holds the files that a finished step read."""
 
     files: list[str]
-    search: list[str]  # the folders in which it looked for them
+    search: list[str]  # The folders in which the step looked for them.
 
 
 class Dialect(Protocol):
+    """A dialect writes the commands for one kind of compiler, and reads that compiler's output."""
+
     def compile(self, staged: StagedSource, root: str | None) -> Step:
-        """`root` is the folder to leave out of the paths in the object, so that a moved project gives the same one."""
+        """Return the step that compiles a source.
+
+        `root` is the folder to leave out of the paths in the object, so that a moved project gives the same object.
+        """
 
     def preprocess(self, staged: StagedSource, root: str | None) -> Step:
-        """For a `.cu` file it is nvcc's dry run, which prints the command of each pass."""
+        """Return the step that preprocesses a source. For a `.cu` file it is nvcc's dry run, which lists the passes."""
 
     def pass_command(self, command: Words, source: str, output: str) -> Words:
-        """Complete such a command."""
+        """Add the source and the output to the command of a pass from nvcc's dry run."""
 
     def fat_binary(self, staged: StagedSource, kept: str) -> Step:
-        """Compile the device code alone, and leave its PTX in the folder `kept`."""
+        """Return the step that compiles the device code alone and leaves its PTX in the folder `kept`."""
 
     def search_path(self, step: Step) -> list[str]:
-        """The folders in which a compile looks for headers."""
+        """Return the folders in which a compile looks for headers."""
 
-    def compile_dependencies(self, step: Step, printed: str) -> Dependencies: ...
+    def compile_dependencies(self, step: Step, output: str) -> Dependencies:
+        """Return what a finished compile read, given what it printed."""
 
     def link(self, request: Request, objects: Sequence[str], folder: str) -> list[Step]:
-        """A device link, if there is to be one, and then the link."""
+        """Return the steps of the link, of which the first is the device link if the request has one."""
 
-    def link_dependencies(self, step: Step, printed: str) -> Dependencies: ...
+    def link_dependencies(self, step: Step, output: str) -> Dependencies:
+        """Return what a finished link read, given what it printed."""
 
-    def undefined(self, printed: str) -> list[str]:
-        """The symbols that a link which succeeded left undefined, as they are spelled in the objects."""
+    def undefined(self, output: str) -> list[str]:
+        """Return the symbols that a link's output reports as undefined, spelled as they are in the objects."""
 
     @property
-    def can_hide_root(self) -> bool: ...
+    def can_hide_root(self) -> bool:
+        """Whether the compiler can leave the project's folder out of the paths in an object."""

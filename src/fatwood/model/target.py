@@ -1,4 +1,4 @@
-"""What an extension is built for: one Python, its torch, and the GPUs in sight. `hook/facts.py` gathers it."""
+"""Defines the target of a build: one Python, its torch and the visible GPUs. `hook/facts.py` gathers these facts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Version = tuple[int, ...]
 
 
 def parse_version(text: str) -> Version:
-    """The leading numbers of a version: ``2.14.1+cu130`` gives ``(2, 14, 1)``."""
+    """Return the leading numbers of a version. For example, ``2.14.1+cu130`` gives ``(2, 14, 1)``."""
     match = re.match(r"\d+(?:\.\d+)*", text)
     return tuple(map(int, match[0].split("."))) if match else ()
 
@@ -28,9 +28,9 @@ class Python:
     prefix: str
     base_prefix: str
     include_dir: str
-    abi: str  # the extension suffix, such as ".cpython-311-x86_64-linux-gnu.so"
-    platform: str  # as sysconfig names it: "linux-x86_64", "win-amd64"
-    libstdcxx: str | None  # the file that this Python has loaded once torch is imported
+    abi: str  # The suffix of an extension module, such as ".cpython-311-x86_64-linux-gnu.so".
+    platform: str  # The platform as sysconfig names it, such as "linux-x86_64" or "win-amd64".
+    libstdcxx: str | None  # The copy of libstdc++ that this Python has loaded once torch is imported.
 
     @property
     def windows(self) -> bool:
@@ -41,11 +41,11 @@ class Python:
 class Torch:
     version: str
     git_version: str
-    root: str  # the folder of the torch package
-    cuda: Version | None  # None in a CPU-only or ROCm build
+    root: str  # The folder of the torch package.
+    cuda: Version | None  # It is None in a CPU-only or ROCm build.
     rocm: bool
     cxx11_abi: bool
-    archs: tuple[str, ...]  # what torch itself was compiled for: "sm_75", ..., "compute_120"
+    archs: tuple[str, ...]  # The architectures that torch itself was compiled for, such as "sm_75" or "compute_120".
 
     @property
     def release(self) -> Version:
@@ -57,7 +57,7 @@ class Torch:
 
     @property
     def standard(self) -> int:
-        """The lowest C++ standard that torch's headers accept (14, 17, 20), in their own words."""
+        """The lowest C++ standard that torch's headers accept (14, 17 or 20), which an `#error` in them names."""
         try:
             with open(os.path.join(self.include_dir, "ATen", "ATen.h"), "rb") as header:
                 match = re.search(rb"#error[^\n]*C\+\+(\d\d)", header.read())
@@ -70,8 +70,8 @@ class Torch:
 class Target:
     python: Python
     torch: Torch
-    gpus: tuple[Version, ...] = ()  # distinct compute capabilities, ascending
-    driver: Version | None = None  # the newest CUDA that the driver runs, where known
+    gpus: tuple[Version, ...] = ()  # The distinct compute capabilities, in ascending order.
+    driver: Version | None = None  # The newest CUDA version that the driver runs, if that is known.
 
 
 def python_from_json(data: dict[str, Any]) -> Python:

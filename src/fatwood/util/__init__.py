@@ -1,1 +1,1 @@
-"""Errors, files, the console and the settings, which every other folder uses."""
+"""This folder holds the errors, the file helpers, the console and the settings, which all the others use."""

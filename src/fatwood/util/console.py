@@ -1,4 +1,4 @@
-"""Notices and progress, always on standard error: standard output belongs to the user's program."""
+"""Prints notices and progress on standard error, since standard output belongs to the user's program."""
 
 from __future__ import annotations
 
@@ -9,27 +9,23 @@ from fatwood.hook import installer_notices, stderr
 
 
 def say(text: str) -> None:
-    """A headline: ``fatwood: building m``."""
-    _write(f"fatwood: {text}")
+    """Print a headline, such as ``fatwood: building m``."""
+    stderr.show(f"fatwood: {text}")
 
 
 def detail(label: str, text: str) -> None:
-    """A line under a headline: ``  repaired  ...``."""
-    _write(f"  {label:<9} {text}")
+    """Print a labelled line under a headline, such as ``  repaired  ...``."""
+    stderr.show(f"  {label:<9} {text}")
 
 
 def relay(text: str) -> None:
-    """What another program printed."""
-    _write(text.rstrip().encode("utf-8", "surrogateescape").decode(errors="replace"))
-
-
-def _write(line: str) -> None:
-    stderr.show(line)
+    """Print another program's output."""
+    stderr.show(text.rstrip().encode("utf-8", "surrogateescape").decode(errors="replace"))
 
 
 @contextmanager
 def progress(total: int | None = None) -> Iterator[Callable[[int, str], None]]:
-    """A bar that vanishes when done, and nothing at all in a pipe. Yields ``update(completed, text)``."""
+    """Yield ``update(completed, text)`` for a progress bar, which vanishes at the end and isn't shown in a pipe."""
     if installer_notices.send("progress", ""):
         with installer_notices.progress(total) as update:
             yield update

@@ -1,4 +1,4 @@
-"""Writing files. No reader, and no crash, ever sees half of one that is published."""
+"""Writes files. A published file appears whole or not at all, even after a crash."""
 
 from __future__ import annotations
 
@@ -14,20 +14,20 @@ _RENAME_PAUSES = (0.01, 0.05, 0.25, 1.0) if os.name == "nt" else ()
 
 
 def replace(source: Path, destination: Path) -> None:
-    """Rename over the destination. On Windows a virus scanner or indexer may hold a new file for a moment."""
+    """Rename a file over another. On Windows, retry while a virus scanner or an indexer holds the file."""
     for pause in _RENAME_PAUSES:
         try:
             return os.replace(source, destination)
         except PermissionError:
             time.sleep(pause)
-    if _RENAME_PAUSES and destination.is_file():  # held all this while: some process has loaded it
+    if _RENAME_PAUSES and destination.is_file():  # A file that is held for so long has been loaded by some process.
         make_way(str(destination))
     return os.replace(source, destination)
 
 
 @contextlib.contextmanager
 def publishing(destination: Path) -> Iterator[Path]:
-    """Yields a draft's path beside the destination, and renames the draft into place if the block succeeds."""
+    """Yield the path of a draft beside the destination, and rename the draft into place if the block succeeds."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     draft = destination.with_name(f".{os.urandom(6).hex()}.draft")
     try:
@@ -43,7 +43,7 @@ def publish(destination: Path, content: bytes) -> None:
 
 
 def write_texts(texts: Mapping[str, str]) -> None:
-    """By path, into folders that nobody reads yet."""
+    """Write each text to its path. The writes are not atomic, so nothing may be reading those folders yet."""
     for parent in set(map(os.path.dirname, texts)):
         os.makedirs(parent, exist_ok=True)
     for path, text in texts.items():

@@ -1,4 +1,4 @@
-"""Running a module of ours in a new process, out of reach of the project that is being built."""
+"""Runs one of fatwood's modules in a new process, where the project that is being built can't affect its imports."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import fatwood
 
 
 def command_for(module: str) -> list[str]:
-    """Calls the module's `main`.
+    """Return the command that calls the module's `main`.
 
-    pip's build isolation hides our packages through PYTHONPATH, and with `-m` a project's json.py would be imported.
+    It ignores PYTHONPATH, through which pip's build isolation hides fatwood's packages. It avoids `-m`, which would
+    import a project's own json.py.
     """
     parent = os.path.dirname(fatwood.__path__[0])
     # This very fatwood is imported, even if another is installed, but its neighbours don't hide the standard library.

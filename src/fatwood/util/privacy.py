@@ -1,4 +1,4 @@
-"""Who may write the cache. It holds code that gets loaded and run, so whoever can write it can act as its user.
+"""Decides who may write the cache. The cache holds code that gets run, so whoever can write it can act as its user.
 
 The default folder is its user's alone. A folder that FATWOOD_CACHE_DIR names is shared as far as its permissions say.
 """
@@ -18,8 +18,8 @@ _OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
 def is_private(path: Path) -> bool:
-    """Whether only this user and root can change it."""
-    if sys.platform == "win32":  # the access list of %LOCALAPPDATA% sees to that
+    """Return whether only this user and root can change the file or folder."""
+    if sys.platform == "win32":  # The access list of %LOCALAPPDATA% keeps other users out.
         return True
     status = os.stat(path)
     if status.st_uid not in (0, os.geteuid()) or status.st_mode & stat.S_IWOTH:
@@ -36,29 +36,29 @@ def is_private(path: Path) -> bool:
 
 
 def private_cache(usual: Path) -> Path:
-    """The default folder, made if need be; or a stand-in for one that others control or that can't be made."""
+    """Return the default cache folder, or a temporary one if others control the default or it can't be made."""
     try:
         if not usual.is_dir():
             usual.mkdir(0o700, parents=True, exist_ok=True)
         if is_private(usual) and os.access(usual, os.R_OK | os.X_OK):
             return usual
-        return _stand_in(usual, "is not this user's alone")
+        return _fallback_cache(usual, "is not this user's alone")
     except OSError as error:
-        return _stand_in(usual, f"can't be made ({error.strerror})")
+        return _fallback_cache(usual, f"can't be made ({error.strerror})")
 
 
 @functools.cache
-def _stand_in(usual: Path, problem: str) -> Path:
+def _fallback_cache(usual: Path, problem: str) -> Path:
     try:
         folder = private_temporary("cache")
     except OSError:
-        return Path(os.devnull)  # nothing can be read below it, or written
+        return Path(os.devnull)  # Nothing below this path can be read or written.
     console.say(f"{usual} {problem}, so the cache is in {folder}. To choose a folder, set FATWOOD_CACHE_DIR.")
     return folder
 
 
 def private_temporary(purpose: str) -> Path:
-    """A folder among the temporary files that is the same each time, unless someone else has taken its name."""
+    """Return a private temporary folder, which is the same each time unless another user has taken its name."""
     import tempfile
 
     user = "" if sys.platform == "win32" else os.geteuid()
@@ -71,12 +71,12 @@ def private_temporary(purpose: str) -> Path:
 
 
 def writers(cache: Path) -> int:
-    """The permission bits by which others than its owner may write. Those of a folder such as /tmp invite nobody."""
+    """Return the permission bits by which others may write the cache. A sticky folder, such as /tmp, gives none."""
     mode = os.stat(cache).st_mode
     return 0 if mode & stat.S_ISVTX else mode & _OTHERS_WRITE
 
 
 def share(path: Path, mode: int, cache: Path) -> None:
-    """Whatever the umask: all who can enter the cache's folder may read `path`, and its writers may write it."""
-    with contextlib.suppress(OSError):  # a file system without modes, or another user was first
+    """Set a file's mode whatever the umask is, and let those who may write the cache's folder write the file too."""
+    with contextlib.suppress(OSError):  # The file system may have no modes, or another user may own the file.
         path.chmod(mode | writers(cache) | (path.stat().st_mode & stat.S_ISGID))

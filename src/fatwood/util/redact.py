@@ -34,7 +34,7 @@ _PLACES = [
 
 
 def redact(text: str) -> str:
-    """Every line break stays, so line numbers do."""
+    """Return the text with its secrets hidden. Every line break stays, so the line numbers don't change."""
     for place in _PLACES:
         text = place.sub(lambda found: found[1] + HIDDEN + "\v" * found[0][len(found[1]) :].count("\v"), text)
     return text

@@ -1,4 +1,4 @@
-"""Every environment variable of fatwood's own, defined once. docs/settings.md is generated from them."""
+"""Defines each of fatwood's own environment variables once. docs/settings.md is generated from these definitions."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def _report_file(text: str) -> Path | None:
 
 
 def parse_size(text: str) -> int:
-    """Bytes in a size such as ``500M`` or ``1.5 GiB``; the units are powers of 1024."""
+    """Return the number of bytes in a size such as ``500M`` or ``1.5 GiB``. The units are powers of 1024."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", text.strip(), re.IGNORECASE | re.ASCII)
     if not match:
         raise ValueError("it must be a size such as 500M or 10G")

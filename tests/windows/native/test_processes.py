@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from fatwood.execute.windows import Tree
+from fatwood.execute.windows import ProcessTree
 
 # Starts a child, records its id, and waits for it.
 PARENT = (
@@ -24,7 +24,7 @@ def grandchild(folder):
 
 
 def test_killing_a_step_ends_all_that_it_started(tmp_path):
-    tree = Tree([sys.executable, "-c", PARENT], str(tmp_path), {**os.environ, "TMP": str(tmp_path)})
+    tree = ProcessTree([sys.executable, "-c", PARENT], str(tmp_path), {**os.environ, "TMP": str(tmp_path)})
     process = grandchild(tmp_path)
     tree.kill()
     assert tree.wait()[0] != 0
@@ -32,8 +32,8 @@ def test_killing_a_step_ends_all_that_it_started(tmp_path):
 
 
 def test_steps_end_with_a_fatwood_that_is_killed(tmp_path):
-    code = "import os, sys; from fatwood.execute.windows import Tree\n"
-    code += "Tree([sys.executable, '-c', sys.argv[1]], '.', os.environ).wait()"
+    code = "import os, sys; from fatwood.execute.windows import ProcessTree\n"
+    code += "ProcessTree([sys.executable, '-c', sys.argv[1]], '.', os.environ).wait()"
     with subprocess.Popen([sys.executable, "-c", code, PARENT], cwd=tmp_path) as engine:
         process = grandchild(tmp_path)
         engine.kill()

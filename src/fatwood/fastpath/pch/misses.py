@@ -18,10 +18,12 @@ _FEWEST_WAITING = 8  # Making a precompiled header costs what it saves four file
 
 
 class _MissEntry(FileEntry):
-    demand: list[str] | None  # What the files that missed it asked for. It is None once the thing has been made.
+    demand: list[str] | None  # What the files that missed it asked for. It is None once it has been made.
 
 
 class MissLog:
+    """This log counts the cache misses of preambles and slices, within this build and across builds."""
+
     def __init__(self, store: Store, mark: str, waiting: Callable[[], int]) -> None:
         """`mark` is a path for an empty file. `waiting` counts the files of this build that have not started."""
         self._waiting = waiting
@@ -32,7 +34,10 @@ class MissLog:
         self._earlier: dict[str, list[str] | None] = {}
 
     def record(self, key: str, user: str, demand: Iterable[str] = ()) -> frozenset[str] | None:
-        """Record a miss. If it is time to make the thing, return the demand of all that missed it, and start anew."""
+        """Record that the source `user` missed a key, and return None if the result is not yet worth making.
+
+        Otherwise return the joint demand of all the sources that missed it, and start counting anew.
+        """
         mark = digest_of(["missed", key])
         with self._lock:
             if key not in self._earlier:

@@ -1,4 +1,4 @@
-"""A preamble is what the preprocessor makes of a source's opening includes: their text, and the macros after them.
+"""A preamble is what the preprocessor makes of a source's leading includes: their text, and the macros after them.
 
 With the macros in its place, the rest of the source is preprocessed in a twentieth of the time.
 """
@@ -26,7 +26,7 @@ from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, Option
 from fatwood.model.steps import Step
 
 _FORMAT = 1
-# Macros that the libraries may test. A preamble is made with these, and is checked not to mention any other.
+# The libraries may test these macros. A preamble is made with them, and must not mention the project's others.
 _CONFIGURES = re.compile(r"_|NDEBUG|Py|PY|(?!TORCH_EXTENSION_NAME)TORCH|C10|AT_|CAFFE2|USE_|CUDA_|CUB|THRUST|CCCL|NV")
 _ONCE = re.compile(rb"#[ \t]*pragma[ \t]+once")
 _DEFINITION = re.compile(r"#define (\w+).*")
@@ -73,34 +73,30 @@ class PreambleSource:
     """Finds or makes the preamble for one pass. `command` is the preprocessor's, without its source and output."""
 
     def __init__(
-        self, context: FastPathContext, command: Flags, opening: LeadingIncludes, is_library: Callable[[str], bool]
+        self, context: FastPathContext, command: Flags, leading: LeadingIncludes, is_library: Callable[[str], bool]
     ) -> None:
         self._context = context
-        self._opening = opening
+        self._leading = leading
         self.own_folders: list[str] = []
-        self._own_macros = set(opening.macros)
-        self._is_library = is_library
-        self._command = command.without(self._is_projects)
-
-    def _is_projects(self, item: Option) -> bool:
-        if item.name in INCLUDE_FOLDERS and not self._is_library(item.value):
-            self.own_folders.append(item.value)
-        elif item.name in ("-D", "-U") and not _CONFIGURES.match(item.value):
-            self._own_macros.add(re.split(r"[=(]", item.value)[0])
-        else:
-            is_warning = item.name.startswith("-W") and "," not in item.name
-            return (
-                is_warning
-                or item.name.startswith("-ffile-prefix-map")
-                or (item.name == "-include" and os.path.isabs(item.value))
-            )
-        return True
+        self._own_macros = set(leading.macros)
+        shared = []
+        for item in command.options:
+            if item.name in INCLUDE_FOLDERS and not is_library(item.value):
+                self.own_folders.append(item.value)
+            elif item.name in ("-D", "-U") and not _CONFIGURES.match(item.value):
+                self._own_macros.add(re.split(r"[=(]", item.value)[0])
+            elif not _is_left_out(item):
+                shared.append(item)
+        self._command = Flags.of(shared)  # It has nothing of the project, so other projects find the same preamble.
 
     def get(self, step: Step, tops_in: Callable[[str], set[str]]) -> Preamble | None:
-        """`tops_in` lists a folder of the project. Return None if there is none yet, or it would mean something else."""
+        """Return the preamble, or None if there is none yet or if the project's macros or headers would change it.
+
+        `tops_in` lists the names in one of the project's include folders.
+        """
         context = self._context
         command = [word for word in self._command if not word.startswith(f"@{context.scratch.path}")]
-        key = context.objects.shared_key(tuple(command), _FORMAT, fatwood_digest(), self._opening.includes)
+        key = context.objects.shared_key(tuple(command), _FORMAT, fatwood_digest(), self._leading.includes)
         with context.locks[key]:
             found = context.shared.preambles.get(key) or self._stored(key)
             if found is None and context.shared.misses.record(key, context.source) is not None:
@@ -123,7 +119,7 @@ class PreambleSource:
     def _make(self, key: str, step: Step) -> Preamble | None:
         context = self._context
         folder = context.scratch.new_folder()
-        includes = "".join(f"#include <{name}>\n" for name in self._opening.includes)
+        includes = "".join(f"#include <{name}>\n" for name in self._leading.includes)
         text = self._run(step, folder, f"{includes}fatwood_counter __COUNTER__\n")
         before, after = self._run(step, folder, "", "-dM", alone=True), self._run(step, folder, includes, "-dM")
         counter = text and _COUNTER.search(text)
@@ -143,7 +139,7 @@ class PreambleSource:
         return None
 
     def _run(self, step: Step, folder: str, text: str, *options: str, alone: bool = False) -> str | None:
-        """With `alone`, it includes not even what nvcc would."""
+        """Preprocess a text, or return None if that fails. With `alone`, even nvcc's own includes are left out."""
         source, output = os.path.join(folder, "preamble.cpp"), os.path.join(folder, "preamble.ii")
         command = self._command.without(lambda item: alone and item.name == "-include")
         files = {**step.files, source: text}
@@ -153,7 +149,15 @@ class PreambleSource:
         return Path(output).read_text("utf-8", "surrogateescape") if result.status == 0 else None
 
 
+def _is_left_out(item: Option) -> bool:
+    """Return whether an option is a warning, a path map or the project's forced include, which no preamble needs."""
+    is_warning = item.name.startswith("-W") and "," not in item.name
+    is_own_include = item.name == "-include" and os.path.isabs(item.value)
+    return is_warning or is_own_include or item.name.startswith("-ffile-prefix-map")
+
+
 def _macro_state(before: str, after: str, counter: int) -> str:
+    """Return the directives that turn the macros of one `-dM` listing into the other's, and advance `__COUNTER__`."""
     old, new = ({found[1]: found[0] for found in _DEFINITION.finditer(listing)} for listing in (before, after))
     lines = [f"#undef {name}" for name in old if old[name] != new.get(name)]
     lines += [line for name, line in new.items() if line != old.get(name)]

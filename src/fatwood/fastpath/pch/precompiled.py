@@ -50,7 +50,10 @@ def compile_host_text(context: FastPathContext, staged: StagedSource, flags: Fla
 def compile_after_slice(
     context: FastPathContext, staged: StagedSource, flags: Flags, text: str, first: Slice
 ) -> Compiled | None:
-    """Return None if the slice can't be precompiled, or lacks a body. Raise StepFailed."""
+    """Compile a text after the precompiled slice `first`. Raise StepFailed.
+
+    Return None if the slice can't be precompiled, or if it lacks a body that the text needs.
+    """
     own = staged_text(staged, _tuned(context, flags), text)
     precompiled = _precompiled(context, own, first)
     if precompiled is None:
@@ -109,9 +112,8 @@ def _make(context: FastPathContext, key: str, user: StagedSource, step: Step, fi
         steps[header + ".o"] = context.dialect.compile(staged_text(own, user.flags + _IN_SECTIONS, defining), None)
     try:
         with ThreadPoolExecutor(len(steps)) as pool:
-            for path, result in zip(
-                steps, pool.map(lambda item: context.steps.compile(item, 2 * GIB), steps.values()), strict=True
-            ):
+            results = pool.map(lambda item: context.steps.compile(item, 2 * GIB), steps.values())
+            for path, result in zip(steps, results, strict=True):
                 os.replace(result.step.output, path)
     except StepFailed:
         return None

@@ -55,7 +55,7 @@ class Slice(NamedTuple):
 
 
 class Slices:
-    """For one pass of a source that has a preamble, and only the project's and the system's code after it."""
+    """This finds the slices for one pass, in which only the project's and the system's code follow the preamble."""
 
     def __init__(
         self,
@@ -71,12 +71,10 @@ class Slices:
         self._preamble = preamble
         self._is_device = is_device
         self._table: SymbolTable | None = None
-        names = self._shared(
-            digest_of(["vocabulary", fatwood_digest(), preamble.digest, is_device]), self._read_vocabulary
-        )
-        self._vocabulary = Vocabulary(*map(frozenset, names[:3]))
+        *names, opaque_words = self._stored_vocabulary()
+        self._vocabulary = Vocabulary(*map(frozenset, names))
         self.rest = preprocessed.table_after_preamble(which)  # The table of the code after the preamble.
-        self.rest.opaque_words |= frozenset(names[3])
+        self.rest.opaque_words |= frozenset(opaque_words)
 
     @classmethod
     def of(
@@ -95,14 +93,15 @@ class Slices:
         deferred = words_in("".join(text for path, text in self._preamble.files if operators.key_of(path)))
         return [*map(sorted, Vocabulary.of(table, deferred)), sorted(table.opaque_words)]
 
-    def _shared(self, key: str, make: Callable[[], list[list[str]]]) -> list[list[str]]:
+    def _stored_vocabulary(self) -> list[list[str]]:
+        """Return the fields of the preamble's vocabulary and then its opaque words, from the cache if it has them."""
         context = self._context
+        key = digest_of(["vocabulary", fatwood_digest(), self._preamble.digest, self._is_device])
         with context.locks[key]:
             path = Path(context.scratch.new_folder(), "vocabulary")
-            if not any(
-                context.store.link_out(entry["digest"], path) for _, entry in context.store.entries(key, FileEntry)
-            ):
-                publish(path, json.dumps(make()).encode())
+            entries = context.store.entries(key, FileEntry)
+            if not any(context.store.link_out(entry["digest"], path) for _, entry in entries):
+                publish(path, json.dumps(self._read_vocabulary()).encode())
                 context.store.put(key, "vocabulary", FileEntry(digest=file_digest(path) or ""), str(path))
             found: list[list[str]] = json.loads(path.read_bytes())
             return found
@@ -115,19 +114,15 @@ class Slices:
         context, key = self._context, digest_of(["slice", fatwood_digest(), self._preamble.digest, kind])
         with context.locks[key]:
             path = Path(context.scratch.new_folder(), "slice")
-            for variant, entry in sorted(
-                context.store.entries(key, _SliceEntry), key=lambda item: len(item[1]["demand"])
-            ):
+            smallest_first = sorted(context.store.entries(key, _SliceEntry), key=lambda item: len(item[1]["demand"]))
+            for variant, entry in smallest_first:
                 if demand.issubset(entry["demand"]) and context.store.link_out(entry["digest"], path):
                     context.store.mark_used(key, variant)
                     return Slice(entry["digest"], entry["facts"], str(path))
             # A host's slice is precompiled, which pays only if it is used again. A preamble shows that one will be.
             is_first = not any(context.store.entries(key, _SliceEntry))
-            wanted = (
-                demand
-                if is_first or self._is_device
-                else context.shared.misses.record(key, self._context.source, demand)
-            )
+            cuts_at_once = is_first or self._is_device
+            wanted = demand if cuts_at_once else context.shared.misses.record(key, context.source, demand)
             if wanted is None:
                 return None
             wanted |= demand_of_code(common, self._vocabulary, demand)

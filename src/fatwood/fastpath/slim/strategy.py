@@ -21,13 +21,16 @@ from fatwood.model.steps import StagedSource
 def compile_slim(
     context: FastPathContext, staged: StagedSource, preprocessed: Preprocessed, keeps_bodies: bool
 ) -> Compiled:
-    """Raise StepFailed for an error in the project's own code, and Unsupported for one that slimming may have caused."""
+    """Compile the source's slim text.
+
+    Raise StepFailed for an error in the project's own code, and Unsupported for one that slimming may have caused.
+    """
     try:
         compiled = _compile(context, staged, preprocessed, keeps_bodies)
     except StepFailed as failure:
-        if MISSING_BODY in failure.printed or failure.is_killed or preprocessed.has_failed:
+        if MISSING_BODY in failure.output or failure.is_killed or preprocessed.has_failed:
             raise
-        if blame.may_be_at_fault(failure.printed, preprocessed.tables, preprocessed.is_project_file):
+        if blame.may_be_at_fault(failure.output, preprocessed.tables, preprocessed.is_project_file):
             raise Unsupported(f"its slim text: {failure.first_line}") from None
         raise
     return compiled if compiled.is_new else compiled._replace(note="its text was compiled before")
@@ -67,7 +70,7 @@ def _compile(
 
 
 def _share_device_names(reaches: list[Reach]) -> None:
-    """nvcc registers each kernel and device variable of a device pass through its declaration in the host pass."""
+    """Keep each kernel and device variable in all passes, since nvcc registers them through the host's pass."""
     shared: set[tuple[str, Namespace]] = set()
     while True:
         kept = (

@@ -45,7 +45,10 @@ _BLANK_LINES = re.compile(r"\n\s*\n")
 def compile_split(
     context: FastPathContext, staged: StagedSource, preprocessed: Preprocessed, keeps_bodies: bool
 ) -> Compiled:
-    """Raise Unsupported at anything unexpected, errors included: the next strategy reports those in nvcc's words."""
+    """Compile the source's two halves and join them.
+
+    Raise Unsupported for anything unexpected, errors included, since the next strategy reports those in nvcc's words.
+    """
     return _Split(context, staged, preprocessed, keeps_bodies).run()
 
 
@@ -67,9 +70,8 @@ class _Split:
             return half.slim, SliceFacts(variables=half.variables)
 
         strategy = HostStrategy(None if self._keeps_bodies else ["host half", passes.has_static_templates], cut)
-        flags = passes.host_flags + Flags(
-            ["-w"]
-        )  # It would warn of CUDA's attributes, and of all that only device code uses.
+        # The compiler would warn of CUDA's attributes, and of all that only device code uses.
+        flags = passes.host_flags + Flags(["-w"])
         try:
             host, table, shadows = compile_host(
                 self._context, self._in_folder("host"), flags, self._preprocessed, passes.host, strategy
@@ -94,7 +96,7 @@ class _Split:
         self._context.steps.join([self._registration_object(program), host.path], output)
         cached = [name for name, made in (("host", host), ("device", device)) if not made.is_new]
         note = f"the {cached[0]} half from the cache" if len(cached) == 1 else ""
-        return Compiled(output, host.facts, device.printed, host.is_new or device.is_new, note)
+        return Compiled(output, host.facts, device.output, host.is_new or device.is_new, note)
 
     def _passes(self) -> Passes:
         toolchain = self._context.toolchain

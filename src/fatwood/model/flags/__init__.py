@@ -1,1 +1,1 @@
-"""Reading compiler flags: shell text into words, words into options, and CUDA architectures."""
+"""Reads compiler flags: it splits shell text into words, and groups the words into options."""

@@ -14,14 +14,8 @@ _VARIABLES = (
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES"),
     *("CUDAFE_FLAGS", "NVVM_FLAGS", "PTXAS_FLAGS", "OCG_FLAGS", "CL", "_CL_", "LINK", "_LINK_"),
 )
-_FOR_SHELL = (
-    "-Xcompiler",
-    "-Xptxas",
-    "-Xnvlink",
-    "-Xcudafe",
-    "-Xfatbin",
-    "-Xcicc",
-)  # nvcc pastes these into a command.
+# nvcc pastes the values of these options into a shell command.
+_FOR_SHELL = ("-Xcompiler", "-Xptxas", "-Xnvlink", "-Xcudafe", "-Xfatbin", "-Xcicc")
 _FOR_TOOL = ("-Xlinker", "-Xpreprocessor", "-Xassembler", "-Xclang")
 _LISTS = ("-Wp,", "-Wl,", "-Wa,")
 _WORD = r"""(?:[^\s'"\\]|\\.|"(?:[^"\\]|\\.)*"|'[^']*')+"""
@@ -48,11 +42,15 @@ def split_words(text: str) -> list[str]:
 
 
 def options_in(variables: Mapping[str, str]) -> Flags:
+    """Return the options that the compilers take from these environment variables."""
     return Flags(word for name in _VARIABLES if name in variables for word in split_words(variables[name]))
 
 
 def expand(flags: Flags, directory: str, added: Flags = NO_FLAGS) -> Expansion:
-    """Relative paths start in `directory`. `added` are options that reach the tools by another way."""
+    """Spell out the hidden options.
+
+    Relative paths start in `directory`. `added` are options that reach the tools without being among the flags.
+    """
     files: list[str] = []
 
     def read(name: str) -> list[str]:

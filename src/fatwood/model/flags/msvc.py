@@ -29,7 +29,7 @@ _LIBRARY = re.compile(r"(\w[\w.+-]*)\.lib", re.IGNORECASE)
 
 
 def split_command_line(text: str) -> list[str]:
-    """As a Windows program splits its own: a backslash is special only before a double quote."""
+    """Split the text as a Windows program does, where a backslash is special only before a double quote."""
     words: list[str] = []
     word: str | None = None
     quoted = False
@@ -47,7 +47,7 @@ def split_command_line(text: str) -> list[str]:
 
 
 def windows_words(flags: Iterable[str]) -> list[str]:
-    """The words meant by a JIT build's flags. No shell reads them here, though many were written for one."""
+    """Return the words that a JIT build's flags mean. Windows runs no shell on them, but many were written for one."""
     return [word for flag in flags for word in _words_of(flag)]
 
 
@@ -64,7 +64,10 @@ def _words_of(flag: str) -> list[str]:
 
 
 def common_spelling(words: Iterable[str], tool: Tool) -> Flags:
-    """Without any toolset's or SDK's folders: setuptools adds the prompt's, and the plan may use another."""
+    """Parse a tool's flags into gcc's spelling, and drop the folders of any MSVC toolset or Windows SDK.
+
+    setuptools adds the folders of the developer prompt's toolset, but the build may use another.
+    """
     read = {"cl": _from_cl, "nvcc": _from_nvcc, "link": _from_link}[tool]
     flags = Flags(read(iter(words)))
     return flags.without(lambda item: item.name in ("-I", "-L") and bool(MICROSOFT_FOLDER.search(item.value)))
@@ -82,7 +85,7 @@ def _from_cl(words: Iterator[str]) -> Iterator[str]:
 
 
 def _from_nvcc(words: Iterator[str]) -> Iterator[str]:
-    """nvcc takes an option with a slash for a file, and it gives cl the standard itself."""
+    """Respell nvcc's flags. nvcc would take an option with a slash for a file, and it gives cl the standard itself."""
     for item in Flags(words).options:
         if item.name == "-Xcompiler" and _CL_STANDARD.fullmatch(item.value):
             yield from _from_cl(iter([item.value]))

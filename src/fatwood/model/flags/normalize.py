@@ -73,6 +73,7 @@ def _check_sources(request: RawRequest) -> None:
 
 
 def _located(item: Option, directories: tuple[str, ...], for_nvcc: bool) -> list[Option]:
+    """Return the option with its path made absolute. A list of paths for nvcc becomes one option for each path."""
     if item.name not in PATHS or not item.value:
         return [item]
     is_list = for_nvcc and "," in item.value and not os.path.exists(item.value)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 Words = tuple[str, ...]  # The words of a command line, or of a part of one, that have not been parsed.
 
-# An option's own name, then its other spellings. All of them take a value, as the next word or after `=`.
+# Each row has an option's name and then its other spellings. All take a value, as the next word or after `=`.
 _VALUED = (
     ("-I", "--include-path", "--include-directory"),
     ("-isystem", "--system-include"),
@@ -41,9 +41,11 @@ _VALUED = (
     ("-Xpreprocessor",),
 )
 _NAMES = {spelling: spellings[0] for spellings in _VALUED for spelling in spellings}
-_GLUED = ("-isystem", "-iquote", "-idirafter", "-I", "-D", "-U", "-L", "-l", "-B")  # or with nothing in between
-_NOT_GLUED = ("-lineinfo", "-lib", "-link", "-ldir", "-lto", "-ltoir")  # nvcc's
-INCLUDE_FOLDERS = ("-iquote", "-I", "-isystem", "-idirafter")  # in the order of the search
+# The value may follow these options with nothing in between.
+_GLUED = ("-isystem", "-iquote", "-idirafter", "-I", "-D", "-U", "-L", "-l", "-B")
+# These options of nvcc only look like `-l` with a value.
+_NOT_GLUED = ("-lineinfo", "-lib", "-link", "-ldir", "-lto", "-ltoir")
+INCLUDE_FOLDERS = ("-iquote", "-I", "-isystem", "-idirafter")  # They are searched in this order.
 PATHS = (*INCLUDE_FOLDERS, "-include", "-imacros", "-L", "-B", "-optf")
 
 
@@ -111,7 +113,7 @@ def _parse(flags: Iterable[str]) -> Iterator[Option]:
         if word in _NAMES:
             value = next(words, None)
             yield Option(word, "", (word,)) if value is None else Option(_NAMES[word], value, (word, value))
-        elif first in _NAMES and rest.strip():  # two words given as one
+        elif first in _NAMES and rest.strip():  # The project gave two words as one.
             yield Option(_NAMES[first], rest.strip(), (first, rest.strip()))
         elif equals and head in _NAMES:
             yield Option(_NAMES[head], tail, (word,))

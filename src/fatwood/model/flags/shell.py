@@ -24,7 +24,10 @@ _PIECE = re.compile(
 
 
 def shell_words(flags: Iterable[str], environment: Mapping[str, str]) -> list[str]:
-    """`$(which NAME)` gives the bare NAME: that is all it says, and it says so even where NAME is absent."""
+    """Return the words of the flags, or raise NeedsShell.
+
+    `$(which NAME)` gives the bare NAME, so that the program is known even on a machine that lacks it.
+    """
     text = _NINJA_ESCAPE.sub(lambda escape: escape[1] or "", " ".join(flags))
     words: list[str] = []
     word: str | None = None

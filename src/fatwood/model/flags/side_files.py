@@ -1,4 +1,4 @@
-"""The options with which a compiler writes or reads more files than the object, under names that it takes from it."""
+"""Recognizes the options with which a compiler writes or reads side files, which it names after the object."""
 
 from __future__ import annotations
 
