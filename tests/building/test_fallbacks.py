@@ -17,6 +17,7 @@ from fatwood.model.report import Strategy, report_from_json
 from fatwood.model.request import Request, Source
 from fatwood.model.target import Python, Target, Torch
 from fatwood.toolchain.model import Compiler, Toolchain
+from fatwood.util.files import write_texts
 
 SOURCE = "#include <torch/extension.h>\nint answer() { return 42; }\n"
 TORCH_SYMBOL = "_ZN3c104lostEv"
@@ -42,6 +43,7 @@ class FakeCompiler:
     def run(self, step, directory, memory):
         kind = kind_of(step)
         self.steps.append(f"{kind} alone" if memory == ALL_MEMORY else kind)
+        write_texts(step.files)
         output = Path(step.output)
         output.parent.mkdir(parents=True, exist_ok=True)
         text = f'# 1 "{self._source}"\nint answer() {{ return 42; }}\n'
@@ -101,6 +103,14 @@ def test_an_error_in_a_library_sends_the_source_to_the_plain_strategy(build):
 def test_a_typo_costs_no_plain_compile(build):
     with pytest.raises(BuildFailure, match="expected ';'"):
         build(slim=[(1, "SOURCE:2:25: error: expected ';' before '}' token\n")])
+
+
+def test_a_source_that_was_given_a_missing_header_is_cached(build):
+    error = "SOURCE:1:1: error: 'uint32_t' does not name a type\n"
+    report, _ = build("uint32_t answer;\n", fast=False, plain=[(1, error)])
+    assert report.repairs
+    report, steps = build("uint32_t answer;\n", fast=False)
+    assert (steps, report.files[0].compiled_because) == (["link"], None)
 
 
 def test_a_killed_compiler_is_run_again_alone(build):

@@ -121,7 +121,9 @@ class ObjectCache:
             *(closure.spellings if is_copy else ()),
         ]
         unlisted = unlisted_inputs(own, flags, job.variables)
-        looked_for += [(place, name) for name in unlisted.probed for place in {*search, *map(os.path.dirname, own)}]
+        # A repair's prelude is a forced include too, but it is generated during the build, and its text is in the key.
+        probed = [name for name in unlisted.probed if not name.startswith(scratch)]
+        looked_for += [(place, name) for name in probed for place in {*search, *map(os.path.dirname, own)}]
         manifest = self._manifest(step, files, search, looked_for)
         manifest["files"] |= {job.root.relative(path): (input_digest(path, self._store), "") for path in side_files}
         manifest["unlisted"] = dict.fromkeys(sorted(unlisted.kinds), job.day)
