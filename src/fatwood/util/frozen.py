@@ -1,6 +1,8 @@
-"""Frozen dataclasses for the classes that a cache hit imports.
+"""Makes frozen dataclasses that are cheap to define, for the classes that a cache hit imports.
 
-`dataclass(frozen=True)` compiles six methods for each class, a quarter of a warm load in all. These share theirs.
+`dataclass(frozen=True)` compiles six methods for each class. For the nine classes that use this module, that takes 10
+ms of the 50 ms that a warm load may take, which the rest of the load doesn't leave spare. Here all classes share one
+set of methods, which takes 1 ms. A class that a cache hit doesn't import should be an ordinary dataclass.
 """
 
 from __future__ import annotations
@@ -44,7 +46,8 @@ _METHODS = {
 
 @dataclass_transform(frozen_default=True)
 def frozen(kind: type[T]) -> type[T]:
-    kind.__doc__ = kind.__doc__ or kind.__name__  # else one is made from its signature, which is slow too
+    """Do as `dataclass(frozen=True)` does, for a class whose fields have plain defaults or none."""
+    kind.__doc__ = kind.__doc__ or kind.__name__  # Otherwise `dataclass` slowly makes one from the signature.
     for name, method in _METHODS.items():
         setattr(kind, name, method)
     return dataclass(init=False, repr=False, eq=False)(kind)
