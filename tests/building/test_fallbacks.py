@@ -12,13 +12,23 @@ from fatwood.build.job import BuildJob
 from fatwood.cache.store import Store
 from fatwood.execute.failure import KILLED
 from fatwood.execute.runner import ALL_MEMORY, StepResult
+from fatwood.model.environment import Environment
 from fatwood.model.report import Strategy, report_from_json
 from fatwood.model.request import Request, Source
 from fatwood.model.target import Python, Target, Torch
 from fatwood.toolchain.model import Compiler, Toolchain
+from fatwood.util.files import write_texts
 
 SOURCE = "#include <torch/extension.h>\nint answer() { return 42; }\n"
 TORCH_SYMBOL = "_ZN3c104lostEv"
+
+
+def kind_of(step):
+    if "-E" in step.argv:
+        return "preprocess"
+    if "-c" not in step.argv:
+        return "link"
+    return "slim" if step.files else "plain"
 
 
 class FakeCompiler:
@@ -31,16 +41,9 @@ class FakeCompiler:
         self._source, self._results = source, results
 
     def run(self, step, directory, memory):
-        kind = (
-            "preprocess"
-            if "-E" in step.argv
-            else "link"
-            if "-c" not in step.argv
-            else "slim"
-            if step.files
-            else "plain"
-        )
+        kind = kind_of(step)
         self.steps.append(f"{kind} alone" if memory == ALL_MEMORY else kind)
+        write_texts(step.files)
         output = Path(step.output)
         output.parent.mkdir(parents=True, exist_ok=True)
         text = f'# 1 "{self._source}"\nint answer() {{ return 42; }}\n'
@@ -56,7 +59,7 @@ class FakeCompiler:
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Return a function that builds one source, and returns the report and the kinds of the steps that ran."""
-    monkeypatch.setenv("FATWOOD_CACHE_DIR", str(tmp_path / "cache"))
+    environment = Environment({"FATWOOD_CACHE_DIR": str(tmp_path / "cache")})
     compiler = Compiler("gcc", (12, 2), "/absent/g++", "/absent/gcc", (), (), ())
     monkeypatch.setattr(toolchain, "provide", lambda requirements: Toolchain(compiler))
     python = Python("python", (3, 11, 0), "/absent", "/absent", "/absent/include", ".so", "linux-x86_64", None)
@@ -68,7 +71,8 @@ def build(tmp_path, monkeypatch):
         source.write_text(text)
         request = Request("m", "library", (Source(str(source), "c++"),), str(tmp_path / "m.so"), (str(tmp_path),))
         runner = FakeCompiler(source, results)
-        (report,) = build_all({BuildJob(request, target, fast, repair=True): "a test"}, Store(), lambda: runner)
+        job = BuildJob(request, target, environment, fast, repair=True)
+        (report,) = build_all({job: "a test"}, Store(environment), lambda environment: runner)
         return report, runner.steps
 
     return build
@@ -99,6 +103,14 @@ def test_an_error_in_a_library_sends_the_source_to_the_plain_strategy(build):
 def test_a_typo_costs_no_plain_compile(build):
     with pytest.raises(BuildFailure, match="expected ';'"):
         build(slim=[(1, "SOURCE:2:25: error: expected ';' before '}' token\n")])
+
+
+def test_a_source_that_was_given_a_missing_header_is_cached(build):
+    error = "SOURCE:1:1: error: 'uint32_t' does not name a type\n"
+    report, _ = build("uint32_t answer;\n", fast=False, plain=[(1, error)])
+    assert report.repairs
+    report, steps = build("uint32_t answer;\n", fast=False)
+    assert (steps, report.files[0].compiled_because) == (["link"], None)
 
 
 def test_a_killed_compiler_is_run_again_alone(build):

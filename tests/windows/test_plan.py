@@ -14,7 +14,9 @@ from fatwood.cxx.source_file import SourceFile
 from fatwood.execute.command_line import fitted
 from fatwood.execute.runner import StepResult
 from fatwood.execute.silence import is_silent, run_again
+from fatwood.model.environment import Environment
 from fatwood.model.flags.msvc import split_command_line
+from fatwood.model.flags.options import Flags
 from fatwood.model.request import Request
 from fatwood.model.steps import StagedSource, Step
 from fatwood.model.target import Python, Target, Torch
@@ -29,11 +31,13 @@ TARGET = Target(
 def dialect(msvc=(19, 44), cuda=None, text=""):
     host = Compiler("msvc", msvc, "cl.exe", "cl.exe", (), (), (), environment=(("INCLUDE", "vc"), ("LIB", "vc")))
     toolkit = cuda and Toolkit(cuda, "cuda", "nvcc.exe", (90,), ("cuda-include",), ("cuda-lib",), ())
-    return Msvc(Toolchain(host, toolkit), TARGET, [IncludeClosure({"a": SourceFile("a", text)}, {}, (), {})])
+    return Msvc(
+        Toolchain(host, toolkit), Environment({}), TARGET, [IncludeClosure({"a": SourceFile("a", text)}, {}, (), {})]
+    )
 
 
 def command(flags, source="a.cpp", **toolchain):
-    staged = StagedSource(source, "cuda" if source.endswith(".cu") else "c++", tuple(flags.split()), "work")
+    staged = StagedSource(source, "cuda" if source.endswith(".cu") else "c++", Flags(flags.split()), "work")
     return " ".join(dialect(**toolchain).compile(staged, None).argv)
 
 
@@ -76,7 +80,8 @@ def test_new_cuda_and_torch_get_the_options_that_they_need():
 
 
 def test_a_venv_links_with_its_base_pythons_library():
-    request = Request("m", "library", (), "m.pyd", (".",), link_flags=("/DLL", "-Lown", "-lc10", "/IMPLIB:far/m.lib"))
+    flags = Flags(["/DLL", "-Lown", "-lc10", "/IMPLIB:far/m.lib"])
+    request = Request("m", "library", (), "m.pyd", (".",), link_flags=flags)
     (step,) = dialect().link(request, ["a.obj"], "work")
     assert step.argv[-5:] == ("a.obj", "/DLL", "/LIBPATH:own", "c10.lib", "/LIBPATH:" + os.path.join("base", "libs"))
 
@@ -130,11 +135,11 @@ def test_a_long_command_goes_into_a_utf_16_response_file(tmp_path):
 def test_a_silent_step_is_run_again_and_its_status_is_put_into_words(tmp_path):
     failed = StepResult(Step(("nvcc.exe", "k.cu"), str(tmp_path / "k.obj")), 0xC0000135, "k.cu\n", 0)
     assert is_silent(failed)
-    assert not is_silent(failed._replace(printed="k.cu\nk.cu(3): error: no\n"))
+    assert not is_silent(failed._replace(output="k.cu\nk.cu(3): error: no\n"))
 
     def verbosely(step):
         assert step.argv[-1] == "-v"
-        return failed._replace(printed='#$ PATH=C:\\cl\n#$ cl.exe @x\n#$ "C:\\a b\\cicc" --y\n# --error 0x1 --\n')
+        return failed._replace(output='#$ PATH=C:\\cl\n#$ cl.exe @x\n#$ "C:\\a b\\cicc" --y\n# --error 0x1 --\n')
 
     last_line = run_again(failed, verbosely).second_try.splitlines()[-1]
     assert "a DLL that it needs is missing" in last_line

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from fatwood import toolchain
 from fatwood.build import reporting
@@ -26,35 +26,48 @@ _SYSTEM_RUNTIME = r"(?:lib(?:c|m|mvec|dl|rt|pthread|gcc_s|gomp|stdc\+\+)|ld-linu
 
 
 class WantedGpus(TypedDict):
-    """What the choice of architectures went by, apart from the flags and the toolkit."""
+    """This record holds what the architectures were chosen by, apart from the flags and the toolkit."""
 
     listed: str  # The value of TORCH_CUDA_ARCH_LIST.
     visible: list[list[int]]
 
 
+class StoredRequirements(TypedDict):
+    """The fields of `Requirements` that a lookup can't work out again without reading the sources and the flags."""
+
+    cuda: bool
+    standard: int
+    ccbin: str | None
+    cuda_headers: list[str]
+    libraries: list[str]
+    unchecked_host: bool
+
+
 class LibraryEntry(FileEntry, TrackedEntry):
+    """The cache's entry for a finished library, program or object."""
+
     name: str
-    toolchain: str
-    wrappers: str
-    requirements: dict[str, Any]  # The fields of `Requirements` that don't come from the request or the target.
-    variables: dict[str, str]
-    system_folders: list[str]
-    architectures: list[str] | None
+    toolchain: str  # The result of `toolchain_digest`.
+    wrappers: str  # The result of `wrappers_digest`.
+    requirements: StoredRequirements
+    variables: dict[str, str]  # The environment variables that the compilers read.
+    system_folders: list[str]  # The folders of the toolchain, torch and Python.
+    architectures: list[str] | None  # It is None if there is no device code, or if nvcc chose the architectures.
     wanted_gpus: WantedGpus
     pinned_to: str | None  # The project's folder, if the library may hold its path.
-    registers: list[str]
-    repairs: list[str]
-    undefined: list[str]
+    registers: list[str]  # The operators and namespaces that the library registers with torch.
+    repairs: list[str]  # The lines that describe its repairs.
+    undefined: list[str]  # The project's own symbols that the link left undefined.
 
 
 def look_up(job: BuildJob, store: Store) -> BuildReport | str:
     """Deliver the job's library from the cache and return its report, or return why the cache doesn't have it."""
-    inputs = InputTracker()
+    inputs = InputTracker(store)
     reasons = []
     with blamed_on(job.request.name):
         for variant, entry in store.entries(job.key, LibraryEntry):
             reason = _difference(job, entry, inputs)
-            if reason is None and (artifact := deliver(job.request, entry["digest"], entry["registers"], store)):
+            if reason is None and (artifact := deliver(job, entry["digest"], entry["registers"], store)):
                 if inputs.rereads > _REREADS_WORTH_SAVING:
                     store.put(job.key, variant, entry)
                 store.mark_used(job.key, variant)
@@ -73,18 +86,39 @@ def look_up(job: BuildJob, store: Store) -> BuildReport | str:
 
 
 def wanted_gpus(job: BuildJob) -> WantedGpus:
-    listed = os.environ.get(archs.LIST_VARIABLE, "").strip()
+    listed = job.environment.arch_list.strip()
     return WantedGpus(listed=listed, visible=[list(gpu) for gpu in job.target.gpus])
+
+
+def stored_requirements(requirements: Requirements) -> StoredRequirements:
+    return StoredRequirements(
+        cuda=requirements.cuda,
+        standard=requirements.standard,
+        ccbin=requirements.ccbin,
+        cuda_headers=list(requirements.cuda_headers),
+        libraries=list(requirements.libraries),
+        unchecked_host=requirements.unchecked_host,
+    )
+
+
+def _requirements(job: BuildJob, stored: StoredRequirements) -> Requirements:
+    return Requirements(
+        job.target,
+        cuda=stored["cuda"],
+        standard=stored["standard"],
+        cuda_home=job.request.cuda_home,
+        ccbin=stored["ccbin"],
+        cuda_headers=tuple(stored["cuda_headers"]),
+        libraries=tuple(stored["libraries"]),
+        unchecked_host=stored["unchecked_host"],
+    )
 
 
 def _difference(job: BuildJob, entry: LibraryEntry, inputs: InputTracker) -> str | None:
     """Return the first reason why the entry doesn't serve the job, if there is one."""
     if entry["pinned_to"] not in (None, job.root.path):
         return "it has moved, and its code may use its own path"
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in entry["requirements"].items()
-    }
-    installed = toolchain.find(Requirements(job.target, cuda_home=job.request.cuda_home, **fields))
+    installed = toolchain.find(_requirements(job, entry["requirements"]))
     if not _serves_gpus(job, entry, can_build=installed is not None):
         return "the architectures changed"
     if (installed or job.fresh) and (reason := job.outdated(entry)):
@@ -105,18 +139,22 @@ def _difference(job: BuildJob, entry: LibraryEntry, inputs: InputTracker) -> str
 
 
 def _left_with_toolchain(path: str, system_folders: tuple[str, ...]) -> bool:
+    """Return whether a system file may be missing or different only because the toolchain was removed."""
     is_runtime = ".so" in path and re.fullmatch(_SYSTEM_RUNTIME, os.path.basename(path))
     return path.startswith(system_folders) and bool(is_runtime or not os.access(path, os.R_OK))
 
 
 def _serves_gpus(job: BuildJob, entry: LibraryEntry, can_build: bool) -> bool:
-    """A library that was built with no GPU in sight serves any GPU that it runs on.
+    """Return whether the entry's architectures suit the job.
 
-    So does any other library, where no new one can be built.
+    A library that was built with no GPU in sight serves any GPU that it runs on. So does any other library, on a
+    machine that can't build a new one.
     """
     now, then = wanted_gpus(job), entry["wanted_gpus"]
     if entry["architectures"] is None or now == then:
         return True
-    if now["listed"] not in ("", then["listed"]) or (can_build and (then["visible"] or not now["visible"])):
+    asks_for_other_list = now["listed"] not in ("", then["listed"])
+    would_build_others = can_build and (then["visible"] or not now["visible"])
+    if asks_for_other_list or would_build_others:
         return False
     return not archs.uncovered(archs.named(" ".join(entry["architectures"])), job.target.gpus)

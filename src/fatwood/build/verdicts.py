@@ -20,13 +20,14 @@ from fatwood.cache.fingerprint import fatwood_digest
 from fatwood.cache.manifests import Manifest, TrackedEntry, content_digest
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
+from fatwood.model.flags.options import Flags
 from fatwood.repair.model import CompileUnit, Place, Repair
 
-_ROOT = "\0"  # stands for the project's folder, which may move
+_ROOT = "\0"  # This stands for the project's folder, which may move.
 
 
 class _VerdictEntry(TrackedEntry):
-    repairs: list[dict[str, Any]]
+    repairs: list[dict[str, Any]]  # Each is a `Repair` in JSON, which only `_parse` reads.
     siblings: str | None  # The digest of the extension's other sources, if a repair depends on them.
 
 
@@ -59,7 +60,7 @@ class VerdictCache:
         return digest_of([(self._root.relative(path), text) for path, text in files.items()])
 
     def look_up(self) -> list[Repair] | None:
-        """An empty list says that the source has been examined, and needs no repair."""
+        """Return the remembered repairs, or None if there is no verdict. An empty list says that none is needed."""
         store, root = self._context.store, self._root
         for variant, entry in store.entries(self._key, _VerdictEntry):
             if self._configuration.job.outdated(entry):
@@ -84,7 +85,8 @@ class VerdictCache:
 def _parse(fields: dict[str, Any]) -> Repair:
     plain: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
     places, edits = (Place(*row) for row in fields["places"]), (Edit(*row) for row in fields["edits"])
-    return replace(Repair(**plain), places=tuple(places), edits=tuple(edits))
+    flags = None if fields["flags"] is None else Flags(fields["flags"])
+    return replace(Repair(**plain), flags=flags, places=tuple(places), edits=tuple(edits))
 
 
 def _with_paths(repair: Repair, old: str | None, new: str | None) -> Repair:
@@ -95,5 +97,5 @@ def _with_paths(repair: Repair, old: str | None, new: str | None) -> Repair:
         repair,
         places=tuple(place._replace(path=moved(place.path)) for place in repair.places),
         edits=tuple(edit._replace(path=moved(edit.path)) for edit in repair.edits),
-        flags=repair.flags and tuple(map(moved, repair.flags)),
+        flags=repair.flags and Flags(map(moved, repair.flags)),
     )

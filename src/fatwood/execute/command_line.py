@@ -1,4 +1,7 @@
-"""Fits a step's command to what Windows programs can take. It is done last, since short names need their files."""
+"""Fits a step's command to what Windows programs can take.
+
+This comes last, since only existing files have short names.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from fatwood.model.flags.options import parse, unparse
+from fatwood.model.flags.options import Flags
 from fatwood.toolchain.windows import ascii_path
 
 # A command may have 32,767 characters, but 8,191 once it passes through cmd.exe, as a wrapper's does.
@@ -17,31 +20,31 @@ _PATH_WORD = re.compile(r"(-[IL]|)((?:[A-Za-z]:|\\\\).*)", re.DOTALL)
 _TOOLS = ("nvcc.exe", "cl.exe", "link.exe")
 
 
-def is_narrow(argv: Sequence[str]) -> bool:
-    """Whether paths pass through a code page, on their way into nvcc or out of /showIncludes."""
+def uses_code_page(argv: Sequence[str]) -> bool:
+    """Return whether the command's paths pass through a code page, into nvcc or out of /showIncludes."""
     return _tool(argv)[1] == "nvcc.exe" or "/showIncludes" in argv
 
 
 def fitted(argv: Sequence[str], folder: str) -> list[str]:
-    """May write a response file in `folder`."""
+    """Return the command with paths that its tool can read. A long command gets a response file in `folder`."""
     index, tool = _tool(argv)
-    words = [_with_ascii_path(word) for word in argv] if is_narrow(argv) else list(argv)
+    words = [_with_ascii_path(word) for word in argv] if uses_code_page(argv) else list(argv)
     if tool not in _TOOLS or len(subprocess.list2cmdline(words)) <= _LONGEST:
         return words
     program, arguments = words[: index + 1], words[index + 1 :]
     file = Path(folder, "arguments.rsp")
     if tool == "nvcc.exe":
         # Its options file has no sure way to hold a quote, so an option with one stays on the command line.
-        options = [(item, '"' in "".join(item.words)) for item in parse(arguments)]
-        file.write_text(subprocess.list2cmdline(unparse(item for item, stays in options if not stays)), "utf-8")
-        return [*program, "--options-file", ascii_path(str(file)), *unparse(item for item, stays in options if stays)]
+        options = [(item, '"' in "".join(item.words)) for item in Flags(arguments).options]
+        file.write_text(subprocess.list2cmdline(Flags.of(item for item, stays in options if not stays)), "utf-8")
+        return [*program, "--options-file", ascii_path(str(file)), *Flags.of(item for item, stays in options if stays)]
     # Without a byte order mark, cl and link read the ANSI code page.
     file.write_text("\n".join(subprocess.list2cmdline([word]) for word in arguments), encoding="utf-16")
     return [*program, f"@{file}"]
 
 
 def _tool(argv: Sequence[str]) -> tuple[int, str]:
-    """Its place and name. A launcher such as sccache may stand before it."""
+    """Return the index and the name of the compiler or linker in a command. A launcher may stand before it."""
     names = (os.path.basename(word).lower() for word in argv)
     return next(((index, name) for index, name in enumerate(names) if name in _TOOLS), (0, ""))
 

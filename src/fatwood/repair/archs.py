@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from fatwood.model import archs
 from fatwood.model.archs import CudaArch
-from fatwood.model.flags.options import values, without
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import Flags
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Toolkit
 
@@ -23,16 +21,16 @@ class Choice(NamedTuple):
     notes: list[str]
 
 
-def listed_codes() -> list[CudaArch]:
-    text = os.environ.get(archs.LIST_VARIABLE, "").strip()
+def listed_codes(arch_list: str) -> list[CudaArch]:
+    text = arch_list.strip()
     return [] if text == "native" else archs.from_list(text)
 
 
-def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit) -> Choice:
+def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit, arch_list: str) -> Choice:
     own = archs.from_flags(flags)
-    if own is None and not (values(flags, "-arch") == ["native"] and not target.gpus):
+    if own is None and not (flags.values("-arch") == ["native"] and not target.gpus):
         return Choice(None, None, [])
-    listed = listed_codes()
+    listed = listed_codes(arch_list)
     usual = listed or _default(target, toolkit)
     asked = list(dict.fromkeys([*(own or []), *(usual if always_add or not own else [])]))
     # Machine code can still be made from the source as a newer architecture sees it.
@@ -62,7 +60,7 @@ def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit) -> 
 def with_codes(flags: Flags, codes: list[CudaArch] | None) -> Flags:
     if codes is None:
         return flags
-    return (*without(flags, lambda item: item.name in archs.OPTIONS), *(code.flag for code in codes))
+    return flags.without(lambda item: item.name in archs.OPTIONS) + Flags(code.flag for code in codes)
 
 
 def _default(target: Target, toolkit: Toolkit) -> list[CudaArch]:

@@ -7,12 +7,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fatwood.compilers.gnu import folders_in
 from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.cxx.includes import IncludeClosure, IncludeScanner
 from fatwood.cxx.source_file import SourceFile
-from fatwood.model.flags.options import INCLUDE_FOLDERS, include_folders, option, parse, unparse, values
-from fatwood.model.request import Flags
+from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, option
 from fatwood.model.steps import StagedSource
 from fatwood.repair.configuration import configured
 from fatwood.repair.model import CompileUnit
@@ -29,27 +27,29 @@ def closure_of(
     reader: IncludeScanner, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None
 ) -> IncludeClosure:
     """It also has the files that a computed include is likely to name, so that they can be repaired with the rest."""
-    folders, forced = _folders(flags), values(flags, "-include", "-imacros")
+    folders, forced = _folders(reader, flags), flags.values("-include", "-imacros")
     while True:
         closure = reader.closure(source, folders, forced, replaced or {})
         likely = [
-            path for _, path in _likely_includes(closure, flags) if not reader.is_system_header(os.path.realpath(path))
+            path
+            for _, path in _likely_includes(reader, closure, flags)
+            if not reader.is_system_header(os.path.realpath(path))
         ]
         if set(likely) <= set(forced):
             return closure
         forced = list(dict.fromkeys([*forced, *likely]))
 
 
-def _folders(flags: Flags) -> list[str]:
-    return [*include_folders(flags), *folders_in("CPATH", "CPLUS_INCLUDE_PATH")]
+def _folders(reader: IncludeScanner, flags: Flags) -> list[str]:
+    return [*flags.include_folders, *reader.implicit_folders]
 
 
-def _likely_includes(closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
+def _likely_includes(reader: IncludeScanner, closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
     """Yield each name of a file that a macro holds, with the path at which a computed include would find it."""
     includers = [path for path, real in closure.spellings.items() if closure.files[real].has_computed_include]
     if not includers:
         return
-    texts = values(flags, "-D")
+    texts = flags.values("-D")
     for file in closure.files.values():
         written = {include.start for include in file.includes}
         for item in file.directives:
@@ -59,7 +59,7 @@ def _likely_includes(closure: IncludeClosure, flags: Flags) -> Iterator[tuple[st
                 texts.append(file.text[item.body_start : item.end])
     names = dict.fromkeys(_FILE_NAME.findall("\n".join(texts)))
     for beside in dict.fromkeys(map(os.path.dirname, includers)):
-        folders = (beside, *_folders(flags))
+        folders = (beside, *_folders(reader, flags))
         for name in filter(_SOURCE_NAME.search, names):
             paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
             if path := next(filter(os.path.isfile, paths), None):
@@ -75,8 +75,8 @@ def stage(
     flags = ahead_of(torch_include, [supplied], unit.flags) if files else unit.flags
     if unit.prelude:
         prelude = os.path.join(folder, PRELUDE)
-        files[prelude] = configured("\n".join(unit.prelude), original, values(flags, "-include", "-imacros")) + "\n"
-        flags = ("-include", prelude, *flags)
+        files[prelude] = configured("\n".join(unit.prelude), original, flags.values("-include", "-imacros")) + "\n"
+        flags = Flags.of([option("-include", prelude)]) + flags
     replaced = {path: SourceFile(path, text) for path, text in files.items()}
     for path in {edit.path for edit in unit.edits}:
         edits = (edit for edit in unit.edits if edit.path == path)
@@ -87,7 +87,7 @@ def stage(
     return staged, closure
 
 
-def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
+def copied(staged: StagedSource, closure: IncludeClosure, reader: IncludeScanner) -> StagedSource:
     """The same, compiled from a copy of each of the project's files, with the text that the closure has for it.
 
     No include path can redirect `#include "x.h"`, which looks beside its own file first, and a file that is reached
@@ -100,7 +100,7 @@ def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
         path: f"{number}-{re.sub(r'[^A-Za-z0-9_.]', '_', os.path.basename(path))}" for number, path in enumerate(own)
     }
     files = dict(staged.files)
-    system = tuple(os.path.join(path, "") for path in values(staged.flags, "-isystem"))
+    system = tuple(os.path.join(path, "") for path in staged.flags.values("-isystem"))
     for path, name in names.items():
         file = closure.files[path]
         targets = ((include, closure.target_of(file, include)) for include in file.includes)
@@ -113,7 +113,7 @@ def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
         opening = _SYSTEM_HEADER if spelling.startswith(system) and file is not closure.source else ""
         files[os.path.join(folder, name)] = opening + line_marker(spelling) + edited(file.text, redirects)
     forwarded = set()
-    for name, path in _likely_includes(closure, staged.flags):
+    for name, path in _likely_includes(reader, closure, staged.flags):
         copy = names.get(os.path.realpath(path))
         if copy and ".." not in name and not os.path.isabs(name):
             *parents, _ = parts = [part for part in name.split("/") if part not in ("", ".")]
@@ -123,17 +123,19 @@ def copied(staged: StagedSource, closure: IncludeClosure) -> StagedSource:
         option(item.name, os.path.join(folder, names[closure.spellings[item.value]]))
         if item.name in ("-include", "-imacros") and closure.spellings.get(item.value) in names
         else item
-        for item in parse(staged.flags)
+        for item in staged.flags.options
     ]
     if not all(name in forwarded or name.startswith("<") for name in _computed_names(closure, staged.flags)):
         options += [option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))]  # for their neighbours
-    return replace(staged, source=os.path.join(folder, names[closure.source.path]), flags=unparse(options), files=files)
+    return replace(
+        staged, source=os.path.join(folder, names[closure.source.path]), flags=Flags.of(options), files=files
+    )
 
 
 def _computed_names(closure: IncludeClosure, flags: Flags) -> Iterator[str]:
     """Yield the text of each definition of each macro that an include names, or "" where that is not known."""
     bodies: dict[str, list[str]] = {}
-    for name, _, body in (value.partition("=") for value in values(flags, "-D")):
+    for name, _, body in (value.partition("=") for value in flags.values("-D")):
         bodies.setdefault(name, []).append(body)
     arguments = []
     for file in closure.files.values():
@@ -148,7 +150,7 @@ def _computed_names(closure: IncludeClosure, flags: Flags) -> Iterator[str]:
 
 def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:
     """Searched just before torch's folders, and so after any of the project's that is meant to override them."""
-    options = list(parse(flags))
+    options = list(flags.options)
     torch_options = [
         (index, item)
         for index, item in enumerate(options)
@@ -156,4 +158,4 @@ def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:
     ]
     index, first = min(torch_options, key=lambda pair: pair[1].name != "-I", default=(len(options), option("-I", "")))
     options[index:index] = [option(first.name, folder) for folder in folders]
-    return unparse(options)
+    return Flags.of(options)

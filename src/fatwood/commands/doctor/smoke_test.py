@@ -13,6 +13,8 @@ from fatwood.compilers.msvc import Msvc
 from fatwood.execute.failure import StepFailed
 from fatwood.execute.runner import Runner, Stopped
 from fatwood.model.archs import CudaArch, gpu_number
+from fatwood.model.environment import Environment
+from fatwood.model.flags.options import Flags
 from fatwood.model.request import Language, Request
 from fatwood.model.steps import Dialect, StagedSource, Step
 from fatwood.model.target import Target
@@ -55,14 +57,15 @@ def plan(toolchain: Toolchain, target: Target, folder: str) -> list[Step]:
     The flags stand for those that torch's builder passes. The dialect adds the rest, as it does for any extension.
     """
     is_windows, toolkit = target.python.windows, toolchain.cuda
-    dialect: Dialect = Msvc(toolchain, target, ()) if is_windows else Gnu(toolchain)
+    environment = Environment.capture()
+    dialect: Dialect = Msvc(toolchain, environment, target, ()) if is_windows else Gnu(toolchain, environment)
     common_flags = [f"-std=c++{target.torch.standard}", f"-I{target.python.include_dir}"]
     host_flags = ["/MD", "/EHsc"] if is_windows else ["-fPIC"]
     link_flags = ["/DLL" if is_windows else "-shared"]
 
     def compile_step(name: str, text: str, language: Language, flags: list[str]) -> Step:
         source = os.path.join(folder, Path(name).stem, name)
-        staged = StagedSource(source, language, (*common_flags, *flags), os.path.dirname(source), {source: text})
+        staged = StagedSource(source, language, Flags((*common_flags, *flags)), os.path.dirname(source), {source: text})
         return dialect.compile(staged, None)
 
     steps = [compile_step("host.cpp", HOST_SOURCE, "c++", host_flags)]
@@ -71,7 +74,7 @@ def plan(toolchain: Toolchain, target: Target, folder: str) -> list[Step]:
         steps.append(compile_step("kernel.cu", CUDA_SOURCE, "cuda", nvcc_flags))
         link_flags.append("-lcudart")
     output = os.path.join(folder, "proof.dll" if is_windows else "proof.so")
-    request = Request("proof", "library", (), output, (folder,), jit=True, link_flags=tuple(link_flags))
+    request = Request("proof", "library", (), output, (folder,), jit=True, link_flags=Flags(link_flags))
     return [*steps, *dialect.link(request, [step.output for step in steps], folder)]
 
 
@@ -92,7 +95,7 @@ def _cache_key(toolchain: Toolchain, target: Target) -> str:
 
 
 def _run(steps: list[Step], library: Path) -> None:
-    runner = Runner()
+    runner = Runner(Environment.capture())
     timeout = threading.Timer(_TIMEOUT_SECONDS, runner.stop)
     timeout.start()
     try:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from fatwood.cxx import cuda
 from fatwood.cxx.lookup import Namespace, SymbolTable
 from fatwood.execute.failure import StepFailed
@@ -11,6 +9,7 @@ from fatwood.fastpath.context import GIB, Compiled, FastPathContext
 from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.host_text import HostStrategy, compile_host
 from fatwood.fastpath.pch.demand import Demand, meet
+from fatwood.fastpath.pch.slices import SliceFacts
 from fatwood.fastpath.preprocess import Preprocessed
 from fatwood.fastpath.slim import blame
 from fatwood.fastpath.slim.reach import Reach
@@ -22,13 +21,16 @@ from fatwood.model.steps import StagedSource
 def compile_slim(
     context: FastPathContext, staged: StagedSource, preprocessed: Preprocessed, keeps_bodies: bool
 ) -> Compiled:
-    """Raise StepFailed for an error in the project's own code, and Unsupported for one that slimming may have caused."""
+    """Compile the source's slim text.
+
+    Raise StepFailed for an error in the project's own code, and Unsupported for one that slimming may have caused.
+    """
     try:
         compiled = _compile(context, staged, preprocessed, keeps_bodies)
     except StepFailed as failure:
-        if MISSING_BODY in failure.printed or failure.is_killed or preprocessed.has_failed:
+        if MISSING_BODY in failure.output or failure.is_killed or preprocessed.has_failed:
             raise
-        if blame.may_be_at_fault(failure.printed, preprocessed.tables, preprocessed.is_project_file):
+        if blame.may_be_at_fault(failure.output, preprocessed.tables, preprocessed.is_project_file):
             raise Unsupported(f"its slim text: {failure.first_line}") from None
         raise
     return compiled if compiled.is_new else compiled._replace(note="its text was compiled before")
@@ -40,11 +42,12 @@ def _compile(
     is_msvc = context.is_msvc
     if staged.language != "cuda":
 
-        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, SliceFacts]:
             reach = Reach(table, keeps_bodies=keeps_bodies)
             meet(reach, demand)
             reach.add(host_roots(table))
-            return Slim(reach, stub_unused(reach, not is_msvc), declaration_of_stub(is_msvc, False, False)), {}
+            slim = Slim(reach, stub_unused(reach, not is_msvc), declaration_of_stub(is_msvc, False, False))
+            return slim, SliceFacts(variables={})
 
         strategy = HostStrategy(None if keeps_bodies else "c++", cut)
         return compile_host(context, staged, staged.flags, preprocessed, None, strategy).compiled
@@ -67,7 +70,7 @@ def _compile(
 
 
 def _share_device_names(reaches: list[Reach]) -> None:
-    """nvcc registers each kernel and device variable of a device pass through its declaration in the host pass."""
+    """Keep each kernel and device variable in all passes, since nvcc registers them through the host's pass."""
     shared: set[tuple[str, Namespace]] = set()
     while True:
         kept = (

@@ -7,7 +7,6 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fatwood.binary.object_file import ObjectFile, UnknownObject
 from fatwood.cache.checksums import digest_of
@@ -21,7 +20,7 @@ from fatwood.fastpath.errors import Unsupported
 from fatwood.fastpath.host_text import HostStrategy, compile_host
 from fatwood.fastpath.pch import common
 from fatwood.fastpath.pch.demand import Demand
-from fatwood.fastpath.pch.slices import Slices
+from fatwood.fastpath.pch.slices import SliceFacts, Slices
 from fatwood.fastpath.preprocess import Preprocessed
 from fatwood.fastpath.slim.text import Slim
 from fatwood.fastpath.split import symbols
@@ -35,6 +34,7 @@ from fatwood.fastpath.split.device import (
 from fatwood.fastpath.split.host import HostHalf, launch_function
 from fatwood.fastpath.split.registration import Registration
 from fatwood.fastpath.texts import compile_text, staged_passes, staged_text
+from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource
 
 _WITH_LINES = re.compile(r"--?(?:lineinfo|generate-line-info|G|device-debug|src-in-ptx|source-in-ptx)")
@@ -45,7 +45,10 @@ _BLANK_LINES = re.compile(r"\n\s*\n")
 def compile_split(
     context: FastPathContext, staged: StagedSource, preprocessed: Preprocessed, keeps_bodies: bool
 ) -> Compiled:
-    """Raise Unsupported at anything unexpected, errors included: the next strategy reports those in nvcc's words."""
+    """Compile the source's two halves and join them.
+
+    Raise Unsupported for anything unexpected, errors included, since the next strategy reports those in nvcc's words.
+    """
     return _Split(context, staged, preprocessed, keeps_bodies).run()
 
 
@@ -62,12 +65,13 @@ class _Split:
         passes = self._passes()
         self._preprocessed.started((passes.host, *passes.devices))
 
-        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, SliceFacts]:
             half = HostHalf(table, passes.has_static_templates, self._keeps_bodies, demand)
-            return half.slim, half.variables
+            return half.slim, SliceFacts(variables=half.variables)
 
         strategy = HostStrategy(None if self._keeps_bodies else ["host half", passes.has_static_templates], cut)
-        flags = (*passes.host_flags, "-w")  # It would warn of CUDA's attributes, and of all that only device code uses.
+        # The compiler would warn of CUDA's attributes, and of all that only device code uses.
+        flags = passes.host_flags + Flags(["-w"])
         try:
             host, table, shadows = compile_host(
                 self._context, self._in_folder("host"), flags, self._preprocessed, passes.host, strategy
@@ -92,7 +96,7 @@ class _Split:
         self._context.steps.join([self._registration_object(program), host.path], output)
         cached = [name for name, made in (("host", host), ("device", device)) if not made.is_new]
         note = f"the {cached[0]} half from the cache" if len(cached) == 1 else ""
-        return Compiled(output, host.facts, device.printed, host.is_new or device.is_new, note)
+        return Compiled(output, host.facts, device.output, host.is_new or device.is_new, note)
 
     def _passes(self) -> Passes:
         toolchain = self._context.toolchain
@@ -121,15 +125,14 @@ class _Split:
         rest = device_half(slices.rest, uses, keeps_bodies=False)
         may_ask = asks_about_operators(rest.reach)
 
-        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, dict[str, Any]]:
+        def cut(table: SymbolTable, demand: Demand) -> tuple[Slim, SliceFacts]:
             slim = device_half(table, "", False, demand, may_ask)
-            return slim, {"names": names_reaching_beyond(slim.reach)}
+            return slim, SliceFacts(names=names_reaching_beyond(slim.reach))
 
         first = slices.get(rest.reach, uses, ["device half", may_ask], common.DEVICE, cut)
         if first is None or not host_only_names(rest.reach).isdisjoint(first.facts["names"]):
             return None
-        text: str = first.texts()[0] + rest.text()
-        return text
+        return first.texts().declaring + rest.text()
 
     def _device_half(self, passes: Passes, addresses: list[str]) -> Compiled:
         context, uses = self._context, uses_of(addresses)
@@ -144,7 +147,7 @@ class _Split:
         def defined(_: StepResult) -> ObjectFacts:
             names = symbols.defined_in_all(path.read_text("utf-8", "replace") for path in Path(kept).glob("*.ptx"))
             shutil.rmtree(kept, ignore_errors=True)
-            return {"device_symbols": names}
+            return ObjectFacts(device_symbols=names)
 
         # With no lines in the key, an edit that adds some to a launcher doesn't run nvcc again.
         has_lines = any(map(_WITH_LINES.fullmatch, step.argv)) or any(map(_READS_LINES.search, texts.values()))
@@ -161,7 +164,7 @@ class _Split:
 
     def _registration_object(self, program: str) -> str:
         step = self._context.steps.compile_step(
-            staged_text(self._in_folder("registration"), ("-fPIC", "-O1", "-w"), program)
+            staged_text(self._in_folder("registration"), Flags(["-fPIC", "-O1", "-w"]), program)
         )
         result = self._context.steps.run(replace(step, launcher=()))
         if result.status != 0:
