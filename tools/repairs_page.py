@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from fatwood.diagnose.catalogue import TOPICS
-from fatwood.repair import warp
+from fatwood.repair.cuda import warp
 from fatwood.repair.rules import AFTER_ERRORS, WITHOUT_ERRORS
 
 INTRODUCTION = """\

@@ -11,9 +11,9 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model.flags.options import Flags
 from fatwood.repair import copies, rules
-from fatwood.repair.diagnostics import errors_in, missing_header, undeclared_word
+from fatwood.repair.analysis.diagnostics import errors_in, missing_header, undeclared_word
+from fatwood.repair.analysis.program import Program
 from fatwood.repair.model import CompileUnit, Repair, RuleContext
-from fatwood.repair.program import Program
 
 GCC = """\
 In file included from a.cpp:1:
@@ -49,14 +49,14 @@ C:\\p (x86)\\a.cpp(5,1): warning C4244: possible loss of data\r
 def test_gccs_errors_have_their_notes_and_no_warnings():
     first, second = errors_in(GCC)
     assert (first.location, first.expansions, first.instantiations) == (("b.h", 7), [("c.h", 2)], [("a.cpp", 14)])
-    assert first.text == "".join(GCC.splitlines(keepends=True)[:7]) and not first.says("quoted")
+    assert first.text == "".join(GCC.splitlines(keepends=True)[:7]) and not first.matches("quoted")
     assert (second.location, second.related, second.instantiations) == (("a.cpp", 20), [("d.h", 3)], [])
 
 
 def test_nvccs_errors_name_other_places_in_their_text():
     first, second = errors_in(NVCC)
     assert first.locations == [("/p q/a.cu", 6), ("/p q/a.cu", 12), ("/cuda/f.h", 93)]
-    assert not first.says("return b") and second.location is None
+    assert not first.matches("return b") and second.location is None
 
 
 def test_msvcs_errors():
@@ -109,8 +109,8 @@ def repaired(machine, text, log, language="c++", windows=False):
     file = SourceFile("a.cpp", text)
     closure = IncludeClosure({"a.cpp": file}, {}, {"a.cpp": "a.cpp"}, tuple(item.name for item in file.includes))
     unit, program = CompileUnit("a.cpp", language, Flags(["-std=c++20"])), Program([f'# 1 "a.cpp"\n{text}'], str)
-    site = RuleContext(unit, closure, (closure,), target, toolchain, lambda: program, errors_in(log), log)
-    for repair in rules.after_failure(site):
+    context = RuleContext(unit, closure, (closure,), target, toolchain, lambda: program, errors_in(log), log)
+    for repair in rules.after_failure(context):
         unit = rules.applied(unit, repair)
     return unit
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.markers import Location
 from fatwood.execute.failure import StepFailed
-from fatwood.repair.diagnostics import Diagnostic
+from fatwood.repair.analysis.diagnostics import Diagnostic
 from fatwood.repair.model import CompileUnit
 from fatwood.repair.stage import PRELUDE, SUPPLIED
 

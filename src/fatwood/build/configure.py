@@ -16,10 +16,10 @@ from fatwood.model.archs import CudaArch
 from fatwood.model.flags.options import Words
 from fatwood.model.request import Request
 from fatwood.model.steps import Dialect
-from fatwood.repair.archs import choose, with_codes
+from fatwood.repair.cuda.archs import choose, with_codes
+from fatwood.repair.language.standard import asked_standard
 from fatwood.repair.model import CompileUnit, Repair
 from fatwood.repair.stage import closure_of
-from fatwood.repair.standard import asked_standard
 from fatwood.repair.windows.rules import repair_link, repair_options
 from fatwood.toolchain.model import Requirements, Toolchain, Toolkit
 

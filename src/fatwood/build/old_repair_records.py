@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fatwood.cache.checksums import read_checksummed
-from fatwood.repair import warp
+from fatwood.repair.cuda import warp
 
 # That release gave shuffles and votes the mask of the active threads, which yields partial results after a branch.
 _ACTIVE_MASK = "_sync(__activemask(), "

@@ -24,7 +24,7 @@ from fatwood.cxx.source_file import SourceFile
 from fatwood.model import archs
 from fatwood.model.flags.options import Flags
 from fatwood.model.request import Request
-from fatwood.repair import warp
+from fatwood.repair.cuda import warp
 from fatwood.repair.model import CompileUnit
 
 if TYPE_CHECKING:

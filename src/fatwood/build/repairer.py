@@ -13,10 +13,10 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.diagnose.finding import Remedy
 from fatwood.execute.failure import StepFailed
 from fatwood.repair import copies, rules
-from fatwood.repair.diagnostics import Diagnostic, errors_in
+from fatwood.repair.analysis.diagnostics import Diagnostic, errors_in
+from fatwood.repair.analysis.program import Inclusion, Program
+from fatwood.repair.language.standard import asked_standard
 from fatwood.repair.model import CompileUnit, Repair, RuleContext
-from fatwood.repair.program import Opening, Program
-from fatwood.repair.standard import asked_standard
 from fatwood.util.errors import FatwoodError
 
 
@@ -40,7 +40,7 @@ class Repairer:
         self._scratch = os.path.join(os.path.realpath(scratch), "")
         self._run_preprocessor = preprocess
         self._failures: list[FailedCompile] = []
-        self._written_openings: list[Opening] | None = None
+        self._written_inclusions: list[Inclusion] | None = None
         self._checked_copies: set[str] = set()  # The edited files whose copies are known to be read in their place.
         self._can_copy = True
         self._program: tuple[CompileUnit, Program] | None = None
@@ -87,7 +87,7 @@ class Repairer:
     def shared_rules(self, unit: CompileUnit, link_log: str) -> set[str]:
         """Return the titles of the rules that this source, or the link, asks every source to follow."""
         own = {repair.shared for repair in self.repairs if repair.shared}
-        return own | rules.asked_of_all(self._context(unit, log=link_log)) if link_log else own
+        return own | rules.requested_shared_rules(self._context(unit, log=link_log)) if link_log else own
 
     def following(self, unit: CompileUnit, titles: Collection[str]) -> CompileUnit:
         return self.applied(unit, rules.shared(self._context(unit), titles)) if titles else unit
@@ -101,13 +101,13 @@ class Repairer:
             raise self._refusal(unit, "another repair moves the text that needs this one", *lost)
         if _edited_paths(unit) <= self._checked_copies:
             return unit
-        if self._written_openings is None:
-            self._written_openings = self._preprocess(replace(unit, edits=())).openings
-        if copies.asks_about_files(self._closure) and not self._has_same_text_in_copies(unit):
+        if self._written_inclusions is None:
+            self._written_inclusions = self._preprocess(replace(unit, edits=())).inclusions
+        if copies.has_computed_file_test(self._closure) and not self._has_same_text_in_copies(unit):
             reason: str | None = "`__has_include` would give another answer there"
         else:
-            copied = self._preprocess(unit).openings
-            reason = copies.misreading(self._written_openings, copied, unit.edits, self._closure, self._is_copy)
+            copied = self._preprocess(unit).inclusions
+            reason = copies.include_mismatch(self._written_inclusions, copied, unit.edits, self._closure, self._is_copy)
         if reason:
             needed = [repair for repair in self.repairs if not repair.is_optional]
             if asking := next((repair for repair in needed if repair.edits), None):
@@ -179,7 +179,7 @@ class Repairer:
                 passes = []
             self._program = unit, Program(passes, self._own_path)
             if passes and not unit.edits:
-                self._written_openings = self._program[1].openings
+                self._written_inclusions = self._program[1].inclusions
         return self._program[1]
 
     def _real_path(self, spelled: str) -> str:

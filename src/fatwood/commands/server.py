@@ -40,7 +40,7 @@ def _arch_flags(target: Target) -> list[str]:
     from fatwood.model import archs
     from fatwood.model.environment import Environment
     from fatwood.model.flags.options import NO_FLAGS
-    from fatwood.repair.archs import choose
+    from fatwood.repair.cuda.archs import choose
 
     found = toolchain.find(Requirements(target, cuda=True))
     # Asking for flags downloads nothing. The toolkit to come is of torch's version, and builds what torch has.

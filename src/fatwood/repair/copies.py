@@ -10,28 +10,28 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
+from fatwood.repair.analysis.program import Inclusion
 from fatwood.repair.model import Repair
-from fatwood.repair.program import Opening
 
 _ONCE = re.compile(r"#\s*pragma\s+once")
 
 
-def asks_about_files(closure: IncludeClosure) -> bool:
+def has_computed_file_test(closure: IncludeClosure) -> bool:
     """Return whether a condition may test for a file by a name that can't be redirected. It need not include the file."""
     files = closure.files.values()
     tests = sum(len(re.findall(r"\b__has_include(?:_next)?\s*\(", file.code)) for file in files)
     return tests > sum(include.probe for file in files for include in file.includes)
 
 
-def misreading(
-    written: Collection[Opening],
-    copied: Collection[Opening],
+def include_mismatch(
+    written: Collection[Inclusion],
+    copied: Collection[Inclusion],
     edits: Iterable[Edit],
     closure: IncludeClosure,
     is_copy: Callable[[str], bool],
 ) -> str | None:
     """Return how the preprocessor reads the copies otherwise than the files as they are written, if it does."""
-    before, after = ({opening.path for opening in openings} for openings in (written, copied))
+    before, after = ({inclusion.path for inclusion in inclusions} for inclusions in (written, copied))
     if not before:
         return None
     if not after:
@@ -39,9 +39,9 @@ def misreading(
     for path in sorted(before ^ after):
         return f"it would {'not ' if path in before else ''}include {path}, unlike the original"
     edited = {edit.path for edit in edits}
-    originals = {opening.path for opening in copied if opening.has_code and not is_copy(opening.previous)}
+    originals = {inclusion.path for inclusion in copied if inclusion.has_code and not is_copy(inclusion.previous)}
     for path in sorted(originals & closure.files.keys()):
-        is_also_copied = any(opening.path == path and is_copy(opening.previous) for opening in copied)
+        is_also_copied = any(inclusion.path == path and is_copy(inclusion.previous) for inclusion in copied)
         if path in edited or (is_also_copied and _ONCE.search(closure.files[path].code)):
             return f"an include that fatwood can't redirect leads to the original of {path}"
     return None

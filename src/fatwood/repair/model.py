@@ -14,11 +14,11 @@ from fatwood.cxx.source_file import WORD, SourceFile
 from fatwood.model.flags.options import Flags
 from fatwood.model.request import Language
 from fatwood.model.target import Target
-from fatwood.repair.blame import Blame, Span
-from fatwood.repair.diagnostics import Diagnostic, undeclared_word
-from fatwood.repair.library import Library, read_header
-from fatwood.repair.program import Program
-from fatwood.repair.scan import Hit, Scan
+from fatwood.repair.analysis.diagnostics import Diagnostic, undeclared_word
+from fatwood.repair.analysis.error_spans import ErrorSpans, Span
+from fatwood.repair.analysis.program import Program
+from fatwood.repair.analysis.search import Occurrence, TextSearch
+from fatwood.repair.analysis.system_headers import SystemHeaders, read_header
 from fatwood.toolchain.model import Toolchain
 
 TORCH_FOLDERS = ("torch/", "ATen/", "c10/", "caffe2/", "TH/", "THC/")
@@ -54,11 +54,11 @@ class Repair:
     shared: str = ""  # the title of its rule, where every source of the extension must get it too
 
 
-def places_of(hits: Iterable[Hit]) -> tuple[Place, ...]:
-    return tuple(Place(hit.file.path, hit.match.start()) for hit in hits)
+def places_of(occurrences: Iterable[Occurrence]) -> tuple[Place, ...]:
+    return tuple(Place(occurrence.file.path, occurrence.match.start()) for occurrence in occurrences)
 
 
-def editing(note: str, edits: Iterable[Edit], prelude: str = "") -> list[Repair]:
+def edit_repairs(note: str, edits: Iterable[Edit], prelude: str = "") -> list[Repair]:
     """One repair with a place for each edit, or none if there are no edits."""
     made = tuple(edits)
     places = tuple(Place(edit.path, edit.start) for edit in made)
@@ -80,17 +80,19 @@ class RuleContext:
     written_standard: int = 0  # the year that the project's flags ask for, before any repair
 
     @cached_property
-    def library(self) -> Library:
+    def system_headers(self) -> SystemHeaders:
         torch, toolkit, host = self.target.torch.include_dir, self.toolchain.cuda, self.toolchain.host
         cuda = [*toolkit.include_dirs, os.path.join(toolkit.home, "include")] if toolkit else []
         own = [torch, os.path.join(torch, "torch", "csrc", "api", "include"), *self.unit.flags.include_folders, *cuda]
         cccl = [os.path.join(folder, "cccl") for folder in cuda]
-        return Library([*own, *cccl, self.target.python.include_dir, *host.include_dirs, *self.toolchain.include_dirs])
+        return SystemHeaders(
+            [*own, *cccl, self.target.python.include_dir, *host.include_dirs, *self.toolchain.include_dirs]
+        )
 
     @cached_property
-    def scan(self) -> Scan:
+    def written(self) -> TextSearch:
         """The project's files as they are written, with all branches. Edits are made to these."""
-        return Scan(self.files)
+        return TextSearch(self.files)
 
     @property
     def program(self) -> Program:
@@ -98,12 +100,12 @@ class RuleContext:
         return self.preprocess()
 
     @cached_property
-    def blame(self) -> Blame:
-        return Blame(self.closure)
+    def error_spans(self) -> ErrorSpans:
+        return ErrorSpans(self.closure)
 
-    def saying(self, *patterns: str) -> list[Diagnostic]:
+    def errors_matching(self, *patterns: str) -> list[Diagnostic]:
         """Return the errors that, with their notes, match all the patterns."""
-        return [error for error in self.errors if all(map(error.says, patterns))]
+        return [error for error in self.errors if all(map(error.matches, patterns))]
 
     @cached_property
     def undeclared(self) -> dict[str, list[Diagnostic]]:
@@ -114,25 +116,29 @@ class RuleContext:
                 found.setdefault(word, []).append(error)
         return found
 
-    def blamed(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Hit]:
-        """Return the hits of `Scan.find` that these errors point at."""
-        return list(dict.fromkeys(hit for hits in self._by_error(errors, words, pattern) for hit in hits))
+    def find_at(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Occurrence]:
+        """Return the occurrences of `TextSearch.find` that these errors point at."""
+        return list(
+            dict.fromkeys(
+                occurrence for occurrences in self._by_error(errors, words, pattern) for occurrence in occurrences
+            )
+        )
 
-    def singled_out(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Hit]:
-        """As `blamed`, for an edit that could change the meaning of the project's own use of one of the words.
+    def find_unambiguous_at(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Occurrence]:
+        """As `find_at`, for an edit that could change the meaning of the project's own use of one of the words.
 
-        Where the project declares one, an error that points at several hits doesn't say which is wrong, so none counts.
+        Where the project declares one, an error that points at several occurrences doesn't say which is wrong, so none counts.
         """
         groups = self._by_error(errors, words, pattern)
-        if any(len(hits) > 1 for hits in groups) and any(map(self.program.declares, words.split())):
-            groups = [hits for hits in groups if len(hits) == 1]
-        return list(dict.fromkeys(hit for hits in groups for hit in hits))
+        if any(len(occurrences) > 1 for occurrences in groups) and any(map(self.program.declares, words.split())):
+            groups = [occurrences for occurrences in groups if len(occurrences) == 1]
+        return list(dict.fromkeys(occurrence for occurrences in groups for occurrence in occurrences))
 
-    def _by_error(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[list[Hit]]:
+    def _by_error(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[list[Occurrence]]:
         asking = list(errors)
-        hits = list(self.scan.find(words, pattern)) if asking else []
-        spans = dict.fromkeys(tuple(self.blame.spans(error)) for error in asking) if hits else {}
-        return [[hit for hit in hits if is_within(hit, group)] for group in spans]
+        occurrences = list(self.written.find(words, pattern)) if asking else []
+        spans = dict.fromkeys(tuple(self.error_spans.spans(error)) for error in asking) if occurrences else {}
+        return [[occurrence for occurrence in occurrences if is_within(occurrence, group)] for group in spans]
 
     @property
     def files(self) -> Iterable[SourceFile]:
@@ -152,8 +158,8 @@ class RuleContext:
         return read_header(os.path.join(self.target.torch.include_dir, name))
 
 
-def is_within(hit: Hit, spans: Iterable[Span]) -> bool:
-    return any(span.touches(hit.file.path, *hit.match.span()) for span in spans)
+def is_within(occurrence: Occurrence, spans: Iterable[Span]) -> bool:
+    return any(span.touches(occurrence.file.path, *occurrence.match.span()) for span in spans)
 
 
 class Rule(NamedTuple):

@@ -8,29 +8,12 @@ from dataclasses import replace
 
 from fatwood.diagnose.finding import Remedy
 from fatwood.model.flags.options import Flags
-from fatwood.repair import (
-    bool_increment,
-    byte_masks,
-    cccl,
-    collisions,
-    cuda_runtime,
-    dispatch_type,
-    evident,
-    language,
-    missing_includes,
-    missing_return,
-    moved_headers,
-    old_macros,
-    standard,
-    string_abi,
-    submodules,
-    textures,
-    thc,
-    torch_calls,
-    torch_names,
-    warp,
-)
+from fatwood.repair import predicted_errors
+from fatwood.repair.cuda import cccl, runtime, textures, warp
+from fatwood.repair.headers import missing_includes, moved_headers, submodules
+from fatwood.repair.language import bool_increment, collisions, missing_return, old_syntax, standard
 from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule
+from fatwood.repair.torch import byte_masks, dispatch_type, old_calls, old_macros, old_names, string_abi, thc
 from fatwood.repair.windows import rules as windows
 
 # The preprocessor's errors. Until they are cured, the other errors mean little.
@@ -38,15 +21,15 @@ _FIRST = (standard.RULE, moved_headers.RULE)
 # These supply a name, and so may also answer an error that the preprocessor's output makes evident.
 _SUPPLYING = (old_macros.RULE, dispatch_type.RULE, thc.RULE)
 _OTHERS = (
-    torch_names.RULE,
-    torch_calls.RULE,
+    old_names.RULE,
+    old_calls.RULE,
     cccl.RULE,
-    cuda_runtime.RULE,
+    runtime.RULE,
     textures.RULE,
     *windows.RULES,
     missing_includes.RULE,
     collisions.RULE,
-    language.RULE,
+    old_syntax.RULE,
     bool_increment.RULE,
 )
 # No error shows these faults. Each has its own argument in its description.
@@ -57,42 +40,52 @@ AFTER_ERRORS = (*_FIRST, submodules.RULE, *_SUPPLYING, *_OTHERS)
 WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, collisions.DISPLACED, *_SHARED)
 
 
-def may_fail_early(site: RuleContext) -> bool:
+def may_fail_early(context: RuleContext) -> bool:
     """Return whether the preprocessor is likely to fail, which it shows in less time than a compile."""
-    return standard.may_be_too_low(site) or moved_headers.may_be_missing(site)
+    return standard.may_be_too_low(context) or moved_headers.may_be_missing(context)
 
 
-def before_compiling(site: RuleContext, has_failed: bool) -> list[Repair]:
+def before_compiling(context: RuleContext, has_failed: bool) -> list[Repair]:
     """Return the repairs that the preprocessor's output calls for. It is read only if a file's words suggest one."""
-    bool_increment.check_expansions(site)
-    errors = list(evident.errors(site, has_failed))
-    supplied = _found(replace(site, errors=errors), _SUPPLYING) if errors else []
-    optional = [replace(repair, is_optional=True) for repair in _found(site, _RUN_TIME)]
-    return [*supplied, *_found(site, [collisions.DISPLACED]), *optional, *shared(site, asked_of_all(site))]
+    bool_increment.check_expansions(context)
+    errors = list(predicted_errors.predict(context, has_failed))
+    supplied = _found(replace(context, errors=errors), _SUPPLYING) if errors else []
+    optional = [replace(repair, is_optional=True) for repair in _found(context, _RUN_TIME)]
+    return [
+        *supplied,
+        *_found(context, [collisions.DISPLACED]),
+        *optional,
+        *shared(context, requested_shared_rules(context)),
+    ]
 
 
-def after_failure(site: RuleContext) -> list[Repair]:
-    """Return the repairs that the site's errors call for; none if they would leave the unit as it is."""
-    repairs = _found(site, _FIRST) or [*_found(site, (*_SUPPLYING, *_OTHERS)), *shared(site, asked_of_all(site))]
-    return repairs or _found(site, [submodules.RULE])
+def after_failure(context: RuleContext) -> list[Repair]:
+    """Return the repairs that the context's errors call for; none if they would leave the unit as it is."""
+    repairs = _found(context, _FIRST) or [
+        *_found(context, (*_SUPPLYING, *_OTHERS)),
+        *shared(context, requested_shared_rules(context)),
+    ]
+    return repairs or _found(context, [submodules.RULE])
 
 
-def asked_of_all(site: RuleContext) -> set[str]:
-    """Return the titles of the shared rules that this source, or the link whose log the site has, calls for."""
-    return {rule.title for rule in _SHARED if rule.is_asked_for(site)}
+def requested_shared_rules(context: RuleContext) -> set[str]:
+    """Return the titles of the shared rules that this source, or the link whose log the context has, calls for."""
+    return {rule.title for rule in _SHARED if rule.is_asked_for(context)}
 
 
-def shared(site: RuleContext, titles: Collection[str]) -> list[Repair]:
-    found = ((rule, repair) for rule in _SHARED if rule.title in titles for repair in rule.find(site))
-    return [replace(repair, shared=rule.title, reads_siblings=True) for rule, repair in found if _changes(site, repair)]
+def shared(context: RuleContext, titles: Collection[str]) -> list[Repair]:
+    found = ((rule, repair) for rule in _SHARED if rule.title in titles for repair in rule.find(context))
+    return [
+        replace(repair, shared=rule.title, reads_siblings=True) for rule, repair in found if _changes(context, repair)
+    ]
 
 
-def _found(site: RuleContext, rules: Iterable[Rule]) -> list[Repair]:
-    return [repair for rule in rules for repair in rule.find(site) if _changes(site, repair)]
+def _found(context: RuleContext, rules: Iterable[Rule]) -> list[Repair]:
+    return [repair for rule in rules for repair in rule.find(context) if _changes(context, repair)]
 
 
-def _changes(site: RuleContext, repair: Repair) -> bool:
-    return applied(site.unit, repair) != site.unit
+def _changes(context: RuleContext, repair: Repair) -> bool:
+    return applied(context.unit, repair) != context.unit
 
 
 def of_remedy(unit: CompileUnit, remedy: Remedy) -> list[Repair]:

@@ -12,8 +12,8 @@ from fatwood.cxx.includes import IncludeClosure, IncludeScanner
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, option
 from fatwood.model.steps import StagedSource
-from fatwood.repair.configuration import configured
 from fatwood.repair.model import CompileUnit
+from fatwood.repair.prelude import configured
 
 _EMBEDDING = re.compile(r'incbin|INCBIN|\.include\s*\\"')
 _FILE_NAME = re.compile(r"[\w./+-]+\.[A-Za-z]\w*")
@@ -24,27 +24,27 @@ SUPPLIED = "supplied"
 
 
 def closure_of(
-    reader: IncludeScanner, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None
+    scanner: IncludeScanner, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None
 ) -> IncludeClosure:
     """It also has the files that a computed include is likely to name, so that they can be repaired with the rest."""
-    folders, forced = _folders(reader, flags), flags.values("-include", "-imacros")
+    folders, forced = _folders(scanner, flags), flags.values("-include", "-imacros")
     while True:
-        closure = reader.closure(source, folders, forced, replaced or {})
+        closure = scanner.closure(source, folders, forced, replaced or {})
         likely = [
             path
-            for _, path in _likely_includes(reader, closure, flags)
-            if not reader.is_system_header(os.path.realpath(path))
+            for _, path in _likely_includes(scanner, closure, flags)
+            if not scanner.is_system_header(os.path.realpath(path))
         ]
         if set(likely) <= set(forced):
             return closure
         forced = list(dict.fromkeys([*forced, *likely]))
 
 
-def _folders(reader: IncludeScanner, flags: Flags) -> list[str]:
-    return [*flags.include_folders, *reader.implicit_folders]
+def _folders(scanner: IncludeScanner, flags: Flags) -> list[str]:
+    return [*flags.include_folders, *scanner.implicit_folders]
 
 
-def _likely_includes(reader: IncludeScanner, closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
+def _likely_includes(scanner: IncludeScanner, closure: IncludeClosure, flags: Flags) -> Iterator[tuple[str, str]]:
     """Yield each name of a file that a macro holds, with the path at which a computed include would find it."""
     includers = [path for path, real in closure.spellings.items() if closure.files[real].has_computed_include]
     if not includers:
@@ -59,7 +59,7 @@ def _likely_includes(reader: IncludeScanner, closure: IncludeClosure, flags: Fla
                 texts.append(file.text[item.body_start : item.end])
     names = dict.fromkeys(_FILE_NAME.findall("\n".join(texts)))
     for beside in dict.fromkeys(map(os.path.dirname, includers)):
-        folders = (beside, *_folders(reader, flags))
+        folders = (beside, *_folders(scanner, flags))
         for name in filter(_SOURCE_NAME.search, names):
             paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
             if path := next(filter(os.path.isfile, paths), None):
@@ -67,7 +67,7 @@ def _likely_includes(reader: IncludeScanner, closure: IncludeClosure, flags: Fla
 
 
 def stage(
-    unit: CompileUnit, original: IncludeClosure, reader: IncludeScanner, torch_include: str, folder: str
+    unit: CompileUnit, original: IncludeClosure, scanner: IncludeScanner, torch_include: str, folder: str
 ) -> tuple[StagedSource, IncludeClosure]:
     """Also returns the text that the compiler is to see. If the unit has edits, only `copied` makes it see that."""
     supplied = os.path.join(folder, SUPPLIED)
@@ -81,13 +81,13 @@ def stage(
     for path in {edit.path for edit in unit.edits}:
         edits = (edit for edit in unit.edits if edit.path == path)
         replaced[path] = SourceFile(path, edited(original.files[path].text, edits))
-    closure = closure_of(reader, unit.source, flags, replaced) if replaced else original
+    closure = closure_of(scanner, unit.source, flags, replaced) if replaced else original
     embeds = any(_EMBEDDING.search(file.text) for file in closure.files.values())
     staged = StagedSource(unit.source, unit.language, flags, folder, files, embeds)
     return staged, closure
 
 
-def copied(staged: StagedSource, closure: IncludeClosure, reader: IncludeScanner) -> StagedSource:
+def copied(staged: StagedSource, closure: IncludeClosure, scanner: IncludeScanner) -> StagedSource:
     """The same, compiled from a copy of each of the project's files, with the text that the closure has for it.
 
     No include path can redirect `#include "x.h"`, which looks beside its own file first, and a file that is reached
@@ -113,7 +113,7 @@ def copied(staged: StagedSource, closure: IncludeClosure, reader: IncludeScanner
         opening = _SYSTEM_HEADER if spelling.startswith(system) and file is not closure.source else ""
         files[os.path.join(folder, name)] = opening + line_marker(spelling) + edited(file.text, redirects)
     forwarded = set()
-    for name, path in _likely_includes(reader, closure, staged.flags):
+    for name, path in _likely_includes(scanner, closure, staged.flags):
         copy = names.get(os.path.realpath(path))
         if copy and ".." not in name and not os.path.isabs(name):
             *parents, _ = parts = [part for part in name.split("/") if part not in ("", ".")]

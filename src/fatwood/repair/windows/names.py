@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model.flags.options import Flags
-from fatwood.repair.standard import asked_standard
+from fatwood.repair.language.standard import asked_standard
 
 # cuda.h and most of glibc's headers include <stdint.h> in passing. Microsoft's don't.
 FIXED_WIDTH = re.compile(r"u?int(?:8|16|32|64|ptr|max)_t|U?INT(?:8|16|32|64)_(?:MAX|MIN|C)")
@@ -67,7 +67,7 @@ BRINGS_WINDOWS = re.compile(
 _TAKEN_BY_WINDOWS = ("near", "far", "small", "hyper", "pascal", "cdecl")
 
 
-def is_linuxs(word: str) -> bool:
+def is_from_linux(word: str) -> bool:
     return word in SUPPLIED or bool(FIXED_WIDTH.fullmatch(word) or MATH_CONSTANT.fullmatch(word))
 
 

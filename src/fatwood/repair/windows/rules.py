@@ -13,8 +13,8 @@ from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model.flags.options import Flags
 from fatwood.model.request import Request
-from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule, editing
-from fatwood.repair.moved_headers import missing_headers
+from fatwood.repair.headers.moved_headers import missing_headers
+from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule, edit_repairs
 from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
 from fatwood.util.errors import FatwoodError
 
@@ -52,12 +52,12 @@ def repair_options(unit: CompileUnit) -> tuple[CompileUnit, list[Repair]]:
 @functools.lru_cache(maxsize=1)
 def _widened(files: tuple[SourceFile, ...]) -> list[Edit]:
     """Decided once for all of an extension's files, so that each declaration meets its definition."""
-    showing = wide_long.long_elements(files)
-    changing = wide_long.to_widen(files, showing) if showing else []
+    evidence = wide_long.long_elements(files)
+    changing = wide_long.to_widen(files, evidence) if evidence else []
     for file in changing:
         if line := wide_long.untyped_use(file):
             raise FatwoodError(
-                f"{os.path.basename(showing[0].path)} takes a tensor's elements for `long`, which has 32 bits on "
+                f"{os.path.basename(evidence[0].path)} takes a tensor's elements for `long`, which has 32 bits on "
                 f"Windows. fatwood would make it int64_t, but {file.path}:{line} has a format string that says `long`, "
                 "and would then read or write half a number.\n"
                 'fix: there, write `long long` with "%lld" for scanf, or with "L" for Python\'s functions.'
@@ -65,30 +65,30 @@ def _widened(files: tuple[SourceFile, ...]) -> list[Edit]:
     return [edit for file in changing for edit in wide_long.widen(file)]
 
 
-def _needs_wide_long(site: RuleContext) -> bool:
-    if not site.target.python.windows or not any("long" in closure.words for closure in site.siblings):
+def _needs_wide_long(context: RuleContext) -> bool:
+    if not context.target.python.windows or not any("long" in closure.words for closure in context.siblings):
         return False
-    files = list(site.files)
-    if _NO_LONG_ACCESSOR.search(site.log):
+    files = list(context.files)
+    if _NO_LONG_ACCESSOR.search(context.log):
         return True
-    if site.saying(r"(?<!long )\blong(?: const)? ?[*>,]", r"int64|long long|ScalarType") and wide_long.long_elements(
-        files
-    ):
+    if context.errors_matching(
+        r"(?<!long )\blong(?: const)? ?[*>,]", r"int64|long long|ScalarType"
+    ) and wide_long.long_elements(files):
         return True
-    may_cast = not site.log and "int64_t" in site.closure.words and wide_long.long_elements(files)
-    return bool(may_cast) and wide_long.casts_wide_elements(site.program.files)
+    may_cast = not context.log and "int64_t" in context.closure.words and wide_long.long_elements(files)
+    return bool(may_cast) and wide_long.casts_wide_elements(context.program.files)
 
 
-def _widen_long(site: RuleContext) -> Iterator[Repair]:
-    files = {path: file for closure in site.siblings for path, file in closure.files.items()}
-    edits = [edit for edit in _widened(tuple(files.values())) if edit.path in site.closure.files]
-    for repair in editing("long has 32 bits on Windows, so it is int64_t", edits):
+def _widen_long(context: RuleContext) -> Iterator[Repair]:
+    files = {path: file for closure in context.siblings for path, file in closure.files.items()}
+    edits = [edit for edit in _widened(tuple(files.values())) if edit.path in context.closure.files]
+    for repair in edit_repairs("long has 32 bits on Windows, so it is int64_t", edits):
         yield replace(repair, prelude="#include <stdint.h>")
 
 
-def _convert_sizes(site: RuleContext) -> Iterator[Repair]:
-    files = list(site.files)
-    spans = [span for error in site.saying(_NARROWING) for span in site.blame.spans(error)]
+def _convert_sizes(context: RuleContext) -> Iterator[Repair]:
+    files = list(context.files)
+    spans = [span for error in context.errors_matching(_NARROWING) for span in context.error_spans.spans(error)]
     for file in (file for file in files if any(span.path == file.path for span in spans)):
         found = list(strictness.narrowed_sizes(file, files))
         for opening, closing in zip(found[::2], found[1::2], strict=True):
@@ -99,52 +99,60 @@ def _convert_sizes(site: RuleContext) -> Iterator[Repair]:
                 yield Repair("an unsigned size in braces is cast to int64_t", (place,), edits=(opening, closing))
 
 
-def _make_constexpr(site: RuleContext) -> Iterator[Repair]:
-    found = (re.search(r'(\w+)" is undefined in device code', error.message) for error in site.errors)
+def _make_constexpr(context: RuleContext) -> Iterator[Repair]:
+    found = (re.search(r'(\w+)" is undefined in device code', error.message) for error in context.errors)
     if wanted := {match[1] for match in found if match}:
-        edits = (edit for file in site.files for edit in strictness.host_float_constants(file, wanted))
-        yield from editing("a const float that device code reads is constexpr", edits)
+        edits = (edit for file in context.files for edit in strictness.host_float_constants(file, wanted))
+        yield from edit_repairs("a const float that device code reads is constexpr", edits)
 
 
-def _supply_names(site: RuleContext) -> Iterator[Repair]:
-    for header in sorted(names.HEADERS.keys() & missing_headers(site)):
+def _supply_names(context: RuleContext) -> Iterator[Repair]:
+    for header in sorted(names.HEADERS.keys() & missing_headers(context)):
         yield Repair(f"<{header}> is supplied, which MSVC lacks", headers={header: names.HEADERS[header]})
-    for name in sorted(filter(names.is_linuxs, {*site.scan.words, *site.undeclared})):
+    for name in sorted(filter(names.is_from_linux, {*context.written.words, *context.undeclared})):
         # A keyword that MSVC lacks, or an unknown type in a declaration, gives a syntax error that doesn't name it.
-        if name not in site.undeclared and not _is_behind_syntax_error(site, name):
+        if name not in context.undeclared and not _is_behind_syntax_error(context, name):
             continue
         if names.MATH_CONSTANT.fullmatch(name):
             # Python.h asks for the constants, but too late where <math.h> came first, as it always does under nvcc.
-            flags = site.unit.flags if _MATH_DEFINES in site.unit.flags else Flags([_MATH_DEFINES]) + site.unit.flags
+            flags = (
+                context.unit.flags
+                if _MATH_DEFINES in context.unit.flags
+                else Flags([_MATH_DEFINES]) + context.unit.flags
+            )
             yield Repair("M_PI and its kin are defined", flags=flags, prelude="#include <math.h>")
         elif names.FIXED_WIDTH.fullmatch(name):
             yield Repair("<stdint.h> is included for uint32_t and its kin", prelude="#include <stdint.h>")
-        elif not (name in names.OPERATORS and names.has_operators(site.unit.flags)):
+        elif not (name in names.OPERATORS and names.has_operators(context.unit.flags)):
             yield Repair(f"{name} is supplied, which MSVC lacks", prelude=names.SUPPLIED[name])
 
 
-def _is_behind_syntax_error(site: RuleContext, name: str) -> bool:
-    errors = site.saying(r"expected|\bC(?:2059|2061|2143|2146|4430)\b")
-    if not site.blamed(errors, name, rf"\b{name}\b"):
+def _is_behind_syntax_error(context: RuleContext, name: str) -> bool:
+    errors = context.errors_matching(r"expected|\bC(?:2059|2061|2143|2146|4430)\b")
+    if not context.find_at(errors, name, rf"\b{name}\b"):
         return False
-    program = site.program
+    program = context.program
     is_keyword = name in names.OPERATORS or name.startswith("__")
-    return name in program.words and (is_keyword or not (program.declares(name) or program.library_mentions(name)))
+    return name in program.words and (
+        is_keyword or not (program.declares(name) or program.system_headers_mention(name))
+    )
 
 
-def _undefine_macros(site: RuleContext) -> Iterator[Repair]:
-    if any(names.BRINGS_WINDOWS.fullmatch(name) for name in site.closure.outside):
-        taken = [name for name in names.taken_by_windows(list(site.files)) if not site.project_defines(name)]
-        if site.project_defines("NOMINMAX") or site.unit.language == "cuda":  # nvcc defines it
+def _undefine_macros(context: RuleContext) -> Iterator[Repair]:
+    if any(names.BRINGS_WINDOWS.fullmatch(name) for name in context.closure.outside):
+        taken = [name for name in names.taken_by_windows(list(context.files)) if not context.project_defines(name)]
+        if context.project_defines("NOMINMAX") or context.unit.language == "cuda":  # nvcc defines it
             taken = [name for name in taken if name not in ("min", "max")]
-        in_library = "min" in taken and site.saying(r"\bC2589\b")
-        if taken and (in_library or site.blamed(site.errors, " ".join(taken), rf"\b(?:{'|'.join(taken)})\b")):
+        in_library = "min" in taken and context.errors_matching(r"\bC2589\b")
+        if taken and (in_library or context.find_at(context.errors, " ".join(taken), rf"\b(?:{'|'.join(taken)})\b")):
             note = f"<windows.h> no longer defines {', '.join(taken)}"
             yield Repair(note, headers={"windows.h": names.windows_header(taken)})
 
 
 def _rule(title: str, description: str, find: Callable[[RuleContext], Iterable[Repair]]) -> Rule:
-    return Rule(f"Windows: {title}", description, lambda site: find(site) if site.target.python.windows else ())
+    return Rule(
+        f"Windows: {title}", description, lambda context: find(context) if context.target.python.windows else ()
+    )
 
 
 WIDE_LONG = SharedRule(

@@ -13,7 +13,7 @@ from pathlib import PurePath
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.source_file import SourceFile
-from fatwood.repair import syntax
+from fatwood.repair.analysis import syntax
 from fatwood.repair.windows.regions import common_code
 
 _ACCESSOR = r"\b(?:(?:const_|mutable_)?data(?:_ptr)?|item|(?:generic_)?(?:packed_)?accessor(?:32|64)?)\s*<\s*"
@@ -99,9 +99,9 @@ def _generic_functions(code: str) -> set[str]:
     return {name for head, name in templates if accessed.intersection(re.findall(r"(?:typename|class)\s+(\w+)", head))}
 
 
-def to_widen(files: Sequence[SourceFile], showing: Sequence[SourceFile]) -> list[SourceFile]:
+def to_widen(files: Sequence[SourceFile], evidence: Sequence[SourceFile]) -> list[SourceFile]:
     """All but the libraries that the project carries along. A mismatch with one of those fails to compile."""
-    own = {folder for file in showing for folder in PurePath(file.path).parents}
+    own = {folder for file in evidence for folder in PurePath(file.path).parents}
     return [
         file
         for file in files
@@ -130,7 +130,7 @@ def widen(file: SourceFile) -> Iterator[Edit]:
     for start, end, text in _replacements(code):
         if any(start in span for span in skipped) or file.text[start:end] in file.macros:
             continue
-        if not _has_wide_twin(file, code, start, lines):
+        if not _has_64_bit_overload(file, code, start, lines):
             yield Edit(file.path, start, end, text)
 
 
@@ -156,18 +156,18 @@ def _printed_formats(file: SourceFile, code: str) -> Iterator[Edit]:
                     yield Edit(file.path, *found.span(1), "ll")
 
 
-def _has_wide_twin(file: SourceFile, code: str, offset: int, lines: dict[str, list[int]]) -> bool:
+def _has_64_bit_overload(file: SourceFile, code: str, offset: int, lines: dict[str, list[int]]) -> bool:
     """The same line is there for `long long` too: one of a set of overloads, which widening would make a duplicate.
 
     Two lines in functions, or in two lists of parameters, are alike by chance.
     """
     start = code.rfind("\n", 0, offset) + 1
     line = " ".join(code[start:].partition("\n")[0].split())
-    twins = (
+    widened_lines = (
         re.sub(r"\blong\b", "long long", line),
         re.sub(r"\b(unsigned )?long( int)?\b", lambda found: "uint64_t" if found[1] else "int64_t", line),
     )
-    others = [other for twin in twins if twin != line for other in lines.get(twin, ())]
+    others = [other for widened in widened_lines if widened != line for other in lines.get(widened, ())]
     if not others or not _OVERLOADED_ON_LONG.search(line):
         return False
     scope = syntax.enclosing_brace(file, start)

@@ -18,15 +18,15 @@ def _sets_abi(item: Option) -> bool:
     return item.name == "-D" and item.value.startswith(f"{_MACRO}=")
 
 
-def _misses_torchs_symbols(site: RuleContext) -> bool:
-    return bool(_UNDEFINED_IN_TORCH.search(site.log)) and any(_follow_torch(site))
+def _has_undefined_torch_symbols(context: RuleContext) -> bool:
+    return bool(_UNDEFINED_IN_TORCH.search(context.log)) and any(_follow_torch(context))
 
 
-def _follow_torch(site: RuleContext) -> Iterator[Repair]:
-    wanted = f"{_MACRO}={int(site.target.torch.cxx11_abi)}"
-    options = site.unit.flags.options
+def _follow_torch(context: RuleContext) -> Iterator[Repair]:
+    wanted = f"{_MACRO}={int(context.target.torch.cxx11_abi)}"
+    options = context.unit.flags.options
     given = [item.value for item in options if _sets_abi(item)]
-    if given and given[-1] != wanted and not site.target.python.windows:
+    if given and given[-1] != wanted and not context.target.python.windows:
         flags = Flags.of(option("-D", wanted) if _sets_abi(item) else item for item in options)
         yield Repair(f"-D{given[-1]} changed to {wanted[-1]}, as this torch was built", flags=flags)
 
@@ -35,6 +35,6 @@ RULE = SharedRule(
     "The other string ABI",
     f"Where the linker finds that a function of torch's is undefined, `-D{_MACRO}` gets the value that this torch was"
     " built with, in every file. Such a library could not have been imported. One that links keeps its flag.",
-    _misses_torchs_symbols,
+    _has_undefined_torch_symbols,
     _follow_torch,
 )

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.source_file import WORD, SourceFile
-from fatwood.repair import syntax
+from fatwood.repair.analysis import syntax
+from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import Place, Repair, Rule, RuleContext
-from fatwood.repair.scan import Hit
 from fatwood.util.errors import FatwoodError
 
 # An error names only a line, which may be a macro's or a template's that serves several types. These mean `++` for all
@@ -37,41 +37,41 @@ class _Increment(NamedTuple):
     edits: tuple[Edit, Edit]
 
 
-def _increment(hit: Hit) -> _Increment | None:
-    file, match = hit
+def _increment(occurrence: Occurrence) -> _Increment | None:
+    file, match = occurrence
     if syntax.ends_operand(file, match.start()) and not _NAME_FOLLOWS.match(file.code, match.end()):
         start = syntax.receiver_start(file, match.start())
         if start is None:
             return None
-        opening, closing = Edit(file.path, start, start, "compat_post_increment("), hit.edit(")")
+        opening, closing = Edit(file.path, start, start, "compat_post_increment("), occurrence.edit(")")
         return _Increment(file.code[start : match.start()].strip(), (opening, closing))
     operand = _PREFIXED.match(file.code, match.end())
     if not operand:
         return None
     closing = Edit(file.path, operand.end(), operand.end(), ")")
-    return _Increment(operand[0].strip(), (hit.edit("compat_pre_increment("), closing))
+    return _Increment(operand[0].strip(), (occurrence.edit("compat_pre_increment("), closing))
 
 
 def _is_one_operand(text: str) -> bool:
     return bool(text) and syntax.receiver_start(SourceFile.of_code("", text), len(text)) == 0
 
 
-def _expands_to_one_operand(site: RuleContext, text: str, depth: int = 0) -> bool:
+def _expands_to_one_operand(context: RuleContext, text: str, depth: int = 0) -> bool:
     """Macros within brackets don't matter. The parameters of the others may stand for anything."""
-    for word in filter(site.project_defines, WORD.findall(re.sub(r"\[[^\[\]]*\]|\([^()]*\)", "", text))):
-        for definition in site.closure.macro_bodies.get(word, "").replace("\\\n", " ").split("\n")[:-1] or [""]:
+    for word in filter(context.project_defines, WORD.findall(re.sub(r"\[[^\[\]]*\]|\([^()]*\)", "", text))):
+        for definition in context.closure.macro_bodies.get(word, "").replace("\\\n", " ").split("\n")[:-1] or [""]:
             parameters, _, body = definition.partition(")") if definition.startswith("(") else ("", "", definition)
             first = WORD.match(body.strip())
             if not _is_one_operand(body.strip()) or (first and first[0] in WORD.findall(parameters)):
                 return False
-            if depth > 8 or not _expands_to_one_operand(site, body, depth + 1):
+            if depth > 8 or not _expands_to_one_operand(context, body, depth + 1):
                 return False
     return True
 
 
-def _stays_one_operand(site: RuleContext, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
+def _stays_one_operand(context: RuleContext, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
     """A macro or its parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
-    if not _expands_to_one_operand(site, operand):
+    if not _expands_to_one_operand(context, operand):
         return False
     directive = next((item for item in file.directives if item.start <= offset < item.end), None)
     head = directive and _MACRO_HEAD.match(file.code, directive.body_start)
@@ -79,34 +79,42 @@ def _stays_one_operand(site: RuleContext, file: SourceFile, offset: int, operand
     if not head or not first or first[0] not in WORD.findall(head[2]):
         return True
     index = WORD.findall(head[2]).index(first[0])
-    for other in site.files:
+    for other in context.files:
         for call in other.calls(head[1]):
             for start, end in other.arguments(call.end() - 1)[index : index + 1]:
                 argument = other.code[start:end].strip()
                 is_variable = depth < 8 and re.fullmatch(_VARIABLE, argument)
-                if not (is_variable and _stays_one_operand(site, other, start, argument, depth + 1)):
+                if not (is_variable and _stays_one_operand(context, other, start, argument, depth + 1)):
                     return False
     return True
 
 
-def _rewrite(site: RuleContext) -> Iterator[Repair]:
-    errors = site.saying(r"\bbool\b", r"operator ?\+\+|'\+\+'|[Ii]ncrement") if site.unit.language != "c" else []
+def _rewrite(context: RuleContext) -> Iterator[Repair]:
+    errors = (
+        context.errors_matching(r"\bbool\b", r"operator ?\+\+|'\+\+'|[Ii]ncrement")
+        if context.unit.language != "c"
+        else []
+    )
     likely: list[_Increment] = []
     others: list[_Increment] = []
-    for hit in site.blamed(errors, " ".join(site.scan.words) if errors else "", r"(?<!operator)\+\+"):
-        found, start = _increment(hit), hit.match.start()
-        if found and found.edits[0] not in site.unit.edits and _stays_one_operand(site, hit.file, start, found.operand):
-            is_number = syntax.declared_type(hit.file, found.operand, start) in _NUMBERS
-            (others if is_number and not syntax.in_directive(hit.file, start) else likely).append(found)
+    for occurrence in context.find_at(errors, " ".join(context.written.words) if errors else "", r"(?<!operator)\+\+"):
+        found, start = _increment(occurrence), occurrence.match.start()
+        if (
+            found
+            and found.edits[0] not in context.unit.edits
+            and _stays_one_operand(context, occurrence.file, start, found.operand)
+        ):
+            is_number = syntax.declared_type(occurrence.file, found.operand, start) in _NUMBERS
+            (others if is_number and not syntax.in_directive(occurrence.file, start) else likely).append(found)
     for _, edits in likely or others:
         yield Repair("++ on a bool sets it, for C++17", (Place(*edits[0][:2]),), prelude=_INCREMENT, edits=edits)
 
 
-def check_expansions(site: RuleContext) -> None:
+def check_expansions(context: RuleContext) -> None:
     """Raise FatwoodError if a macro has given one of the calls another operand than its `++` had."""
-    if _INCREMENT not in site.unit.prelude:
+    if _INCREMENT not in context.unit.prelude:
         return
-    program = site.program
+    program = context.program
     for file, match in program.find(
         "compat_pre_increment compat_post_increment", r"\bcompat_(pre|post)_increment\s*\("
     ):

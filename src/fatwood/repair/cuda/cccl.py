@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fatwood.repair.model import Repair, Rule, RuleContext
-from fatwood.repair.shims import Shim, listed, supply
+from fatwood.repair.shims import Shim, code_list, supply
 
 _CCCL_3 = 300000
 
@@ -102,11 +102,13 @@ _SHIMS = (
 )
 
 
-def _restore(site: RuleContext) -> Iterator[Repair]:
-    mentioned = site.scan.words.intersection(shim.name.partition("::")[0] for shim in _SHIMS)
-    if mentioned and (site.library.number("cub/version.cuh", "CUB_VERSION") or 0) >= _CCCL_3:
+def _restore(context: RuleContext) -> Iterator[Repair]:
+    mentioned = context.written.words.intersection(shim.name.partition("::")[0] for shim in _SHIMS)
+    if mentioned and (context.system_headers.number("cub/version.cuh", "CUB_VERSION") or 0) >= _CCCL_3:
         for shim in _SHIMS:
-            yield from supply(site, [shim], f"{shim.name} is supplied, which CCCL 3 has removed")
+            yield from supply(context, [shim], f"{shim.name} is supplied, which CCCL 3 has removed")
 
 
-RULE = Rule("What CCCL 3 has removed", f"With the CUB and Thrust of CUDA 13, {listed(_SHIMS)} are supplied.", _restore)
+RULE = Rule(
+    "What CCCL 3 has removed", f"With the CUB and Thrust of CUDA 13, {code_list(_SHIMS)} are supplied.", _restore
+)

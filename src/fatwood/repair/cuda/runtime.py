@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
-from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, RuleContext, editing, places_of
-from fatwood.repair.scan import Hit
-from fatwood.repair.shims import Rename, listed, rename
+from fatwood.repair.analysis import syntax
+from fatwood.repair.analysis.search import Occurrence
+from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs, places_of
+from fatwood.repair.shims import Rename, code_list, rename
 
 _API = "cuda_runtime_api.h"
 _RENAMES = (
@@ -51,27 +51,27 @@ _BY_NUMBER = {
 }
 
 
-def _restore(site: RuleContext) -> Iterator[Repair]:
-    if not site.toolchain.cuda:
+def _restore(context: RuleContext) -> Iterator[Repair]:
+    if not context.toolchain.cuda:
         return
-    yield from rename(site, _RENAMES)
+    yield from rename(context, _RENAMES)
     for field, attribute in _ATTRIBUTES.items():
-        errors = site.saying(rf"\b{field}\b", "cudaDeviceProp")
-        hits = site.blamed(errors, field, rf"(\.|->)\s*{field}\b(?!\s*(?:=[^=]|\())")
-        if hits and not site.library.mentions("driver_types.h", field):
-            edits = (edit for hit in hits for edit in _ask_device(site, hit, field, attribute))
-            yield from editing(f"cudaDeviceProp has lost {field}, so the device is asked", edits, _ASK_DEVICE)
+        errors = context.errors_matching(rf"\b{field}\b", "cudaDeviceProp")
+        occurrences = context.find_at(errors, field, rf"(\.|->)\s*{field}\b(?!\s*(?:=[^=]|\())")
+        if occurrences and not context.system_headers.mentions("driver_types.h", field):
+            edits = (edit for occurrence in occurrences for edit in _ask_device(context, occurrence, field, attribute))
+            yield from edit_repairs(f"cudaDeviceProp has lost {field}, so the device is asked", edits, _ASK_DEVICE)
     for name, (parameters, arguments) in _BY_NUMBER.items():
-        errors = site.saying("cudaMemLocation") if site.unit.language != "c" else []
-        hits = site.blamed(errors, name, rf"\b{name}\s*\([^;]*")
-        if hits and re.search(rf"\b{name}\s*\([^()]*cudaMemLocation", site.library[_API].code):
+        errors = context.errors_matching("cudaMemLocation") if context.unit.language != "c" else []
+        occurrences = context.find_at(errors, name, rf"\b{name}\s*\([^;]*")
+        if occurrences and re.search(rf"\b{name}\s*\([^()]*cudaMemLocation", context.system_headers[_API].code):
             overload = f"inline cudaError_t {name}(const void* memory, size_t size, {parameters})"
             for piece in (_LOCATION, f"{overload} {{\n  return {name}(memory, size, {arguments});\n}}"):
-                yield Repair(f"{name} takes a device's number again", places_of(hits), prelude=piece)
+                yield Repair(f"{name} takes a device's number again", places_of(occurrences), prelude=piece)
 
 
-def _ask_device(site: RuleContext, hit: Hit, field: str, attribute: str) -> Iterator[Edit]:
-    file, match = hit
+def _ask_device(context: RuleContext, occurrence: Occurrence, field: str, attribute: str) -> Iterator[Edit]:
+    file, match = occurrence
     start = syntax.receiver_start(file, match.start())
     if start is None:
         return
@@ -79,18 +79,18 @@ def _ask_device(site: RuleContext, hit: Hit, field: str, attribute: str) -> Iter
     variable = re.search(r"(\w+)\s*(?:\[[^\]]*\])?\s*\Z", receiver)
     kind = syntax.declared_type(file, variable[1], start) if variable else ""
     # The helper takes no other type, so a wrong guess doesn't compile.
-    if kind == "cudaDeviceProp" or "DeviceProperties" in receiver or not _has_own_member(site, field):
+    if kind == "cudaDeviceProp" or "DeviceProperties" in receiver or not _has_own_member(context, field):
         pointer = receiver if match[1] == "->" else f"&{receiver}"
         yield Edit(file.path, start, match.end(), f"cuda_compat_attribute({pointer}, cudaDevAttr{attribute})")
 
 
-def _has_own_member(site: RuleContext, field: str) -> bool:
-    return any(site.program.find(field, rf"[\w,]\s+{field}\s*[;,={{]"))
+def _has_own_member(context: RuleContext, field: str) -> bool:
+    return any(context.program.find(field, rf"[\w,]\s+{field}\s*[;,={{]"))
 
 
 RULE = Rule(
     "What the CUDA runtime has removed",
-    f"{listed(_RENAMES)} become their successors. A read of {listed(_ATTRIBUTES)} from a `cudaDeviceProp` asks that"
-    f" device for the attribute. {listed(_BY_NUMBER)} take a device's number again.",
+    f"{code_list(_RENAMES)} become their successors. A read of {code_list(_ATTRIBUTES)} from a `cudaDeviceProp` asks that"
+    f" device for the attribute. {code_list(_BY_NUMBER)} take a device's number again.",
     _restore,
 )

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.tokens import PARENTHESES
-from fatwood.repair.model import Repair, Rule, RuleContext, editing
-from fatwood.repair.scan import Hit
-from fatwood.repair.shims import Rename, Shim, listed, rename, supplied, supply, undeclared_uses
+from fatwood.repair.analysis.search import Occurrence
+from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs
+from fatwood.repair.shims import Rename, Shim, code_list, rename, supplied, supply, undeclared_uses
 
 _GUTS = "c10/util/C++17.h"
 _GENERATORS = "ATen/CUDAGenerator.h ATen/CPUGenerator.h"
@@ -98,8 +98,8 @@ _SHIMS = (
 _CASE = "AT_PRIVATE_CASE_TYPE"
 
 
-def _linalg(hit: Hit) -> Iterator[Edit]:
-    file, match = hit
+def _linalg(occurrence: Occurrence) -> Iterator[Edit]:
+    file, match = occurrence
     if match[1] in _LINALG_DEFAULTS:
         count, default = _LINALG_DEFAULTS[match[1]]
         opening = re.compile(r"\s*\(").match(file.code, match.end())
@@ -109,34 +109,40 @@ def _linalg(hit: Hit) -> Iterator[Edit]:
             return
         if len(spans) == count:
             yield Edit(file.path, spans[-1][1], spans[-1][1], f", {default}")
-    yield hit.edit(f"at::linalg_{match[1]}")
+    yield occurrence.edit(f"at::linalg_{match[1]}")
 
 
 def _outside_parentheses(text: str) -> str:
     return re.sub(PARENTHESES, "", text)
 
 
-def _restore(site: RuleContext) -> Iterator[Repair]:
-    if site.unit.language == "c" or not site.uses_torch:
+def _restore(context: RuleContext) -> Iterator[Repair]:
+    if context.unit.language == "c" or not context.uses_torch:
         return
-    yield from rename(site, _RENAMES)
+    yield from rename(context, _RENAMES)
     for shim in _SHIMS:
-        yield from supply(site, [shim], f"{shim.name} is supplied, which torch has removed")
-    hits = site.blamed(site.undeclared.get("linalg", ()), "linalg", r"\btorch\s*::\s*linalg\s*::\s*(\w+)")
-    if hits and not site.library.has("torch/linalg.h"):
-        yield from editing("torch::linalg::f is now at::linalg_f", (edit for hit in hits for edit in _linalg(hit)))
-    if (hits := undeclared_uses(site, _CASE)) and not site.library.mentions("ATen/Dispatch.h", _CASE):
+        yield from supply(context, [shim], f"{shim.name} is supplied, which torch has removed")
+    occurrences = context.find_at(context.undeclared.get("linalg", ()), "linalg", r"\btorch\s*::\s*linalg\s*::\s*(\w+)")
+    if occurrences and not context.system_headers.has("torch/linalg.h"):
+        yield from edit_repairs(
+            "torch::linalg::f is now at::linalg_f", (edit for occurrence in occurrences for edit in _linalg(occurrence))
+        )
+    if (occurrences := undeclared_uses(context, _CASE)) and not context.system_headers.mentions(
+        "ATen/Dispatch.h", _CASE
+    ):
         # torch 1.8 put the operator's name first.
-        named = not re.match(r"\s*\([^,]*(?:ScalarType|\bk[A-Z])", hits[0].file.code[hits[0].match.end() :])
+        named = not re.match(
+            r"\s*\([^,]*(?:ScalarType|\bk[A-Z])", occurrences[0].file.code[occurrences[0].match.end() :]
+        )
         macro = f"#define {_CASE}({'name, ' * named}kind, type, ...)"
         body = "case kind: { using scalar_t = type; return __VA_ARGS__(); }"
         shim = Shim(_CASE, "", (f"{macro} {body}",))
-        yield from supplied(site, shim, hits, f"{_CASE} is supplied, which torch has removed")
+        yield from supplied(context, shim, occurrences, f"{_CASE} is supplied, which torch has removed")
 
 
 RULE = Rule(
     "Names that torch has removed",
-    f"{listed(_RENAMES)} and the functions of `torch::linalg` become their successors. {listed([*_SHIMS, _CASE])} are"
+    f"{code_list(_RENAMES)} and the functions of `torch::linalg` become their successors. {code_list([*_SHIMS, _CASE])} are"
     " supplied.",
     _restore,
 )

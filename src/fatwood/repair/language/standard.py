@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from fatwood.model.flags.options import Flags, Option
 from fatwood.model.target import show_version
-from fatwood.repair.diagnostics import Diagnostic, missing_header
+from fatwood.repair.analysis.diagnostics import Diagnostic, missing_header
 from fatwood.repair.model import Repair, Rule, RuleContext
 
 _YEARS = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
@@ -33,12 +33,12 @@ def asked_standard(flags: Flags) -> int:
     return _year(found[-1][1]) if found else 0
 
 
-def _highest(site: RuleContext) -> tuple[int, str]:
+def _highest(context: RuleContext) -> tuple[int, str]:
     """Return the most that the libraries at hand may demand, and which of them does."""
     demands = [(0, "")]
-    if site.uses_torch:
-        demands.append((site.target.torch.standard, f"torch {show_version(site.target.torch.release[:2])}"))
-    if (toolkit := site.toolchain.cuda) and toolkit.version >= (13,):
+    if context.uses_torch:
+        demands.append((context.target.torch.standard, f"torch {show_version(context.target.torch.release[:2])}"))
+    if (toolkit := context.toolchain.cuda) and toolkit.version >= (13,):
         demands.append((_CCCL_STANDARD, f"{toolkit}'s C++ library"))
     return max(demands, key=lambda pair: pair[0])
 
@@ -49,36 +49,36 @@ def _lowest(flags: Flags) -> int:
     return min(filter(None, (asked_standard(flags), *(_year(match[1]) for match in for_host))), default=0)
 
 
-def may_be_too_low(site: RuleContext) -> bool:
-    return site.unit.language != "c" and 0 < _lowest(site.unit.flags) < _highest(site)[0]
+def may_be_too_low(context: RuleContext) -> bool:
+    return context.unit.language != "c" and 0 < _lowest(context.unit.flags) < _highest(context)[0]
 
 
-def _demanded(site: RuleContext, error: Diagnostic, asked: int) -> int:
+def _demanded(context: RuleContext, error: Diagnostic, asked: int) -> int:
     """Return the standard that an error names, or the next one if a library's header fails by itself; or else 0."""
-    if error.says(_REFUSED) and asked < 17:
+    if error.matches(_REFUSED) and asked < 17:
         return 17
     if not error.location or missing_header(error):
         return 0
-    folders = [site.target.torch.include_dir, *([site.toolchain.cuda.home] if site.toolchain.cuda else [])]
+    folders = [context.target.torch.include_dir, *([context.toolchain.cuda.home] if context.toolchain.cuda else [])]
     in_library = error.location.path.startswith(tuple(os.path.join(os.path.realpath(path), "") for path in folders))
-    if (named := _NAMED.search(error.details)) and (in_library or site.uses_torch):
+    if (named := _NAMED.search(error.details)) and (in_library or context.uses_torch):
         return _year(named[1])
-    if in_library and not any(place.path in site.closure.files for place in error.locations):
+    if in_library and not any(place.path in context.closure.files for place in error.locations):
         return 17 if asked < 17 else 20
     return 0
 
 
-def _raise_standard(site: RuleContext) -> Iterator[Repair]:
-    if not may_be_too_low(site):
+def _raise_standard(context: RuleContext) -> Iterator[Repair]:
+    if not may_be_too_low(context):
         return
-    asked, (highest, who) = _lowest(site.unit.flags), _highest(site)
-    year = min(highest, max((_demanded(site, error, asked) for error in site.errors), default=0))
+    asked, (highest, who) = _lowest(context.unit.flags), _highest(context)
+    year = min(highest, max((_demanded(context, error, asked) for error in context.errors), default=0))
     if year <= asked:
         return
-    settled = asked_standard(site.unit.flags) >= year  # by a later flag
+    settled = asked_standard(context.unit.flags) >= year  # by a later flag
     options: list[Option] = []
     too_low = []
-    for item in site.unit.flags.options:
+    for item in context.unit.flags.options:
         match = _standard_in(item)
         if match and _year(match[1]) < year and not (settled and item.name != "-Xcompiler"):
             too_low.append(f"c++{match[1]}")

@@ -90,8 +90,8 @@ _NUMERICS = "\n".join(
 )
 
 
-def _macro(name: str, homes: str, definition: str, *first: str) -> Shim:
-    return Shim(name, homes, (*first, f"#define {name}{definition}"))
+def _macro(name: str, declared_in: str, definition: str, *first: str) -> Shim:
+    return Shim(name, declared_in, (*first, f"#define {name}{definition}"))
 
 
 def _of_state(result: str, name: str, parameters: str, body: str, header: str) -> Shim:

@@ -8,15 +8,17 @@ from collections.abc import Iterator
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.markers import Location
 from fatwood.cxx.source_file import WORD, SourceFile
-from fatwood.repair.model import Repair, Rule, RuleContext, editing
-from fatwood.repair.program import Function, Program
+from fatwood.repair.analysis.program import Function, Program
+from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs
 
 _TYPE = r"(?:int|long|bool|int64_t)"
 _NO_RETURN = {"noreturn", "__noreturn__"}
 _SPECIFIERS = {"static", "inline", "extern"}
 _START = re.compile(rf"\b{_TYPE}\s+(\w+)\s*\([^;{{}}]*\)\s*\{{")
 _LAMBDA = re.compile(r"\]\s*(?:\([^{};]*\)[^{};]*)?\{")
-_WAY_OUT = re.compile(r"(?:co_)?return|throw|_?[eE]xit|abort|terminate|goto|_*asm_*|\w*(?:unreachable|longjmp|trap)")
+_LEAVES_FUNCTION = re.compile(
+    r"(?:co_)?return|throw|_?[eE]xit|abort|terminate|goto|_*asm_*|\w*(?:unreachable|longjmp|trap)"
+)
 # A library's macro that always throws looks, once it is expanded, like one that only checks.
 _THROWING_MACRO = re.compile(r"\w*(?:THROW|ERROR|UNREACHABLE)\w*|THError")
 _NEVER_ENDS = re.compile(
@@ -24,14 +26,14 @@ _NEVER_ENDS = re.compile(
 )
 
 
-def _suspects(file: SourceFile) -> Iterator[tuple[str, int]]:
+def _candidates(file: SourceFile) -> Iterator[tuple[str, int]]:
     """Yield the name and the closing brace of whatever looks like such a function as it is written."""
     for match in _START.finditer(file.code):
         end = file.closing(match.end() - 1)
         body = file.code[match.end() : end] if end and match[1] != "main" else "return"
         words = WORD.findall(body) if not re.search(r"\breturn\b", body) else ["return"]
-        has_way_out = any(_WAY_OUT.fullmatch(word) or _THROWING_MACRO.fullmatch(word) for word in words)
-        if end and not has_way_out and not _NEVER_ENDS.search(body):
+        may_leave = any(_LEAVES_FUNCTION.fullmatch(word) or _THROWING_MACRO.fullmatch(word) for word in words)
+        if end and not may_leave and not _NEVER_ENDS.search(body):
             yield match[1], end
 
 
@@ -48,24 +50,24 @@ def _lacks_return(program: Program, function: Function) -> bool:
         position = file.closing(found.end() - 1) or end
     words += WORD.findall(file.code, position, end)
     called = (other.declaration.head for word in set(words) for other in program.functions(word))
-    return not any(map(_WAY_OUT.fullmatch, words)) and not any(item.attributes & _NO_RETURN for item in called)
+    return not any(map(_LEAVES_FUNCTION.fullmatch, words)) and not any(item.attributes & _NO_RETURN for item in called)
 
 
-def _ends(site: RuleContext, file: SourceFile) -> Iterator[Edit]:
-    for name, end in _suspects(file):
-        program, where = site.program, Location(file.path, file.line_of(end))
+def _ends(context: RuleContext, file: SourceFile) -> Iterator[Edit]:
+    for name, end in _candidates(file):
+        program, where = context.program, Location(file.path, file.line_of(end))
         defined = [item for item in program.functions(name) if item.declaration.body]
         same = [item for item in defined if program.location(item.file, item.declaration.end - 1) == where]
         if same and all(_lacks_return(program, item) for item in same):
             yield Edit(file.path, end, end, "return 0; ")
 
 
-def _return_zero(site: RuleContext) -> Iterator[Repair]:
-    if site.unit.language != "c":
+def _return_zero(context: RuleContext) -> Iterator[Repair]:
+    if context.unit.language != "c":
         # Not every header: a library that it carries along has many files, and none of this.
-        files = [file for file in site.files if "Tensor" in file.words or file is site.closure.source]
-        edits = (edit for file in files for edit in _ends(site, file))
-        yield from editing("a function with no `return`, which would crash, returns 0", edits)
+        files = [file for file in context.files if "Tensor" in file.words or file is context.closure.source]
+        edits = (edit for file in files for edit in _ends(context, file))
+        yield from edit_repairs("a function with no `return`, which would crash, returns 0", edits)
 
 
 RULE = Rule(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fatwood.repair.shims import Shim
-from fatwood.repair.th_names import STATE
+from fatwood.repair.torch.th_names import STATE
 
 _KINDS = (("Float", "S", "float"), ("Double", "D", "double"))
 _GEMM = "char ta, char tb, int64_t m, int64_t n, int64_t k, {T} alpha, {A} a, int64_t lda{sa}, {A} b, int64_t ldb{sb}, {T} beta, {C} c, int64_t ldc"  # noqa: E501

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from fatwood.diagnose.headers import header_for
+from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import Repair, Rule, RuleContext, places_of
-from fatwood.repair.scan import Hit
-from fatwood.repair.shims import listed
+from fatwood.repair.shims import code_list
 
 _ATOMICS = "ATen/cuda/Atomic.cuh THC/THCAtomics.cuh torch/headeronly/cuda/Atomic.h"
 # The header, under each name that it has had; and the names. The fault catalogue knows the headers of many more.
@@ -33,40 +33,42 @@ _NAMELESS = r'name followed by "::"|expected (?:template|class)-name'
 _QUALIFIED = r"(?<![\w.])(?<!->)(?:\w+\s*::\s*)*\b{}\b(?:\s*::\s*\w+)*"
 
 
-def _missed(site: RuleContext) -> Iterator[tuple[str, Hit]]:
+def _missed(context: RuleContext) -> Iterator[tuple[str, Occurrence]]:
     """Yield each qualified name that has an undeclared part: `at::cuda` and `at::cuda::f` where `cuda` is."""
-    for word, errors in site.undeclared.items():
-        for hit in site.blamed(errors, word, _QUALIFIED.format(re.escape(word))):
-            parts = re.findall(r"\w+", hit.match[0])
-            yield from (("::".join(parts[:end]), hit) for end in range(parts.index(word) + 1, len(parts) + 1))
+    for word, errors in context.undeclared.items():
+        for occurrence in context.find_at(errors, word, _QUALIFIED.format(re.escape(word))):
+            parts = re.findall(r"\w+", occurrence.match[0])
+            yield from (("::".join(parts[:end]), occurrence) for end in range(parts.index(word) + 1, len(parts) + 1))
     # These errors don't say which name is missed. The header of any name on their line is one that the file relies on.
-    for hit in site.blamed(
-        site.saying(_NAMELESS), "thrust cub at c10 std", _QUALIFIED.format(r"(?:thrust|cub|at|c10|std)")
+    for occurrence in context.find_at(
+        context.errors_matching(_NAMELESS), "thrust cub at c10 std", _QUALIFIED.format(r"(?:thrust|cub|at|c10|std)")
     ):
-        parts = re.findall(r"\w+", hit.match[0])
-        if not all(map(site.program.library_mentions, parts)):
-            yield from (("::".join(parts[:end]), hit) for end in range(2, len(parts) + 1))
+        parts = re.findall(r"\w+", occurrence.match[0])
+        if not all(map(context.program.system_headers_mention, parts)):
+            yield from (("::".join(parts[:end]), occurrence) for end in range(2, len(parts) + 1))
 
 
-def _include(site: RuleContext) -> Iterator[Repair]:
+def _include(context: RuleContext) -> Iterator[Repair]:
     added = set()
-    for name, hit in _missed(site) if site.unit.language != "c" else ():
+    for name, occurrence in _missed(context) if context.unit.language != "c" else ():
         headers = _HEADERS.get(name) or [header_for(name)]
         # The standard library's are taken on trust: not every toolchain says where they are.
-        header = next((item for item in headers if item and ("/" not in item or site.library.has(item))), None)
-        if header and header not in added and not _is_the_projects(site, name):
+        header = next(
+            (item for item in headers if item and ("/" not in item or context.system_headers.has(item))), None
+        )
+        if header and header not in added and not _is_declared_by_project(context, name):
             added.add(header)
-            yield Repair(f"<{header}> included, for {name}", places_of([hit]), prelude=f"#include <{header}>")
+            yield Repair(f"<{header}> included, for {name}", places_of([occurrence]), prelude=f"#include <{header}>")
 
 
-def _is_the_projects(site: RuleContext, name: str) -> bool:
+def _is_declared_by_project(context: RuleContext, name: str) -> bool:
     """A header could answer a call that was meant for a function which the project declares further down."""
-    return "::" not in name and site.program.declares(name)
+    return "::" not in name and context.program.declares(name)
 
 
 RULE = Rule(
     "Includes that no longer come along",
     "Where the compiler misses a common name of the standard library, Thrust or CUB, or one of"
-    f" {listed(_HEADERS)}, its header is included.",
+    f" {code_list(_HEADERS)}, its header is included.",
     _include,
 )

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.source_file import SourceFile
-from fatwood.repair import syntax
+from fatwood.repair.analysis import syntax
 
 
-class Hit(NamedTuple):
+class Occurrence(NamedTuple):
     file: SourceFile
     match: re.Match[str]
 
@@ -20,7 +20,7 @@ class Hit(NamedTuple):
         return Edit(self.file.path, *self.match.span(group), text)
 
 
-class Scan:
+class TextSearch:
     def __init__(self, files: Iterable[SourceFile]) -> None:
         self.files = list(files)
 
@@ -28,14 +28,14 @@ class Scan:
     def words(self) -> frozenset[str]:
         return frozenset().union(*(file.words for file in self.files))
 
-    def find(self, words: str, pattern: str) -> Iterator[Hit]:
+    def find(self, words: str, pattern: str) -> Iterator[Occurrence]:
         """`words` are joined by spaces. Only files that hold one of them are searched."""
         wanted = words.split()
         for file in self.files:
             if not file.words.isdisjoint(wanted):
-                yield from (Hit(file, match) for match in re.finditer(pattern, file.code))
+                yield from (Occurrence(file, match) for match in re.finditer(pattern, file.code))
 
-    def opens(self, namespace: str) -> bool:
+    def uses_namespace(self, namespace: str) -> bool:
         """Return whether the text has `using namespace` for it. `namespace` is a pattern."""
         return any(self.find("using", rf"\busing\s+namespace\s+(?:::)?(?:{namespace})\s*;"))
 
@@ -43,10 +43,10 @@ class Scan:
         """Return whether the text declares a macro, a type or a function of that name, in any scope."""
         return any(syntax.declares(file, word) for file in self.files)
 
-    def tests(self, macro: str) -> bool:
+    def tests_macro(self, macro: str) -> bool:
         """Return whether a condition names the macro, so that defining it could switch a branch."""
         return any(self.find(macro, rf"(?m)^[ \t]*#[ \t]*(?:if|elif)(?:\\\r?\n|.)*\b{macro}\b"))
 
-    def unused(self, word: str) -> str:
+    def fresh_name(self, word: str) -> str:
         """Return the word, with as many underscores after it as it takes to be new to the text."""
-        return self.unused(word + "_") if word in self.words else word
+        return self.fresh_name(word + "_") if word in self.words else word

@@ -29,7 +29,7 @@ _INSTANTIATION = re.compile(
     r"required (?:from|by)|instantiation of|requested here|being compiled|in .constexpr. expans"
 )
 
-# Patterns for `Diagnostic.says`, in the words of each compiler.
+# Patterns for `Diagnostic.matches`, in the words of each compiler.
 AMBIGUOUS = r"ambiguous|more than one instance|\bC(?:2666|2668|2872)\b"
 REDEFINED = (
     r"redefinition|redeclar|already (?:been )?(?:defined|declared)|conflicts with|conflicting|ambiguating"
@@ -53,7 +53,7 @@ class Diagnostic:
     def locations(self) -> list[Location]:
         return [*filter(None, [self.location]), *self.expansions, *self.instantiations, *self.related]
 
-    def says(self, pattern: str) -> bool:
+    def matches(self, pattern: str) -> bool:
         return re.search(pattern, self.details) is not None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fatwood.repair.model import Repair, Rule, RuleContext
 from fatwood.repair.shims import Shim, supply
 
-_HOMES = (
+_DECLARED_IN = (
     "c10/util/Exception.h torch/headeronly/util/Exception.h ATen/Dispatch.h c10/macros/Macros.h"
     " c10/util/logging_is_not_google_glog.h"
 )
@@ -34,15 +34,15 @@ _SUCCESSORS = {
 NAMES = frozenset(_SUCCESSORS)
 
 
-def _restore(site: RuleContext) -> Iterator[Repair]:
-    logs_with_torch = site.uses_torch and not any(map(_LOGGERS.match, site.closure.outside))
+def _restore(context: RuleContext) -> Iterator[Repair]:
+    logs_with_torch = context.uses_torch and not any(map(_LOGGERS.match, context.closure.outside))
     for macro, (successor, leading) in _SUCCESSORS.items():
-        if macro not in site.scan.words and macro not in site.undeclared:
+        if macro not in context.written.words and macro not in context.undeclared:
             continue
-        exists = any(macro in site.torch_header(home).macros for home in _HOMES.split())
+        exists = any(macro in context.torch_header(header).macros for header in _DECLARED_IN.split())
         if not exists and (logs_with_torch or "CHECK_" not in macro):
             shim = Shim(macro, "", (f"#define {macro}(...) {successor}({leading}__VA_ARGS__)",))
-            yield from supply(site, [shim], f"{macro} is now {successor}")
+            yield from supply(context, [shim], f"{macro} is now {successor}")
 
 
 RULE = Rule(

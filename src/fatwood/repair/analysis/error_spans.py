@@ -14,7 +14,7 @@ from typing import NamedTuple
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.markers import Location
 from fatwood.cxx.source_file import WORD, SourceFile
-from fatwood.repair.diagnostics import Diagnostic
+from fatwood.repair.analysis.diagnostics import Diagnostic
 
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\s*\(")
 
@@ -28,7 +28,7 @@ class Span(NamedTuple):
         return path == self.path and start <= self.end and self.start < max(end, start + 1)
 
 
-class Blame:
+class ErrorSpans:
     def __init__(self, closure: IncludeClosure) -> None:
         self._closure = closure
         self._spans: dict[Location, list[Span]] = {}

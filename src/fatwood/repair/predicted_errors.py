@@ -8,10 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.repair import dispatch_type, old_macros, syntax, thc
-from fatwood.repair.diagnostics import Diagnostic
+from fatwood.repair.analysis import syntax
+from fatwood.repair.analysis.diagnostics import Diagnostic
+from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import RuleContext
-from fatwood.repair.scan import Hit
+from fatwood.repair.torch import dispatch_type, old_macros, thc
 
 # No name is being declared after one of the first and before one of the second.
 _BEFORE_USE = re.compile(r"(?:\A|[;{}(),=<+/?-]|(?<!:):|\b(?:return|else|extern|static))\Z")
@@ -20,39 +21,39 @@ _AFTER_USE = ("(", "<", "*")
 _GENERIC = re.compile(r"\]\s*<|[(,]\s*(?:[\w:<>]+\s+)*auto\b[^=:;]*[,)]|\b(?:template|requires)\b")
 
 
-def errors(site: RuleContext, has_failed: bool) -> Iterator[Diagnostic]:
+def predict(context: RuleContext, has_failed: bool) -> Iterator[Diagnostic]:
     """`has_failed` says that the file is already known not to compile as it is written."""
-    if site.unit.language == "c":
+    if context.unit.language == "c":
         return
-    supplied = " ".join(site.unit.prelude)
-    for name in sorted(site.scan.words & (old_macros.NAMES | thc.NAMES)):
-        if name in site.closure.macros or re.search(rf"\b(?:compat_)?{name}\b", supplied):
+    supplied = " ".join(context.unit.prelude)
+    for name in sorted(context.written.words & (old_macros.NAMES | thc.NAMES)):
+        if name in context.closure.macros or re.search(rf"\b(?:compat_)?{name}\b", supplied):
             continue
-        uses = list(site.program.find(name, rf"\b{name}\b"))
+        uses = list(context.program.find(name, rf"\b{name}\b"))
         if (
             uses
-            and _is_declared_nowhere(site, name, uses)
-            and (has_failed or any(_must_resolve(site, hit) for hit in uses))
+            and _is_declared_nowhere(context, name, uses)
+            and (has_failed or any(_must_resolve(context, occurrence) for occurrence in uses))
         ):
             message = f"'{name}' was not declared"
             yield from (
-                Diagnostic(site.program.location(file, match.start()), message, message) for file, match in uses
+                Diagnostic(context.program.location(file, match.start()), message, message) for file, match in uses
             )
-    yield from dispatch_type.evident_errors(site)
+    yield from dispatch_type.predict_errors(context)
 
 
-def _is_declared_nowhere(site: RuleContext, name: str, uses: list[Hit]) -> bool:
+def _is_declared_nowhere(context: RuleContext, name: str, uses: list[Occurrence]) -> bool:
     only_used = all(
         _BEFORE_USE.search(syntax.before(file, match.start()))
         and syntax.after(file, match.end()).startswith(_AFTER_USE)
         for file, match in uses
     )
-    return only_used and not site.program.declares(name) and not site.program.library_mentions(name)
+    return only_used and not context.program.declares(name) and not context.program.system_headers_mention(name)
 
 
-def _must_resolve(site: RuleContext, hit: Hit) -> bool:
+def _must_resolve(context: RuleContext, occurrence: Occurrence) -> bool:
     """Return whether the use stands in a function outside all templates, where it is an error with no declaration."""
-    function = site.program.function_around(hit)
+    function = context.program.function_around(occurrence)
     if function is None or function.is_template:
         return False
-    return not _GENERIC.search(hit.file.code, function.declaration.start, hit.match.start())
+    return not _GENERIC.search(occurrence.file.code, function.declaration.start, occurrence.match.start())

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
-from fatwood.repair import syntax
-from fatwood.repair.diagnostics import AMBIGUOUS
-from fatwood.repair.model import Place, Repair, Rule, RuleContext, editing
+from fatwood.repair.analysis import syntax
+from fatwood.repair.analysis.diagnostics import AMBIGUOUS
+from fatwood.repair.model import Place, Repair, Rule, RuleContext, edit_repairs
 
 _AT = r"\b(?:at|torch)\s*::\s*"
 _CONTEXT = rf"(?:{_AT})?\bglobalContext\s*\(\s*\)\s*\.\s*"
@@ -72,26 +72,28 @@ _REPLACEMENTS = (
 )
 
 
-def _update(site: RuleContext) -> Iterator[Repair]:
-    if site.unit.language == "c" or not site.uses_torch:
+def _update(context: RuleContext) -> Iterator[Repair]:
+    if context.unit.language == "c" or not context.uses_torch:
         return
-    for words, complaint, pattern, replacement, note, header in _REPLACEMENTS:
-        hits = site.singled_out(site.saying(complaint), words, pattern)
-        yield from editing(note, (hit.edit(hit.match.expand(replacement)) for hit in hits), header)
-    yield from _swapped_arguments(site)
-    yield from _factory_methods(site)
-    yield from editing("toType() given a tensor's type is now type_as() or to()", _conversions(site))
-    yield from editing("DeviceGuard given a tensor now takes its device", _guards(site))
-    yield from editing("at::Type is now at::DeprecatedTypeProperties", _type_references(site))
-    dims = site.singled_out(site.saying("argsort", AMBIGUOUS), "argsort", _ARGSORT)
-    edits = (hit.edit(f"int64_t({hit.match[1]})", 1) for hit in dims)
-    yield from editing("argsort's dimension is told from its new option `stable`", edits)
+    for words, error_pattern, pattern, replacement, note, header in _REPLACEMENTS:
+        occurrences = context.find_unambiguous_at(context.errors_matching(error_pattern), words, pattern)
+        yield from edit_repairs(
+            note, (occurrence.edit(occurrence.match.expand(replacement)) for occurrence in occurrences), header
+        )
+    yield from _swapped_arguments(context)
+    yield from _factory_methods(context)
+    yield from edit_repairs("toType() given a tensor's type is now type_as() or to()", _conversions(context))
+    yield from edit_repairs("DeviceGuard given a tensor now takes its device", _guards(context))
+    yield from edit_repairs("at::Type is now at::DeprecatedTypeProperties", _type_references(context))
+    dims = context.find_unambiguous_at(context.errors_matching("argsort", AMBIGUOUS), "argsort", _ARGSORT)
+    edits = (occurrence.edit(f"int64_t({occurrence.match[1]})", 1) for occurrence in dims)
+    yield from edit_repairs("argsort's dimension is told from its new option `stable`", edits)
 
 
-def _swapped_arguments(site: RuleContext) -> Iterator[Repair]:
+def _swapped_arguments(context: RuleContext) -> Iterator[Repair]:
     """It is the sizes that move, since another rule may have an edit within the type."""
     call = rf"{_AT}(?:{_FACTORIES.replace(' ', '|')})\s*\("
-    for file, match in site.blamed(site.saying(_PROPERTIES), _FACTORIES, call):
+    for file, match in context.find_at(context.errors_matching(_PROPERTIES), _FACTORIES, call):
         spans, closing = file.arguments(match.end() - 1), file.closing(match.end() - 1)
         if len(spans) > 1 and closing and re.fullmatch(rf"[^{{}}]*{_TYPE}\s*", file.code[slice(*spans[0])]):
             sizes = syntax.on_one_line(file, spans[1][0], closing)
@@ -99,10 +101,10 @@ def _swapped_arguments(site: RuleContext) -> Iterator[Repair]:
             yield Repair("a factory's type now comes after its sizes", (Place(file.path, match.start()),), edits=edits)
 
 
-def _factory_methods(site: RuleContext) -> Iterator[Repair]:
-    errors = site.saying(_PROPERTIES, rf"\b(?:{'|'.join(_METHODS)})\b")
+def _factory_methods(context: RuleContext) -> Iterator[Repair]:
+    errors = context.errors_matching(_PROPERTIES, rf"\b(?:{'|'.join(_METHODS)})\b")
     call = rf"{_TYPE}\s*(\.)\s*({'|'.join(_METHODS)})\s*\("
-    for file, match in site.singled_out(errors, " ".join(_METHODS), call):
+    for file, match in context.find_unambiguous_at(errors, " ".join(_METHODS), call):
         start, closing = syntax.receiver_start(file, match.start(1)), file.closing(match.end() - 1)
         if start is None or closing is None:
             continue
@@ -116,32 +118,40 @@ def _factory_methods(site: RuleContext) -> Iterator[Repair]:
         yield Repair("a type's factory methods are now functions", (Place(file.path, start),), edits=edits)
 
 
-def _conversions(site: RuleContext) -> Iterator[Edit]:
-    for hit in site.singled_out(
-        site.saying(_PROPERTIES), "toType", rf"(?<=[.>])(toType)\s*\(([\w:\[\]\s]*?)({_TYPE})\s*\)"
+def _conversions(context: RuleContext) -> Iterator[Edit]:
+    for occurrence in context.find_unambiguous_at(
+        context.errors_matching(_PROPERTIES), "toType", rf"(?<=[.>])(toType)\s*\(([\w:\[\]\s]*?)({_TYPE})\s*\)"
     ):
-        of_tensor = re.fullmatch(r"\.\s*type\s*\(\s*\)", hit.match[3])
-        yield hit.edit(f"type_as({hit.match[2]})") if of_tensor else hit.edit("to", 1)
+        of_tensor = re.fullmatch(r"\.\s*type\s*\(\s*\)", occurrence.match[3])
+        yield occurrence.edit(f"type_as({occurrence.match[2]})") if of_tensor else occurrence.edit("to", 1)
 
 
-def _type_references(site: RuleContext) -> Iterator[Edit]:
+def _type_references(context: RuleContext) -> Iterator[Edit]:
     """The name now belongs to TorchScript's types, which have none of these members."""
-    errors = site.saying(r"\b(?:c10|at)::Type\b|\bconst Type\b")
-    references = list(site.scan.find("Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*(\w+)")) if errors else []
-    for hit in site.blamed(errors, "Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*\w+\s*=[^;]*{_TYPE}\s*;"):
-        yield hit.edit("at::DeprecatedTypeProperties", 1)
-    for name in {hit.match[2] for hit in references}:
+    errors = context.errors_matching(r"\b(?:c10|at)::Type\b|\bconst Type\b")
+    references = list(context.written.find("Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*(\w+)")) if errors else []
+    for occurrence in context.find_at(errors, "Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*\w+\s*=[^;]*{_TYPE}\s*;"):
+        yield occurrence.edit("at::DeprecatedTypeProperties", 1)
+    for name in {occurrence.match[2] for occurrence in references}:
         member = rf"\b{name}\s*\.\s*(?:scalarType|toScalarType|is_cuda|backend|options)\s*\("
-        for file, use in site.blamed(errors, name, member):
-            earlier = [hit for hit in references if hit.file is file and hit.match.start() < use.start()]
-            yield from [hit.edit("at::DeprecatedTypeProperties", 1) for hit in earlier if hit.match[2] == name][-1:]
+        for file, use in context.find_at(errors, name, member):
+            earlier = [
+                occurrence
+                for occurrence in references
+                if occurrence.file is file and occurrence.match.start() < use.start()
+            ]
+            yield from [
+                occurrence.edit("at::DeprecatedTypeProperties", 1)
+                for occurrence in earlier
+                if occurrence.match[2] == name
+            ][-1:]
 
 
-def _guards(site: RuleContext) -> Iterator[Edit]:
-    errors = site.saying(r"\b(?:c10|at|torch)::DeviceGuard", "Tensor")
-    for hit in site.singled_out(errors, "DeviceGuard", r"\bDeviceGuard\s+\w+\s*[({]\s*(\w+)\s*[)}]"):
-        if syntax.declared_type(hit.file, hit.match[1], hit.match.start()) == "Tensor":
-            yield hit.edit(f"{hit.match[1]}.device()", 1)
+def _guards(context: RuleContext) -> Iterator[Edit]:
+    errors = context.errors_matching(r"\b(?:c10|at|torch)::DeviceGuard", "Tensor")
+    for occurrence in context.find_unambiguous_at(errors, "DeviceGuard", r"\bDeviceGuard\s+\w+\s*[({]\s*(\w+)\s*[)}]"):
+        if syntax.declared_type(occurrence.file, occurrence.match[1], occurrence.match.start()) == "Tensor":
+            yield occurrence.edit(f"{occurrence.match[1]}.device()", 1)
 
 
 RULE = Rule(

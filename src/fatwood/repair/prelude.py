@@ -24,15 +24,15 @@ def configured(prelude: str, closure: IncludeClosure, forced: Sequence[str]) -> 
     """Return the prelude, read under the source's configuration. `forced` are the files given to `-include`."""
     if "#include" not in prelude:
         return prelude
-    opening = _Opening(closure)
+    preamble = _Preamble(closure)
     for path in (*(closure.spellings.get(name) for name in forced), closure.source.path):
-        if path and not opening.read(closure.files[path]):
+        if path and not preamble.read(closure.files[path]):
             break
-    names = _for_libraries(closure, opening.before_library)
+    names = _for_libraries(closure, preamble.before_library)
     if not names:
         return prelude
-    lines = [*_pragmas("push", opening.names), *opening.lines, *["#endif"] * opening.depth]
-    lines += [*_pragmas("pop", opening.names - names), prelude, *_pragmas("pop", names)]
+    lines = [*_pragmas("push", preamble.names), *preamble.lines, *["#endif"] * preamble.depth]
+    lines += [*_pragmas("pop", preamble.names - names), prelude, *_pragmas("pop", names)]
     return "\n".join(lines)
 
 
@@ -60,7 +60,7 @@ def _is_subject(file: SourceFile, offset: int) -> bool:
     return item is not None and (item.name != "define" or not file.code[item.body_start : offset].strip())
 
 
-class _Opening:
+class _Preamble:
     """The directives of a source and its headers, up to the first header of torch's or of CUDA's C++ libraries."""
 
     def __init__(self, closure: IncludeClosure) -> None:
@@ -74,7 +74,7 @@ class _Opening:
         self._before_first: set[str] | None = None  # the names ahead of the first library's header, once there is one
 
     def read(self, file: SourceFile) -> bool:
-        """Return whether the opening goes on after this file."""
+        """Return whether the preamble goes on after this file."""
         if file.path in self._seen:
             return True
         self._seen.add(file.path)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fatwood.repair.diagnostics import missing_header
+from fatwood.repair.analysis.diagnostics import missing_header
 from fatwood.repair.model import Repair, Rule, RuleContext
 from fatwood.util.errors import FatwoodError
 
@@ -41,14 +41,14 @@ def empty_submodules(source: str) -> Iterator[Submodule]:
                 yield Submodule(checkout, checkout / settings["path"], settings.get("url", ""))
 
 
-def _name_missing(site: RuleContext) -> Iterator[Repair]:
-    for error in site.errors:
+def _name_missing(context: RuleContext) -> Iterator[Repair]:
+    for error in context.errors:
         if not (name := missing_header(error)) or not error.location:
             continue
         path, line = error.location
-        folders = (os.path.dirname(path), *site.unit.flags.include_folders)
+        folders = (os.path.dirname(path), *context.unit.flags.include_folders)
         wanted = [Path(os.path.realpath(os.path.join(folder, name))) for folder in folders]
-        for submodule in empty_submodules(site.closure.source.path):
+        for submodule in empty_submodules(context.closure.source.path):
             if any(place.is_relative_to(submodule.folder) for place in wanted):
                 raise FatwoodError(
                     f"{path}:{line} includes {name}, which is missing: the git submodule {submodule.folder} was never "

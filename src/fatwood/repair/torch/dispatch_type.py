@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.repair.diagnostics import Diagnostic
+from fatwood.repair.analysis.diagnostics import Diagnostic
 from fatwood.repair.model import Repair, Rule, RuleContext, places_of
 
 _PROPERTIES = "DeprecatedTypeProperties"
@@ -21,13 +21,13 @@ template <class T> auto scalar_type(const T& type) -> decltype((void)is_type_pro
 }"""
 
 
-def evident_errors(site: RuleContext) -> Iterator[Diagnostic]:
+def predict_errors(context: RuleContext) -> Iterator[Diagnostic]:
     """Yield an error for each `x.type()` that the preprocessor's output shows in one of torch's dispatch macros.
 
     No program that builds can tell that the overload is there, unless it has or probes a `scalar_type` of its own.
     """
-    if not site.saying(_PROPERTIES) and _lacks_overload(site) and _is_written_in_place(site):
-        program = site.program
+    if not context.errors_matching(_PROPERTIES) and _lacks_overload(context) and _is_written_in_place(context):
+        program = context.program
         calls = program.find("scalar_type", r"\bdetail\s*::\s*scalar_type\b(?!\s*\(the_type\))")
         own_type = program.find("type", r"(?:\w\s+|[&*]\s*|(?<!-)>\s*)\btype\s*\(")
         if not any(calls) and not any(own_type) and not program.declares("scalar_type"):
@@ -36,20 +36,22 @@ def evident_errors(site: RuleContext) -> Iterator[Diagnostic]:
                     yield Diagnostic(program.location(file, match.start()), "", f"{_PROPERTIES} is no ScalarType")
 
 
-def _is_written_in_place(site: RuleContext) -> bool:
-    dispatches = any(word.startswith("AT_DISPATCH_") for word in site.scan.words)
-    return dispatches and any(site.scan.find("type", r"\b\w*DISPATCH\w*\s*\([^;{\"]*(?:\.|->)\s*type\s*\(\s*\)\s*,"))
+def _is_written_in_place(context: RuleContext) -> bool:
+    dispatches = any(word.startswith("AT_DISPATCH_") for word in context.written.words)
+    return dispatches and any(
+        context.written.find("type", r"\b\w*DISPATCH\w*\s*\([^;{\"]*(?:\.|->)\s*type\s*\(\s*\)\s*,")
+    )
 
 
-def _lacks_overload(site: RuleContext) -> bool:
-    return _OVERLOAD not in site.unit.prelude and _PROPERTIES not in site.torch_header("ATen/Dispatch.h").words
+def _lacks_overload(context: RuleContext) -> bool:
+    return _OVERLOAD not in context.unit.prelude and _PROPERTIES not in context.torch_header("ATen/Dispatch.h").words
 
 
-def _restore(site: RuleContext) -> Iterator[Repair]:
-    words = " ".join(word for word in site.scan.words if word.startswith("AT_DISPATCH_") or word == "scalar_type")
-    hits = site.blamed(site.saying(_PROPERTIES), words, _DISPATCH)
-    if hits and _lacks_overload(site):
-        yield Repair("AT_DISPATCH given tensor.type()", places_of(hits), prelude=_OVERLOAD)
+def _restore(context: RuleContext) -> Iterator[Repair]:
+    words = " ".join(word for word in context.written.words if word.startswith("AT_DISPATCH_") or word == "scalar_type")
+    occurrences = context.find_at(context.errors_matching(_PROPERTIES), words, _DISPATCH)
+    if occurrences and _lacks_overload(context):
+        yield Repair("AT_DISPATCH given tensor.type()", places_of(occurrences), prelude=_OVERLOAD)
 
 
 RULE = Rule(

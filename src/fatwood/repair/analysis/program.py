@@ -15,7 +15,7 @@ from fatwood.cxx.outline import Declaration, outline, walk
 from fatwood.cxx.parameters import function_parameters
 from fatwood.cxx.source_file import SourceFile
 from fatwood.cxx.tokens import Unreadable
-from fatwood.repair.scan import Hit, Scan
+from fatwood.repair.analysis.search import Occurrence, TextSearch
 
 
 class Function(NamedTuple):
@@ -43,7 +43,7 @@ class Function(NamedTuple):
         return parameters is not None and sum(not item.has_default for item in parameters) <= count <= len(parameters)
 
 
-class Opening(NamedTuple):
+class Inclusion(NamedTuple):
     """The preprocessor's arrival at the first line of one of the project's files."""
 
     path: str
@@ -57,16 +57,16 @@ class _Pass:
         paths = {name: own_path(unescaped(name)) for name in set(parts[3::5])}
         own, others, size = [], [], 0
         self._origins: list[tuple[int, Location]] = []
-        self.openings: list[Opening] = []
-        latest: dict[str, int] = {}  # the index of each file's last opening
+        self.inclusions: list[Inclusion] = []
+        latest: dict[str, int] = {}  # the index of each file's last inclusion
         previous = ""
         for line, name, part in zip(parts[2::5], parts[3::5], parts[5::5], strict=True):
             if path := paths[name]:
                 if path not in latest or (line == "1" and paths.get(previous) != path):
-                    latest[path] = len(self.openings)
-                    self.openings.append(Opening(path, unescaped(previous), has_code=False))
+                    latest[path] = len(self.inclusions)
+                    self.inclusions.append(Inclusion(path, unescaped(previous), has_code=False))
                 if part.strip():
-                    self.openings[latest[path]] = self.openings[latest[path]]._replace(has_code=True)
+                    self.inclusions[latest[path]] = self.inclusions[latest[path]]._replace(has_code=True)
                 self._origins.append((size, Location(path, int(line) - 1)))
                 own.append(part)
                 size += len(part)
@@ -108,7 +108,7 @@ class _Pass:
         return found
 
 
-class Program(Scan):
+class Program(TextSearch):
     """Has one file for each pass of the preprocessor, and none if the preprocessor failed."""
 
     def __init__(self, passes: Sequence[str], own_path: Callable[[str], str | None]) -> None:
@@ -117,8 +117,8 @@ class Program(Scan):
         super().__init__(self._passes)
 
     @property
-    def openings(self) -> list[Opening]:
-        return [opening for item in self._passes.values() for opening in item.openings]
+    def inclusions(self) -> list[Inclusion]:
+        return [inclusion for item in self._passes.values() for inclusion in item.inclusions]
 
     @property
     def tokens(self) -> list[str]:
@@ -134,7 +134,7 @@ class Program(Scan):
         in_outline = word in self.words and any(word in item.declared for item in self._passes.values())
         return in_outline or super().declares(word)
 
-    def library_mentions(self, word: str) -> bool:
+    def system_headers_mention(self, word: str) -> bool:
         """Return whether any header that is not the project's has the word, in the branches that are compiled."""
         return any(re.search(rf"{word}\b(?<!\w{word})", item.libraries) for item in self._passes.values())
 
@@ -143,9 +143,9 @@ class Program(Scan):
             if name in item.file.words:
                 yield from (function for function in item.functions if function.name == name)
 
-    def function_around(self, hit: Hit) -> Function | None:
-        """Return the function at namespace scope in whose body the hit stands."""
-        for function in self._passes[hit.file].functions:
-            if (body := function.declaration.body) and body[0] < hit.match.start() < body[1]:
+    def function_around(self, occurrence: Occurrence) -> Function | None:
+        """Return the function at namespace scope in whose body the occurrence stands."""
+        for function in self._passes[occurrence.file].functions:
+            if (body := function.declaration.body) and body[0] < occurrence.match.start() < body[1]:
                 return function
         return None

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.repair.diagnostics import missing_header
+from fatwood.repair.analysis.diagnostics import missing_header
 from fatwood.repair.model import Place, Repair, Rule, RuleContext
-from fatwood.repair.shims import listed
+from fatwood.repair.shims import code_list
 
 # Much code relies on what TH included in passing.
 _TH = "assert.h float.h limits.h math.h stdarg.h stddef.h stdint.h stdio.h stdlib.h string.h time.h"
@@ -76,25 +76,29 @@ def _successors(name: str) -> list[str]:
     return (_SUCCESSORS.get(name) or _FOLDERS.get(name.partition("/")[0], "")).split()
 
 
-def missing_headers(site: RuleContext) -> dict[str, tuple[Place, ...]]:
+def missing_headers(context: RuleContext) -> dict[str, tuple[Place, ...]]:
     """Return the headers that the errors miss, each with its includes.
 
     One that the project asks about with `__has_include` is left out, since supplying it would change the answer.
     """
-    includes = [(file, include) for file in site.files for include in file.includes]
-    names = set(filter(None, map(missing_header, site.errors))) - {item.name for _, item in includes if item.probe}
+    includes = [(file, include) for file in context.files for include in file.includes]
+    names = set(filter(None, map(missing_header, context.errors))) - {item.name for _, item in includes if item.probe}
     return {name: tuple(Place(file.path, item.start) for file, item in includes if item.name == name) for name in names}
 
 
-def may_be_missing(site: RuleContext) -> bool:
-    names = (name for name in site.closure.outside if name not in site.unit.headers)
-    return any(_successors(name) and not site.library.has(name) for name in names)
+def may_be_missing(context: RuleContext) -> bool:
+    names = (name for name in context.closure.outside if name not in context.unit.headers)
+    return any(_successors(name) and not context.system_headers.has(name) for name in names)
 
 
-def _supply(site: RuleContext) -> Iterator[Repair]:
-    for name, places in missing_headers(site).items() if site.unit.language != "c" else ():
+def _supply(context: RuleContext) -> Iterator[Repair]:
+    for name, places in missing_headers(context).items() if context.unit.language != "c" else ():
         # The standard library's are taken on trust: not every toolchain says where they are.
-        present = [new for new in _successors(name) if site.library.has(new) or ("/" not in new and "cuda" not in new)]
+        present = [
+            new
+            for new in _successors(name)
+            if context.system_headers.has(new) or ("/" not in new and "cuda" not in new)
+        ]
         if present:
             note = f"<{name}> is " + (f"now <{present[0]}>" if len(present) == 1 else "supplied")
             yield Repair(note, places, headers={name: "".join(f"#include <{new}>\n" for new in present)})
@@ -103,7 +107,7 @@ def _supply(site: RuleContext) -> Iterator[Repair]:
 RULE = Rule(
     "Headers that have moved",
     "Any header under `TH/` or `THC/` that generates no code, and"
-    f" {listed(name for name in _SUCCESSORS if not name.startswith('TH'))}, lead"
+    f" {code_list(name for name in _SUCCESSORS if not name.startswith('TH'))}, lead"
     " to their successors where they are gone. One that the project asks about with `__has_include` stays absent.",
     _supply,
 )

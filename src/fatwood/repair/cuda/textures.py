@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatwood.repair import syntax
+from fatwood.repair.analysis import syntax
+from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import Place, Repair, Rule, RuleContext
-from fatwood.repair.scan import Hit
 
 _DECLARATION = (
     r"(?:\bstatic\s+)?\btexture\s*<\s*([\w\s]+?)\s*(?:,\s*\w+\s*(?:,\s*cudaReadModeElementType\s*)?)?>\s*(\w+)\s*;"
@@ -65,37 +65,39 @@ cudaError_t cudaBindTextureToArray(compat_texture<T>& to, cudaArray_const_t arra
 template <typename T> cudaError_t cudaUnbindTexture(compat_texture<T>&) { return cudaSuccess; }"""
 
 
-def _is_on_host(hit: Hit) -> bool:
+def _is_on_host(occurrence: Occurrence) -> bool:
     """It is bound there, or one of its settings is named."""
-    file, match = hit
+    file, match = occurrence
     return syntax.after(file, match.end()).startswith(".") or bool(_BINDING.search(syntax.before(file, match.start())))
 
 
-def _is_only_bound_and_fetched(site: RuleContext, name: str) -> bool:
-    others = [mention for mention in site.program.find(name, rf"\b{name}\b") if not _is_on_host(mention)]
-    declarations = [hit for hit in site.program.find(name, _DECLARATION) if hit.match[2] == name]
-    return len(others) == len(declarations) + len(list(site.program.find(name, _FETCH.format(name))))
+def _is_only_bound_and_fetched(context: RuleContext, name: str) -> bool:
+    others = [mention for mention in context.program.find(name, rf"\b{name}\b") if not _is_on_host(mention)]
+    declarations = [
+        occurrence for occurrence in context.program.find(name, _DECLARATION) if occurrence.match[2] == name
+    ]
+    return len(others) == len(declarations) + len(list(context.program.find(name, _FETCH.format(name))))
 
 
-def _make_objects(site: RuleContext) -> Iterator[Repair]:
-    declarations = site.blamed(site.errors, "texture", _DECLARATION) if site.unit.language == "cuda" else []
+def _make_objects(context: RuleContext) -> Iterator[Repair]:
+    declarations = context.find_at(context.errors, "texture", _DECLARATION) if context.unit.language == "cuda" else []
     if (
         not declarations
-        or site.library.mentions("cuda_runtime_api.h", "cudaBindTexture")
-        or site.program.declares("texture")
+        or context.system_headers.mentions("cuda_runtime_api.h", "cudaBindTexture")
+        or context.program.declares("texture")
     ):
         return
-    for hit in declarations:
-        element, name = hit.match.groups()
-        fetches = list(site.scan.find(name, _FETCH.format(name)))
-        if _is_only_bound_and_fetched(site, name):  # else it is passed around, and the compiler's error is explained
-            handle = site.scan.unused(f"{name}_object")
+    for occurrence in declarations:
+        element, name = occurrence.match.groups()
+        fetches = list(context.written.find(name, _FETCH.format(name)))
+        if _is_only_bound_and_fetched(context, name):  # else it is passed around, and the compiler's error is explained
+            handle = context.written.fresh_name(f"{name}_object")
             # A fetch finds the type as it finds the handle, also where two namespaces have a texture of one name.
-            kind = site.scan.unused(f"{name}_element")
+            kind = context.written.fresh_name(f"{name}_element")
             variables = f"typedef {element} {kind}; static __device__ cudaTextureObject_t {handle}; "
-            edits = [hit.edit(f"{variables}static compat_texture<{element}> {name}(&{handle});")]
+            edits = [occurrence.edit(f"{variables}static compat_texture<{element}> {name}(&{handle});")]
             edits += [fetch.edit(f"{fetch.match[1]}<{kind}>({handle}") for fetch in fetches]
-            place = Place(hit.file.path, hit.match.start())
+            place = Place(occurrence.file.path, occurrence.match.start())
             yield Repair("a texture reference is a texture object", (place,), prelude=_REFERENCE, edits=tuple(edits))
 
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from fatwood.cxx.source_file import SourceFile
-from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, RuleContext, editing, is_within
-from fatwood.repair.scan import Hit
+from fatwood.repair.analysis import syntax
+from fatwood.repair.analysis.search import Occurrence
+from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs, is_within
 
 _REFUSED_FROM = (2, 1)  # no header shows it
 _METHODS = "masked_select_out masked_select masked_fill_ masked_fill masked_scatter_ masked_scatter"
@@ -49,9 +49,9 @@ def _is_filled(file: SourceFile, offset: int) -> bool:
     return closing is not None and syntax.after(file, closing + 1).startswith(";")
 
 
-def _is_plain_local(hit: Hit) -> bool:
+def _is_plain_local(occurrence: Occurrence) -> bool:
     """Return whether the statement is one call of a factory, whose own option the type is, within a function."""
-    file, match = hit
+    file, match = occurrence
     opening = file.code.index("(", match.start())
     closing = file.closing(opening)
     if closing is None or not syntax.after(file, closing + 1).startswith(";"):
@@ -63,12 +63,16 @@ def _is_plain_local(hit: Hit) -> bool:
     return block is not None and bool(_OPENS_STATEMENTS.search(syntax.before(file, block)))
 
 
-def _is_mask_when_expanded(site: RuleContext, hit: Hit) -> bool:
+def _is_mask_when_expanded(context: RuleContext, occurrence: Occurrence) -> bool:
     """A macro may use the tensor too, and a function of the project's may have the name of one of torch's."""
-    program = site.program
-    same = [other for other in program.find(_METHODS, _MADE) if other.match[1] == hit.match[1]]
+    program = context.program
+    same = [other for other in program.find(_METHODS, _MADE) if other.match[1] == occurrence.match[1]]
     places = (program.location(file, match.start()) for file, match in same)
-    same = [other for other, place in zip(same, places, strict=True) if is_within(hit, site.blame.spans_at(place))]
+    same = [
+        other
+        for other, place in zip(same, places, strict=True)
+        if is_within(occurrence, context.error_spans.spans_at(place))
+    ]
     return (
         bool(same)
         and all(_is_plain_local(other) and _only_masks(other.file, other.match[1], other.match.end()) for other in same)
@@ -76,12 +80,16 @@ def _is_mask_when_expanded(site: RuleContext, hit: Hit) -> bool:
     )
 
 
-def _make_bool(site: RuleContext) -> Iterator[Repair]:
-    if site.target.torch.release < _REFUSED_FROM:
+def _make_bool(context: RuleContext) -> Iterator[Repair]:
+    if context.target.torch.release < _REFUSED_FROM:
         return
-    hits = [hit for hit in site.scan.find(_METHODS, _MADE) if _only_masks(hit.file, hit.match[1], hit.match.end())]
-    edits = (hit.edit("kBool", 2) for hit in hits if _is_mask_when_expanded(site, hit))
-    yield from editing("a mask of bytes is one of bools", edits)
+    occurrences = [
+        occurrence
+        for occurrence in context.written.find(_METHODS, _MADE)
+        if _only_masks(occurrence.file, occurrence.match[1], occurrence.match.end())
+    ]
+    edits = (occurrence.edit("kBool", 2) for occurrence in occurrences if _is_mask_when_expanded(context, occurrence))
+    yield from edit_repairs("a mask of bytes is one of bools", edits)
 
 
 RULE = Rule(

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 
 from fatwood.cxx.edits import Edit
-from fatwood.repair import syntax
-from fatwood.repair.model import Repair, Rule, RuleContext, editing
+from fatwood.repair.analysis import syntax
+from fatwood.repair.analysis.search import Occurrence
+from fatwood.repair.language.standard import asked_standard
+from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs
 from fatwood.repair.renaming import renamed
-from fatwood.repair.scan import Hit
-from fatwood.repair.standard import asked_standard
 
 _KEYWORDS = "concept requires constinit consteval co_await co_return co_yield"
 _CLASS = re.compile(r"\b(?:class|struct)\s+(\w+)\s*(?:final\s*)?(?::[^;{}]*)?\{")
@@ -22,25 +22,29 @@ _ALLOCATOR_TYPES = {
 }
 
 
-def _register(site: RuleContext) -> Iterator[Edit]:
-    for hit in site.blamed(site.saying(r"\bregister\b"), "register", r"\bregister\s+(?=[A-Za-z_][^;(]*[;,=)\[])"):
-        statement = syntax.after(hit.file, hit.match.end()).partition(";")[0]
-        if not re.search(r"\b(?:__)?asm", statement) and not site.project_defines("register"):
-            yield Edit(hit.file.path, hit.match.start(), hit.match.start() + len("register "), "")
-
-
-def _exception_lists(site: RuleContext) -> Iterator[Edit]:
-    """`if (x) throw (y);` looks the same, up to the word before the parenthesis."""
-    for hit in site.blamed(
-        site.saying("exception specification"), "throw", r"\)\s*(?:const\s*)?(throw\s*\(\s*[A-Za-z_:.][^()]*\))"
+def _register(context: RuleContext) -> Iterator[Edit]:
+    for occurrence in context.find_at(
+        context.errors_matching(r"\bregister\b"), "register", r"\bregister\s+(?=[A-Za-z_][^;(]*[;,=)\[])"
     ):
-        if _ends_declarator(site, hit):
-            yield hit.edit("noexcept(false)", 1)
+        statement = syntax.after(occurrence.file, occurrence.match.end()).partition(";")[0]
+        if not re.search(r"\b(?:__)?asm", statement) and not context.project_defines("register"):
+            yield Edit(occurrence.file.path, occurrence.match.start(), occurrence.match.start() + len("register "), "")
 
 
-def _ends_declarator(site: RuleContext, hit: Hit) -> bool:
+def _exception_lists(context: RuleContext) -> Iterator[Edit]:
+    """`if (x) throw (y);` looks the same, up to the word before the parenthesis."""
+    for occurrence in context.find_at(
+        context.errors_matching("exception specification"),
+        "throw",
+        r"\)\s*(?:const\s*)?(throw\s*\(\s*[A-Za-z_:.][^()]*\))",
+    ):
+        if _ends_declarator(context, occurrence):
+            yield occurrence.edit("noexcept(false)", 1)
+
+
+def _ends_declarator(context: RuleContext, occurrence: Occurrence) -> bool:
     """As a statement, `noexcept(false);` would compile and throw nothing. A macro may stand for a condition."""
-    file, match = hit
+    file, match = occurrence
     if re.match(r"[{=]|(?:override|final|try)\b", syntax.after(file, match.end())) or "const" in match[0].split():
         return True
     openings = (at for at in range(match.start() - 1, -1, -1) if file.code[at] == "(")
@@ -48,65 +52,76 @@ def _ends_declarator(site: RuleContext, hit: Hit) -> bool:
     name = re.search(r"(?:\boperator\b[^;{}]*|\w+|[>\]]|\([\w\s:]*[*&][\w\s]*\))\Z", syntax.before(file, opening))
     if not name or name[0] in ("if", "while", "for", "switch", "constexpr", "else", "do", "return"):
         return False
-    may_be_librarys_macro = name[0].isidentifier() and name[0].isupper() and not site.program.declares(name[0])
-    return not may_be_librarys_macro and not site.project_defines(name[0])
+    may_be_system_macro = name[0].isidentifier() and name[0].isupper() and not context.program.declares(name[0])
+    return not may_be_system_macro and not context.project_defines(name[0])
 
 
-def _constructor_arguments(site: RuleContext) -> Iterator[Edit]:
+def _constructor_arguments(context: RuleContext) -> Iterator[Edit]:
     """`Box<T>(int size);` within `Box` itself, where `Box` means the same."""
     specifiers = r"(?:(?:explicit|inline|virtual|constexpr|__\w+__|[A-Z][A-Z_]+)\s+)*"
     declarator = r"\b(\w+)\s*(<[\w\s,.]*>)\s*(?=\()"
-    for hit in site.blamed(site.saying(r"^(?:error: )?(?:expected|template-id)"), "template", declarator):
-        file, match = hit
+    for occurrence in context.find_at(
+        context.errors_matching(r"^(?:error: )?(?:expected|template-id)"), "template", declarator
+    ):
+        file, match = occurrence
         opening = re.search(
             rf"([;{{}}]|(?<!:):)\s*{specifiers}~?\Z", file.code[max(0, match.start() - 200) : match.start()]
         )
         in_initializers = opening and re.search(r"\)\s*:\s*\Z", file.code[max(0, match.start() - 200) : match.start()])
-        if opening and not in_initializers and _is_member_of(hit, match[1]):
-            yield hit.edit("", 2)
+        if opening and not in_initializers and _is_member_of(occurrence, match[1]):
+            yield occurrence.edit("", 2)
 
 
-def _is_member_of(hit: Hit, name: str) -> bool:
-    """Return whether the hit stands directly in the braces of that class."""
-    classes = [match for match in _CLASS.finditer(hit.file.code, 0, hit.match.start()) if match[1] == name]
-    if not classes or (hit.file.closing(classes[-1].end() - 1) or 0) < hit.match.start():
+def _is_member_of(occurrence: Occurrence, name: str) -> bool:
+    """Return whether the occurrence stands directly in the braces of that class."""
+    classes = [
+        match for match in _CLASS.finditer(occurrence.file.code, 0, occurrence.match.start()) if match[1] == name
+    ]
+    if not classes or (occurrence.file.closing(classes[-1].end() - 1) or 0) < occurrence.match.start():
         return False
-    inside = hit.file.code[classes[-1].end() : hit.match.start()]
+    inside = occurrence.file.code[classes[-1].end() : occurrence.match.start()]
     return inside.count("{") == inside.count("}")
 
 
-def _defaulted_constructors(site: RuleContext) -> Iterator[Edit]:
+def _defaulted_constructors(context: RuleContext) -> Iterator[Edit]:
     """`Point() = default;` now stops `Point{1, 2}`. Where it is the only constructor, nothing else depends on it."""
     defaulted = r"[;{}:]\s*((?:(?:__\w+__|inline|constexpr)\s+)*(\w+)\s*\(\s*\)\s*=\s*default\s*;)"
-    for hit in site.scan.find("default", defaulted):
-        file, name = hit.file, hit.match[2]
-        errors = site.saying(rf"\b{name}\b", r"constructor|brace-enclosed|\bC2440\b")
-        openings = list(re.compile(rf"\bstruct\s+{name}\s*\{{").finditer(file.code, 0, hit.match.start(1)))
+    for occurrence in context.written.find("default", defaulted):
+        file, name = occurrence.file, occurrence.match[2]
+        errors = context.errors_matching(rf"\b{name}\b", r"constructor|brace-enclosed|\bC2440\b")
+        openings = list(re.compile(rf"\bstruct\s+{name}\s*\{{").finditer(file.code, 0, occurrence.match.start(1)))
         end = file.closing(openings[-1].end() - 1) if errors and openings else None
-        body = file.code[openings[-1].end() : end] if end and end > hit.match.start() else "private"
+        body = file.code[openings[-1].end() : end] if end and end > occurrence.match.start() else "private"
         is_plain = len(re.findall(rf"(?<!~)\b{name}\s*\(", body)) == 1 and not re.search("private|protected", body)
-        if is_plain and site.blamed(errors, " ".join(site.scan.words), r"\{[^{};]*\}"):
-            yield hit.edit("", 1)
+        if is_plain and context.find_at(errors, " ".join(context.written.words), r"\{[^{};]*\}"):
+            yield occurrence.edit("", 1)
 
 
-def _keywords_as_names(site: RuleContext) -> Iterator[Edit]:
+def _keywords_as_names(context: RuleContext) -> Iterator[Edit]:
     for word in _KEYWORDS.split():
         declared = rf"\b(?:int|long|float|double|bool|auto|string|Tensor|\w+_t)[\s*&]+{word}\s*[=;,)]"
-        if site.blamed(site.errors, word, declared):
-            yield from renamed(site, word, site.scan.unused(f"{word}_"))
+        if context.find_at(context.errors, word, declared):
+            yield from renamed(context, word, context.written.fresh_name(f"{word}_"))
 
 
-def _allocator_members(site: RuleContext) -> Iterator[Edit]:
+def _allocator_members(context: RuleContext) -> Iterator[Edit]:
     allocator = r"(?:typename\s+)?(std::allocator\s*<[^<>;]*>)\s*::\s*"
-    for hit in site.blamed(site.saying("allocator"), "allocator", rf"{allocator}({'|'.join(_ALLOCATOR_TYPES)})\b"):
-        yield hit.edit(_ALLOCATOR_TYPES[hit.match[2]].replace("@", hit.match[1]))
+    for occurrence in context.find_at(
+        context.errors_matching("allocator"), "allocator", rf"{allocator}({'|'.join(_ALLOCATOR_TYPES)})\b"
+    ):
+        yield occurrence.edit(_ALLOCATOR_TYPES[occurrence.match[2]].replace("@", occurrence.match[1]))
 
 
-def _utf8_literals(site: RuleContext) -> Iterator[Edit]:
+def _utf8_literals(context: RuleContext) -> Iterator[Edit]:
     """Their type has changed from char. Code that knows this names the new one."""
-    if site.saying("char8_t") and not any(re.search(r"char8_t|u8string|u8path", word) for word in site.program.words):
+    if context.errors_matching("char8_t") and not any(
+        re.search(r"char8_t|u8string|u8path", word) for word in context.program.words
+    ):
         pattern = r'(?:\bchar\s*(?:const\s*)?\*\s*\w+\s*=|\bstring\s+\w+\s*[=({]|<<|\bprintf\s*\()\s*(u8)R?"'
-        yield from (hit.edit("", 1) for hit in site.blamed(site.saying("char8_t"), "u8 u8R", pattern))
+        yield from (
+            occurrence.edit("", 1)
+            for occurrence in context.find_at(context.errors_matching("char8_t"), "u8 u8R", pattern)
+        )
 
 
 # The standard that rejects it, the note, the words for the manual, and the edits.
@@ -131,11 +146,11 @@ _FAULTS: tuple[tuple[int, str, str, Callable[[RuleContext], Iterator[Edit]]], ..
 )
 
 
-def _modernize(site: RuleContext) -> Iterator[Repair]:
-    year = asked_standard(site.unit.flags) if site.unit.language != "c" else 0
+def _modernize(context: RuleContext) -> Iterator[Repair]:
+    year = asked_standard(context.unit.flags) if context.unit.language != "c" else 0
     for since, note, _, find in _FAULTS:
         if year >= since:
-            yield from editing(f"{note}, for C++{since}", find(site))
+            yield from edit_repairs(f"{note}, for C++{since}", find(context))
 
 
 RULE = Rule(

@@ -19,7 +19,7 @@ def _find(folders: tuple[str, ...], name: str) -> str | None:
     return next(filter(os.path.isfile, (os.path.normpath(os.path.join(folder, name)) for folder in folders)), None)
 
 
-class Library:
+class SystemHeaders:
     def __init__(self, folders: Iterable[str]) -> None:
         self._folders = tuple(dict.fromkeys(folders))
 
@@ -30,10 +30,10 @@ class Library:
         """An empty file where there is no such header."""
         return read_header(_find(self._folders, name) or "")
 
-    def mentions(self, homes: str, word: str) -> bool:
-        """`homes` are the headers, joined by spaces, in which one release or another has declared it."""
-        return any(word in self[home].words for home in homes.split())
+    def mentions(self, declared_in: str, word: str) -> bool:
+        """`declared_in` are the headers, joined by spaces, in which one release or another has declared it."""
+        return any(word in self[header].words for header in declared_in.split())
 
-    def number(self, home: str, macro: str) -> int | None:
-        value = self[home].macros.get(macro, "").strip()
+    def number(self, header: str, macro: str) -> int | None:
+        value = self[header].macros.get(macro, "").strip()
         return int(value) if value.isdecimal() else None

@@ -1,0 +1,1 @@
+"""These rules repair code and architecture lists that were written for an older CUDA."""

@@ -1,0 +1,1 @@
+"""These rules deal with headers that have moved, are not included, or were never fetched."""

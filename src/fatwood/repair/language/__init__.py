@@ -1,0 +1,1 @@
+"""These rules raise the C++ standard, and repair code that a newer standard or compiler treats differently."""

@@ -1,0 +1,1 @@
+"""These rules repair code that was written for an older torch."""
