@@ -77,6 +77,7 @@ package and the command that installs it.
 
 
 def section(rule, level):
+    """Return a rule's title and description as a section of the page."""
     description = textwrap.fill(rule.description, 120, break_long_words=False, break_on_hyphens=False)
     return f"{'#' * level} {rule.title}\n\n{description}\n"
 

@@ -1,4 +1,4 @@
-"""Stale CUDA files with every repair of device code. They are always built, and run where there is a GPU."""
+"""Builds stale CUDA files that need every repair of device code, and runs them where there is a GPU."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""The parser of compilers' errors, and the rules given errors that no compiler here can print."""
+"""Tests the parser of compilers' errors, and gives the rules errors that no installed compiler prints."""
 
 from dataclasses import replace
 
@@ -160,7 +160,7 @@ TOKENS = (
     "( ) { } < > ; , . -> :: * & = ++ \n \\\n #if #else #endif #define template struct __device__ double x type() "
     "tensor( at::zeros( atomicAdd( THCState extern .clockRate cudaDeviceProp throw( lerp( Tensor mish( toType( AT_CHECK("
 )
-EVERY_COMPLAINT = (
+EVERY_ERROR = (
     "expected redefinition ambiguous at::mish( atomicAdd lerp bool ++ DeprecatedTypeProperties tensor clockRate "
     "cudaDeviceProp exception specification constructor"
 )
@@ -169,5 +169,5 @@ EVERY_COMPLAINT = (
 @given(st.lists(st.sampled_from(TOKENS.split(" ")), max_size=40))
 def test_any_text_can_be_repaired_and_keeps_its_lines(machine, tokens):
     text = "#include <ATen/Tensor.h>\n" + " ".join(tokens)
-    log = "".join(f"a.cpp({line}): error: {EVERY_COMPLAINT}\nb.h(1): note: here\n" for line in range(1, 6))
+    log = "".join(f"a.cpp({line}): error: {EVERY_ERROR}\nb.h(1): note: here\n" for line in range(1, 6))
     assert edited(text, repaired(machine, text, log, "cuda").edits).count("\n") == text.count("\n")

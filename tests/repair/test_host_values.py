@@ -1,4 +1,4 @@
-"""One stale C++ file with every repair that needs no GPU, built once."""
+"""Builds one stale C++ file that needs every repair of host code, and checks the values that it computes."""
 
 import json
 from pathlib import Path

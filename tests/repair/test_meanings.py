@@ -1,4 +1,4 @@
-"""Small projects in which a careless repair would build and give another value. One process builds all."""
+"""In each of these small projects, a careless repair would build and give another value. One process builds most."""
 
 import json
 from typing import NamedTuple
@@ -7,14 +7,15 @@ import pytest
 
 
 class Case(NamedTuple):
-    source: str  # it defines `int run()`
-    expected: int | str  # that function's value, or words of the explanation
+    source: str  # It defines `int run()`.
+    expected: int | str  # This is that function's value, or words of the explanation.
     flags: str = ""
     files: dict[str, str] = {}  # noqa: RUF012
 
 
-NO_RETURN = "int unfinished() {}\n"  # it builds as it is written, and is repaired in a copy
+NO_RETURN = "int unfinished() {}\n"  # It builds as it is written, and is repaired in a copy.
 STALE = "bool stale(bool b) { b++; return b; }\n"
+RAISED = "#include <c10/util/Optional.h>\nc10::optional<int> maybe;\n"  # It needs C++17, so the standard is raised.
 CASES = {
     "a computed include beside its file": Case(
         f'#define CONFIG "config.h"\n#include CONFIG\n{NO_RETURN}int run() {{ return VALUE; }}',
@@ -171,6 +172,109 @@ CASES = {
         """,
         "ambiguous",
     ),
+    "a new name in a table of names": Case(
+        """
+        #include <math.h>
+        #include <string.h>
+        float lerp(float a, float b, float t) { return a + b + t; }
+        #define OPERATIONS(X) X(lerp)
+        #define NAME(f) #f,
+        const char* names[] = {OPERATIONS(NAME)};
+        int run() { return strlen(names[0]); }
+        """,
+        "a.cpp:7: the name `lerp`",
+    ),
+    "a new name in a library's macro": Case(
+        "#include <math.h>\nfloat lerp(float a, float, float) { return a; }\nint run() { return sizeof __STRING(lerp); }",
+        "a.cpp:3: the name `lerp`",
+    ),
+    "a new name in the message of a check": Case(
+        "#include <assert.h>\nint concept = 3;\nint run() { assert(concept); return concept; }", 3
+    ),
+    "an overload that follows an ambiguous call in a template": Case(
+        """
+        #include <algorithm>
+        using namespace std;
+        template <class T> T clamp(T x, T, T) { return T{1}; }
+        template <class T> T limited(T x) { return clamp(x, x, x); }
+        struct Pixel { int value; };
+        Pixel clamp(Pixel, Pixel, Pixel) { return {20}; }
+        int run() { return limited(5) + limited(Pixel{}).value; }
+        """,
+        "ambiguous",
+    ),
+    "an ambiguous overload in an unnamed namespace": Case(
+        """
+        #include <algorithm>
+        using namespace std;
+        namespace { template <class T> T clamp(T, T, T) { return 1; } }
+        int clamp(long, long, long) { return 2; }
+        int run() { return clamp(5, 6, 7); }
+        """,
+        "ambiguous",
+    ),
+    "an overload that follows a call under a raised standard": Case(
+        RAISED
+        + """
+        using namespace std;
+        template <class T, class Bound> T clamp(T x, Bound, Bound) { return T{1}; }
+        template <class T> T limited(T x) { return clamp(x, 0, 9); }
+        struct Pixel { int value; };
+        Pixel clamp(Pixel, int, int) { return {20}; }
+        int run() { return limited(5) + limited(Pixel{}).value; }
+        """,
+        21,
+        "-std=c++14",
+    ),
+    "functions that a raised standard adds": Case(
+        RAISED
+        + """
+        #include <cmath>
+        #include <numeric>
+        using namespace std;
+        int reduce(const int* first, const int* last) { return *first * last[-1]; }
+        float beta(float a, float b) { return a + b; }
+        int run() { int row[] = {3, 4}; return reduce(row, row + 2) + 100 * beta(1., 2.); }
+        """,
+        312,
+        "-std=c++14",
+    ),
+    "a function of the standard's that its arguments find": Case(
+        RAISED
+        + """
+        #include <numeric>
+        #include <vector>
+        typedef std::vector<int>::const_iterator Cursor;
+        int reduce(Cursor first, Cursor last) { return *first * last[-1]; }
+        int run() { std::vector<int> row{3, 4}; return reduce(row.begin(), row.end()); }
+        """,
+        12,
+        "-std=c++14",
+    ),
+    "functions that a raised standard would displace in other scopes": Case(
+        RAISED
+        + """
+        #include <algorithm>
+        #include <numeric>
+        using namespace std;
+        namespace { int gcd(long, long) { return 7; } }
+        namespace own { int lcm(long, long) { return 8; } }
+        using own::lcm;
+        template <class T, class Bound> T clamp(T, Bound, Bound) { return 9; }
+        int run() { return gcd(1, 1) + 10 * lcm(1, 1) + 100 * clamp<int>(1, 1, 1); }
+        """,
+        987,
+        "-std=c++14",
+    ),
+    "a shared header that tests the standard": Case(
+        RAISED + '#include "box.h"\nint run() { Box box{}; box.size = 5; return size_of(box); }',
+        5,
+        "-std=c++14",
+        {
+            "box.h": "struct Box {\n#if __cplusplus >= 201703L\nlong cache;\n#endif\nint size; };\nint size_of(Box&);",
+            "b.cpp": '#include "box.h"\nint size_of(Box& box) { return box.size; }',
+        },
+    ),
     "arithmetic of THC": Case(
         """
         #include <THC/THCNumerics.cuh>
@@ -186,13 +290,14 @@ CASES = {
     ),
 }
 SCRIPT = """
-import contextlib, ctypes, io, json, os
+import contextlib, ctypes, glob, io, json, os
 results = []
 for index, flags in enumerate(json.load(open("flags.json"))):
     folder = os.path.abspath(str(index))
     try:
         with contextlib.redirect_stderr(io.StringIO()):
-            path = load(f"case{index}", [folder + "/a.cpp"], flags.replace("@", folder).split(), is_python_module=False)
+            sources = sorted(glob.glob(folder + "/*.cpp"))
+            path = load(f"case{index}", sources, flags.replace("@", folder).split(), is_python_module=False)
         results.append(ctypes.CDLL(path)._Z3runv())
     except RuntimeError as error:
         results.append(str(error))
@@ -215,3 +320,41 @@ def test_the_meaning_is_kept_or_the_build_stops(results, name):
         assert results[name] == expected
     else:
         assert expected in str(results[name])
+
+
+def test_a_texture_takes_a_setting_that_is_made_after_its_binding(project):
+    """The runtime's function that makes a texture object is replaced with one that records its filter."""
+    source = """
+        texture<float, 1> line;
+        __global__ void fetch(float* out) { *out = tex1D(line, 0.5f); }
+        int filters;
+        extern "C" cudaError_t record(cudaTextureObject_t*, const cudaResourceDesc*, const cudaTextureDesc* settings,
+                                      const cudaResourceViewDesc*) {
+          filters = 10 * filters + 1 + settings->filterMode;
+          return cudaErrorUnknown;
+        }
+        extern "C" int probe() {
+          line.filterMode = cudaFilterModePoint;
+          cudaBindTextureToArray(line, nullptr);
+          line.filterMode = cudaFilterModeLinear;
+          cudaUnbindTexture(line);
+          line.filterMode = cudaFilterModePoint;
+          return filters;
+        }
+    """
+    build = "load('late', ['k.cu'], extra_cuda_cflags=['-DcudaCreateTextureObject=record'], is_python_module=False)"
+    assert project.write({"k.cu": source}).run(f"import ctypes; print(ctypes.CDLL({build}).probe())").stdout == "12\n"
+
+
+def test_an_atomic_addition_to_a_shared_vector_is_not_given_to_cuda(project):
+    source = """
+        __device__ float2 atomicAdd(float2* to, float2 x) { return {atomicAdd(&to->x, x.x), atomicAdd(&to->y, x.y)}; }
+        __global__ void add(float2* x) { __shared__ float2 sums[1]; atomicAdd(&sums[0], *x); *x = *sums; }
+    """
+    script = """
+        try:
+            load("shared", ["k.cu"], extra_cuda_cflags=["-arch=sm_90"], is_python_module=False)
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "doesn't work on shared memory" in project.write({"k.cu": source}).run(script).stdout

@@ -1,4 +1,4 @@
-"""When a repair is made, how it is remembered, and what a source that still fails says. One process builds all."""
+"""Tests when a repair is made, how it is remembered, and what a source that still fails says. One process builds all."""
 
 import json
 import subprocess

@@ -1,3 +1,5 @@
+"""Tests the edits that make code from Linux build with MSVC. No compiler is run."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -133,7 +135,7 @@ def test_edits_keep_every_line_at_its_number(text):
     assert edited(text, edits).count("\n") == text.count("\n")
 
 
-def test_a_carried_library_is_left_but_a_carried_project_is_not():
+def test_a_vendored_library_is_left_but_a_vendored_project_is_not():
     own = source("t.data_ptr<long>()", "/repo/third_party/knn/src/a.cpp")
     header, library = source("long", "/repo/third_party/knn/a.h"), source("long", "/repo/third_party/knn/deps/glm.h")
     assert wide_long.to_widen([own, header, library], [own]) == [own, header]

@@ -73,7 +73,9 @@ class Repairer:
         """Apply the repairs that need no failed compile to ask for them."""
         unit = self._preprocessable(unit)
         repairs = rules.before_compiling(self._context(unit), has_failed=bool(self._failures))
-        return self.applied(unit, (repair for repair in repairs if self._can_copy or not repair.is_optional))
+        unit = self.applied(unit, (repair for repair in repairs if self._can_copy or not repair.is_optional))
+        rules.check_edits(self._context(unit))
+        return unit
 
     def after_failure(self, unit: CompileUnit, failure: StepFailed) -> CompileUnit:
         errors = errors_in(failure.output, self._real_path)
@@ -90,7 +92,10 @@ class Repairer:
         return own | rules.requested_shared_rules(self._context(unit, log=link_log)) if link_log else own
 
     def following(self, unit: CompileUnit, titles: Collection[str]) -> CompileUnit:
-        return self.applied(unit, rules.shared(self._context(unit), titles)) if titles else unit
+        followed = self.applied(unit, rules.shared(self._context(unit), titles)) if titles else unit
+        if followed != unit:
+            rules.check_edits(self._context(followed))
+        return followed
 
     def with_checked_copies(self, unit: CompileUnit) -> CompileUnit:
         """Make sure that the compiler would read the edited copies as it reads the originals.

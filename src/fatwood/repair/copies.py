@@ -1,6 +1,6 @@
-"""Checks that edited copies are the project's files with the edits, and nothing else.
+"""Checks that the compiler reads edited copies as it would read the project's files with the edits.
 
-The copies' includes are rewritten from our own search for headers, which may differ from the compiler's.
+The includes in the copies are rewritten from fatwood's own search for headers, which may differ from the compiler's.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _ONCE = re.compile(r"#\s*pragma\s+once")
 
 
 def has_computed_file_test(closure: IncludeClosure) -> bool:
-    """Return whether a condition may test for a file by a name that can't be redirected. It need not include the file."""
+    """Return whether a `__has_include` has an argument that can't be redirected to a copy, such as a macro."""
     files = closure.files.values()
     tests = sum(len(re.findall(r"\b__has_include(?:_next)?\s*\(", file.code)) for file in files)
     return tests > sum(include.probe for file in files for include in file.includes)
@@ -30,7 +30,7 @@ def include_mismatch(
     closure: IncludeClosure,
     is_copy: Callable[[str], bool],
 ) -> str | None:
-    """Return how the preprocessor reads the copies otherwise than the files as they are written, if it does."""
+    """Return how the preprocessor includes other files for the copies than for the originals, or None."""
     before, after = ({inclusion.path for inclusion in inclusions} for inclusions in (written, copied))
     if not before:
         return None
@@ -48,7 +48,7 @@ def include_mismatch(
 
 
 def lost_edit(repairs: Sequence[Repair], closure: IncludeClosure) -> tuple[Repair, Edit] | None:
-    """Return an edit, with its repair, that lies in text which another repair moves. The old text would live on."""
+    """Return an edit, with its repair, that would be lost because another repair moves the text that it changes."""
     for moving in repairs:
         moved = " ".join(edit.text for edit in moving.edits)
         # Only an edit of several tokens has room for another.

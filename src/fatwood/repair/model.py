@@ -1,4 +1,4 @@
-"""What a rule looks at, and what it may change."""
+"""Defines a rule, the context that it reads, and the repairs that it returns."""
 
 from __future__ import annotations
 
@@ -26,32 +26,36 @@ TORCH_FOLDERS = ("torch/", "ATen/", "c10/", "caffe2/", "TH/", "THC/")
 
 @dataclass(frozen=True)
 class CompileUnit:
-    """One source as it is to be compiled."""
+    """A compile unit is one source with the flags, added text and edits that it is to be compiled with."""
 
     source: str
     language: Language
     flags: Flags
-    prelude: tuple[str, ...] = ()  # pieces of text that are read before the source
-    headers: Mapping[str, str] = field(default_factory=dict)  # by include name; found before torch's and CUDA's
+    prelude: tuple[str, ...] = ()  # The compiler reads these pieces of text before the source.
+    headers: Mapping[str, str] = field(default_factory=dict)  # These supplied headers come before torch's.
     edits: tuple[Edit, ...] = ()
 
 
 class Place(NamedTuple):
+    """A place is an offset in one of the project's files."""
+
     path: str
     offset: int
 
 
 @dataclass(frozen=True)
 class Repair:
-    note: str  # shown after the files' names, and before the count of places
+    """A repair is one change to a compile unit, with the note that tells the user of it."""
+
+    note: str  # The user sees this between the files' names and the count of places.
     places: tuple[Place, ...] = ()
-    flags: Flags | None = None  # in place of the unit's
+    flags: Flags | None = None  # These replace the unit's flags.
     prelude: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
-    reads_siblings: bool = False  # it holds only while the extension's other sources stay as they are
-    is_optional: bool = False  # the source builds without it
-    shared: str = ""  # the title of its rule, where every source of the extension must get it too
+    reads_siblings: bool = False  # Whether it holds only while the extension's other sources stay the same.
+    is_optional: bool = False  # Whether the source builds without it.
+    shared: str = ""  # This is the title of a shared rule that the other sources must then follow.
 
 
 def places_of(occurrences: Iterable[Occurrence]) -> tuple[Place, ...]:
@@ -59,7 +63,7 @@ def places_of(occurrences: Iterable[Occurrence]) -> tuple[Place, ...]:
 
 
 def edit_repairs(note: str, edits: Iterable[Edit], prelude: str = "") -> list[Repair]:
-    """One repair with a place for each edit, or none if there are no edits."""
+    """Return one repair with a place for each edit, or no repair if there are no edits."""
     made = tuple(edits)
     places = tuple(Place(edit.path, edit.start) for edit in made)
     return [Repair(note, places, prelude=prelude, edits=made)] if made else []
@@ -67,17 +71,17 @@ def edit_repairs(note: str, edits: Iterable[Edit], prelude: str = "") -> list[Re
 
 @dataclass(frozen=True)
 class RuleContext:
-    """One attempt to compile a source, as the rules see it."""
+    """This is what the rules know about one attempt to compile a source."""
 
-    unit: CompileUnit  # with the repairs so far
-    closure: IncludeClosure  # the source and its headers, as the user has them
-    siblings: tuple[IncludeClosure, ...]  # those of all the extension's sources, this one's included
+    unit: CompileUnit  # The unit has the repairs so far.
+    closure: IncludeClosure  # This has the source and its headers as they are written.
+    siblings: tuple[IncludeClosure, ...]  # These are the closures of all sources, this one included.
     target: Target
     toolchain: Toolchain
-    preprocess: Callable[[], Program]  # it may take seconds the first time
-    errors: Sequence[Diagnostic] = ()  # their paths are spelled as the closure's are
-    log: str = ""  # all that the failed compile, or the link, printed
-    written_standard: int = 0  # the year that the project's flags ask for, before any repair
+    preprocess: Callable[[], Program]  # The first call may take seconds.
+    errors: Sequence[Diagnostic] = ()  # Their paths are spelled as the closure's are.
+    log: str = ""  # This is all that the failed compile, or the link, printed.
+    written_standard: int = 0  # This is the year that the project's flags ask for, before any repair.
 
     @cached_property
     def system_headers(self) -> SystemHeaders:
@@ -91,12 +95,12 @@ class RuleContext:
 
     @cached_property
     def written(self) -> TextSearch:
-        """The project's files as they are written, with all branches. Edits are made to these."""
+        """Search the project's files as they are written, with all branches. Edits are made to this text."""
         return TextSearch(self.files)
 
     @property
     def program(self) -> Program:
-        """The project's code as the compiler reads it. What is declared is decided on this."""
+        """Search the project's code as the compiler reads it. This text decides what is declared."""
         return self.preprocess()
 
     @cached_property
@@ -109,7 +113,7 @@ class RuleContext:
 
     @cached_property
     def undeclared(self) -> dict[str, list[Diagnostic]]:
-        """The identifiers that the compiler misses a declaration of, each with its errors."""
+        """Map each identifier that the compiler reports as undeclared to its errors."""
         found: dict[str, list[Diagnostic]] = {}
         for error in self.errors:
             if word := undeclared_word(error):
@@ -117,7 +121,7 @@ class RuleContext:
         return found
 
     def find_at(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Occurrence]:
-        """Return the occurrences of `TextSearch.find` that these errors point at."""
+        """Return the results of `TextSearch.find` that lie where these errors point."""
         return list(
             dict.fromkeys(
                 occurrence for occurrences in self._by_error(errors, words, pattern) for occurrence in occurrences
@@ -125,9 +129,10 @@ class RuleContext:
         )
 
     def find_unambiguous_at(self, errors: Iterable[Diagnostic], words: str, pattern: str) -> list[Occurrence]:
-        """As `find_at`, for an edit that could change the meaning of the project's own use of one of the words.
+        """Do what `find_at` does, for an edit that could change the project's own use of one of the words.
 
-        Where the project declares one, an error that points at several occurrences doesn't say which is wrong, so none counts.
+        If the project declares one of the words, an error that points at several occurrences doesn't say which of them
+        is wrong, so none is returned.
         """
         groups = self._by_error(errors, words, pattern)
         if any(len(occurrences) > 1 for occurrences in groups) and any(map(self.program.declares, words.split())):
@@ -149,12 +154,12 @@ class RuleContext:
         return self.closure.has_computed_include or any(name.startswith(TORCH_FOLDERS) for name in self.closure.outside)
 
     def project_defines(self, macro: str) -> bool:
-        """In a file or on the command line."""
+        """Return whether the project defines the macro, in a file or on the command line."""
         given = (WORD.match(value) for value in self.unit.flags.values("-D"))
         return macro in self.closure.macros or any(name and name[0] == macro for name in given)
 
     def torch_header(self, name: str) -> SourceFile:
-        """An empty file where this torch has no such header."""
+        """Return one of torch's headers, or an empty file if this torch lacks it."""
         return read_header(os.path.join(self.target.torch.include_dir, name))
 
 
@@ -163,13 +168,15 @@ def is_within(occurrence: Occurrence, spans: Iterable[Span]) -> bool:
 
 
 class Rule(NamedTuple):
+    """A rule recognizes one kind of fault, and `find` returns the repairs for it."""
+
     title: str
-    description: str  # for the manual: what it finds, and what it does
+    description: str  # The manual says with this what the rule finds and what it does.
     find: Callable[[RuleContext], Iterable[Repair]]
 
 
 class SharedRule(NamedTuple):
-    """A repair that all the sources of an extension must agree on, once one of them or the link asks for it."""
+    """All the sources of an extension follow a shared rule, once one of them or the link asks for it."""
 
     title: str
     description: str

@@ -1,6 +1,6 @@
-"""Errors that the preprocessor's output proves, so that no compile has to fail to show them.
+"""Predicts errors from the preprocessor's output, so that no compile has to fail to show them.
 
-A compile with torch's headers takes many seconds, and most stale files only miss a few of torch's old names.
+A compile with torch's headers takes many seconds, and most stale files only use a few of torch's removed names.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import RuleContext
 from fatwood.repair.torch import dispatch_type, old_macros, thc
 
-# No name is being declared after one of the first and before one of the second.
+# A name that stands between a match of these two is being used, not declared.
 _BEFORE_USE = re.compile(r"(?:\A|[;{}(),=<+/?-]|(?<!:):|\b(?:return|else|extern|static))\Z")
 _AFTER_USE = ("(", "<", "*")
 # After one of these, a call may depend on a type that is not known yet, and then needs no declaration.
@@ -22,7 +22,7 @@ _GENERIC = re.compile(r"\]\s*<|[(,]\s*(?:[\w:<>]+\s+)*auto\b[^=:;]*[,)]|\b(?:tem
 
 
 def predict(context: RuleContext, has_failed: bool) -> Iterator[Diagnostic]:
-    """`has_failed` says that the file is already known not to compile as it is written."""
+    """Yield the errors that a compile would give. `has_failed` says that the file doesn't compile as it is written."""
     if context.unit.language == "c":
         return
     supplied = " ".join(context.unit.prelude)
@@ -30,15 +30,11 @@ def predict(context: RuleContext, has_failed: bool) -> Iterator[Diagnostic]:
         if name in context.closure.macros or re.search(rf"\b(?:compat_)?{name}\b", supplied):
             continue
         uses = list(context.program.find(name, rf"\b{name}\b"))
-        if (
-            uses
-            and _is_declared_nowhere(context, name, uses)
-            and (has_failed or any(_must_resolve(context, occurrence) for occurrence in uses))
-        ):
+        is_undeclared = bool(uses) and _is_declared_nowhere(context, name, uses)
+        if is_undeclared and (has_failed or any(_must_resolve(context, use) for use in uses)):
             message = f"'{name}' was not declared"
-            yield from (
-                Diagnostic(context.program.location(file, match.start()), message, message) for file, match in uses
-            )
+            for file, match in uses:
+                yield Diagnostic(context.program.location(file, match.start()), message, message)
     yield from dispatch_type.predict_errors(context)
 
 
@@ -52,7 +48,7 @@ def _is_declared_nowhere(context: RuleContext, name: str, uses: list[Occurrence]
 
 
 def _must_resolve(context: RuleContext, occurrence: Occurrence) -> bool:
-    """Return whether the use stands in a function outside all templates, where it is an error with no declaration."""
+    """Return whether the use is in a function outside all templates, where an undeclared name is an error."""
     function = context.program.function_around(occurrence)
     if function is None or function.is_template:
         return False

@@ -1,7 +1,8 @@
-"""The macros by which a source configures a library before it includes one: `NDEBUG`, `_GLIBCXX_USE_CXX11_ABI`.
+"""Makes the prelude see the macros, such as `NDEBUG`, with which a source configures a library.
 
-Supplied text is read ahead of the source, and a header is read only once. So the directives that open the source are
-repeated around that text, and each macro then gets back the state that the source expects to find it in.
+The prelude is the text that repairs add ahead of the source, and a header that it includes is read only once. So the
+directives that open the source are repeated before the prelude. Afterwards, each macro gets back the state that the
+source expects to find it in.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from fatwood.cxx.source_file import WORD, Directive, SourceFile
 _CONFIGURED = re.compile(r"(?:torch|ATen|c10|caffe2|THC?|pybind11|thrust|cub|cuda)/.*|cuda_(?:fp|bf)\d+\.h")
 # The compiler and the flags decide these, and no header does.
 _GIVEN = re.compile(r"defined|NDEBUG|__CUDA\w*|__HIP\w*|_WIN32|_MSC_VER|__GNUC__|__cplusplus")
-_OF_STANDARD_LIBRARY = re.compile(r"_[A-Z]\w*")  # its first header reads these for all
+_OF_STANDARD_LIBRARY = re.compile(r"_[A-Z]\w*")  # The standard library reads these once, in its first header.
 _OPENING = ("if", "ifdef", "ifndef")
 _CONDITIONS = (*_OPENING, "elif", "else", "endif")
 
@@ -41,7 +42,10 @@ def _pragmas(action: str, names: Iterable[str]) -> Iterator[str]:
 
 
 def _for_libraries(closure: IncludeClosure, names: set[str]) -> set[str]:
-    """Return those that the project never expands, with the macros in their values. The others could break a header."""
+    """Return the names that the project never expands itself, and the macros that their values use.
+
+    Those are meant for a library. Any other macro of the project's could break a header that the prelude includes.
+    """
     unused = set(names)
     for file in closure.files.values():
         for name in unused & file.words:
@@ -55,26 +59,26 @@ def _for_libraries(closure: IncludeClosure, names: set[str]) -> set[str]:
 
 
 def _is_subject(file: SourceFile, offset: int) -> bool:
-    """Return whether the name there is being defined, undefined or tested."""
+    """Return whether the name at the offset is being defined, undefined or tested."""
     item = next((item for item in file.directives if item.start <= offset < item.end), None)
     return item is not None and (item.name != "define" or not file.code[item.body_start : offset].strip())
 
 
 class _Preamble:
-    """The directives of a source and its headers, up to the first header of torch's or of CUDA's C++ libraries."""
+    """A preamble holds the directives of a source and its headers, up to the first header of torch or CCCL."""
 
     def __init__(self, closure: IncludeClosure) -> None:
         self.lines: list[str] = []
-        self.depth = 0  # of the conditions that are still open
-        self.names: set[str] = set()  # all that the lines define or undefine
-        self.before_library: set[str] = set()  # those that some library's header comes after, without include guards
+        self.depth = 0  # This counts the conditions that are still open.
+        self.names: set[str] = set()  # The lines define or undefine these macros.
+        self.before_library: set[str] = set()  # These come before a library's header, and are no include guards.
         self._guards: set[str] = set()
         self._closure = closure
         self._seen: set[str] = set()
-        self._before_first: set[str] | None = None  # the names ahead of the first library's header, once there is one
+        self._before_first: set[str] | None = None  # These come before the first library header, once there is one.
 
     def read(self, file: SourceFile) -> bool:
-        """Return whether the preamble goes on after this file."""
+        """Add the file's directives, and return whether the preamble goes on after the file."""
         if file.path in self._seen:
             return True
         self._seen.add(file.path)
@@ -92,11 +96,12 @@ class _Preamble:
         return True
 
     def _may_test_library(self, file: SourceFile, condition: Directive) -> bool:
-        """The includes are not repeated, so such a condition could come out otherwise."""
+        """Return whether the condition may test a library's macro, which the repeated directives would lack."""
         words = set(WORD.findall(file.code, condition.body_start, condition.end)) - self.names - self._guards
         return self._before_first is not None and not all(map(_GIVEN.fullmatch, words))
 
     def _include(self, file: SourceFile, item: Directive) -> bool:
+        """Follow an include, and return whether the preamble goes on after it."""
         include = next((found for found in file.includes if item.body_start <= found.start < item.end), None)
         if include and (target := self._closure.target_of(file, include)):
             return self.read(self._closure.files[target])
@@ -108,7 +113,11 @@ class _Preamble:
 
 
 def _guard(file: SourceFile) -> list[str]:
-    """`#ifndef NDEBUG`, `#define NDEBUG` opens a file in the same way, but is closed before the file ends."""
+    """Return the name of the file's include guard in a list, which is empty if the file has none.
+
+    `#ifndef NDEBUG` and `#define NDEBUG` open a file in the same way, but that condition is closed before the file
+    ends.
+    """
     items, depth = file.directives, 0
     if [item.name for item in items[:2]] != ["ifndef", "define"] or file.code[items[-1].end :].strip():
         return []

@@ -1,4 +1,4 @@
-"""Gives one of the project's names another spelling throughout a source, where that can't change what it means."""
+"""Renames one of the project's names throughout a source, where that can't change what the source means."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import RuleContext, is_within
 from fatwood.util.errors import FatwoodError
 
-_LIBRARY_SCOPE = re.compile(r"\b(?:std|at|torch|c10|glm)\s*::\Z")
+OWN_PREFIX = "own_"  # This goes before a name of the project's that a library now has too.
+_LIBRARY_SCOPE = re.compile(r"\b(?:std|at|torch|c10|glm|thrust|cub|cg|cooperative_groups|Eigen)\s*::\Z")
 _PASTES = re.compile(r"##(?!\s*__VA_ARGS__)")
 _STRINGIZES = re.compile(r"(?<!#)#(?!#)")
 # In these macros, the string only goes into the message of a failure.
@@ -20,19 +21,37 @@ _CHECKS = re.compile(r"CHECK|ASSERT|ERROR|\b(?:assert|throw)\b")
 
 
 def renamed(context: RuleContext, name: str, new: str, *, members: bool = True) -> list[Edit]:
-    """Return an edit for every mention. Raise FatwoodError if the preprocessor makes or spells out one of them."""
-    occurrences = [
-        occurrence for occurrence in context.written.find(name, rf"\b{name}\b") if _is_own(occurrence, members)
-    ]
+    """Return an edit for every mention of the name. Raise FatwoodError if the preprocessor builds or quotes one."""
+    occurrences = [found for found in context.written.find(name, rf"\b{name}\b") if _is_own(found, members)]
     for place, reason in (
         *_stringized_or_pasted(context, name),
         *_uneditable_mentions(context, name, occurrences, members),
     ):
-        raise FatwoodError(
-            f"{place}: the name `{name}` now belongs to C++ or to a library. fatwood would rename it, but {reason}.\n"
-            f"fix: give `{name}` another name throughout the project."
-        )
+        raise _refusal(place, name, reason)
     return [occurrence.edit(new) for occurrence in occurrences]
+
+
+def check_strings(context: RuleContext) -> None:
+    """Raise FatwoodError if the preprocessor's output has a new name in a string that holds nothing but names.
+
+    The text as it is written doesn't show what a library's macro, or one that is another's argument, does with a name.
+    """
+    files = context.closure.files
+    replaced = {edit.text: files[edit.path].text[edit.start : edit.end] for edit in context.unit.edits}
+    for new, old in replaced.items():
+        if new == old or not old.isidentifier() or new.rstrip("_") not in (old, OWN_PREFIX + old):
+            continue
+        for place in context.program.find_with_literals(rf'"[\w ,:&]*\b{new}\b[\w ,:]*"'):
+            written = " ".join(files[path].text[start:end] for path, start, end in context.error_spans.spans_at(place))
+            if not _CHECKS.search(written) and new not in WORD.findall(written):
+                raise _refusal(str(place), old, "a macro makes a string of it")
+
+
+def _refusal(place: str, name: str, reason: str) -> FatwoodError:
+    return FatwoodError(
+        f"{place}: the name `{name}` now belongs to C++ or to a library. fatwood would rename it, but {reason}.\n"
+        f"fix: give `{name}` another name throughout the project."
+    )
 
 
 def _is_own(occurrence: Occurrence, members: bool) -> bool:
@@ -44,7 +63,10 @@ def _is_own(occurrence: Occurrence, members: bool) -> bool:
 
 
 def _stringized_or_pasted(context: RuleContext, name: str) -> Iterator[tuple[str, str]]:
-    """A macro may make a string or another name of its argument, as one does that binds a function for Python."""
+    """Yield the place and the reason for each macro call that makes a string or another name of this one.
+
+    A macro that binds a function for Python is the usual case.
+    """
     for file in (file for file in context.files if name in file.words):
         for call in file.calls(r"\w+"):
             spans = file.arguments(call.end() - 1) if call[1] in context.closure.macros else []
@@ -55,6 +77,7 @@ def _stringized_or_pasted(context: RuleContext, name: str) -> Iterator[tuple[str
 
 
 def _with_macros_behind(context: RuleContext, macro: str) -> str:
+    """Return the macro's body, joined with those of all the macros that it uses."""
     bodies, names = context.closure.macro_bodies, [macro]
     for name in names:
         names += sorted((bodies.keys() & WORD.findall(bodies[name])).difference(names))
@@ -64,7 +87,10 @@ def _with_macros_behind(context: RuleContext, macro: str) -> str:
 def _uneditable_mentions(
     context: RuleContext, name: str, occurrences: Sequence[Occurrence], members: bool
 ) -> Iterator[tuple[str, str]]:
-    """A mention that keeps the old name would mean the library's. A library's macro may have its own, on any line."""
+    """Yield the place and the reason for each mention that no edit reaches, and that would mean the library's name.
+
+    A library's macro may expand to a mention of its own on any line, so not every unedited mention counts.
+    """
     program, given = context.program, " ".join(context.unit.flags.values("-D"))
     may_be_made = name in WORD.findall(given) or any(
         map(_PASTES.search, (given, *context.closure.macro_bodies.values()))

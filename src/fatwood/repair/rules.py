@@ -1,4 +1,4 @@
-"""All the rules, when each is asked, and how their repairs are applied and shown."""
+"""Lists the rules, decides when each is consulted, and applies and summarizes their repairs."""
 
 from __future__ import annotations
 
@@ -8,17 +8,25 @@ from dataclasses import replace
 
 from fatwood.diagnose.finding import Remedy
 from fatwood.model.flags.options import Flags
-from fatwood.repair import predicted_errors
+from fatwood.repair import predicted_errors, renaming
 from fatwood.repair.cuda import cccl, runtime, textures, warp
 from fatwood.repair.headers import missing_includes, moved_headers, submodules
-from fatwood.repair.language import bool_increment, collisions, missing_return, old_syntax, standard
+from fatwood.repair.language import (
+    bool_increment,
+    collisions,
+    displaced,
+    missing_return,
+    old_syntax,
+    same_standard,
+    standard,
+)
 from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule
 from fatwood.repair.torch import byte_masks, dispatch_type, old_calls, old_macros, old_names, string_abi, thc
 from fatwood.repair.windows import rules as windows
 
-# The preprocessor's errors. Until they are cured, the other errors mean little.
+# These answer the preprocessor's errors. Until those are cured, the other errors mean little.
 _FIRST = (standard.RULE, moved_headers.RULE)
-# These supply a name, and so may also answer an error that the preprocessor's output makes evident.
+# These supply a name, and so may also answer an error that is predicted from the preprocessor's output.
 _SUPPLYING = (old_macros.RULE, dispatch_type.RULE, thc.RULE)
 _OTHERS = (
     old_names.RULE,
@@ -37,7 +45,7 @@ _RUN_TIME = (byte_masks.RULE, missing_return.RULE)
 _SHARED = (string_abi.RULE, windows.WIDE_LONG)
 
 AFTER_ERRORS = (*_FIRST, submodules.RULE, *_SUPPLYING, *_OTHERS)
-WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, collisions.DISPLACED, *_SHARED)
+WITHOUT_ERRORS: tuple[Rule | SharedRule, ...] = (*_RUN_TIME, displaced.RULE, *_SHARED)
 
 
 def may_fail_early(context: RuleContext) -> bool:
@@ -47,20 +55,25 @@ def may_fail_early(context: RuleContext) -> bool:
 
 def before_compiling(context: RuleContext, has_failed: bool) -> list[Repair]:
     """Return the repairs that the preprocessor's output calls for. It is read only if a file's words suggest one."""
-    bool_increment.check_expansions(context)
     errors = list(predicted_errors.predict(context, has_failed))
     supplied = _found(replace(context, errors=errors), _SUPPLYING) if errors else []
     optional = [replace(repair, is_optional=True) for repair in _found(context, _RUN_TIME)]
     return [
         *supplied,
-        *_found(context, [collisions.DISPLACED]),
+        *_found(context, [displaced.RULE]),
         *optional,
         *shared(context, requested_shared_rules(context)),
     ]
 
 
+def check_edits(context: RuleContext) -> None:
+    """Raise FatwoodError if the preprocessor's output shows that a macro gives one of the edits another meaning."""
+    bool_increment.check_expansions(context)
+    renaming.check_strings(context)
+
+
 def after_failure(context: RuleContext) -> list[Repair]:
-    """Return the repairs that the context's errors call for; none if they would leave the unit as it is."""
+    """Return the repairs that the context's errors call for, except any that would leave the unit as it is."""
     repairs = _found(context, _FIRST) or [
         *_found(context, (*_SUPPLYING, *_OTHERS)),
         *shared(context, requested_shared_rules(context)),
@@ -69,14 +82,18 @@ def after_failure(context: RuleContext) -> list[Repair]:
 
 
 def requested_shared_rules(context: RuleContext) -> set[str]:
-    """Return the titles of the shared rules that this source, or the link whose log the context has, calls for."""
+    """Return the titles of the shared rules that this source, or the link's log in the context, calls for."""
     return {rule.title for rule in _SHARED if rule.is_asked_for(context)}
 
 
 def shared(context: RuleContext, titles: Collection[str]) -> list[Repair]:
-    found = ((rule, repair) for rule in _SHARED if rule.title in titles for repair in rule.find(context))
+    """Return the repairs that the shared rules with those titles make in this source."""
     return [
-        replace(repair, shared=rule.title, reads_siblings=True) for rule, repair in found if _changes(context, repair)
+        replace(repair, shared=rule.title, reads_siblings=True)
+        for rule in (*_SHARED, *same_standard.RULES)
+        if rule.title in titles
+        for repair in rule.find(context)
+        if _changes(context, repair)
     ]
 
 
@@ -89,7 +106,7 @@ def _changes(context: RuleContext, repair: Repair) -> bool:
 
 
 def of_remedy(unit: CompileUnit, remedy: Remedy) -> list[Repair]:
-    """Return what the fault catalogue offers, as repairs that change the unit."""
+    """Return the repairs that carry out a remedy from the catalogue of faults, if they change the unit."""
     added = [flag for flag in remedy.nvcc_flags if unit.language == "cuda" and flag not in unit.flags]
     headers = warp.supplied(remedy.includes)
     repairs = [Repair(remedy.note, prelude=f"#include <{name}>", headers=headers) for name in remedy.includes]
@@ -98,6 +115,7 @@ def of_remedy(unit: CompileUnit, remedy: Remedy) -> list[Repair]:
 
 
 def applied(unit: CompileUnit, repair: Repair) -> CompileUnit:
+    """Return the unit with the repair."""
     return replace(
         unit,
         flags=unit.flags if repair.flags is None else repair.flags,
@@ -108,7 +126,7 @@ def applied(unit: CompileUnit, repair: Repair) -> CompileUnit:
 
 
 def summary(repairs: Iterable[Repair]) -> list[str]:
-    """A line for each kind of repair. A place in a header counts once, however many sources include it."""
+    """Return a line for each kind of repair. A place in a header counts once, however many sources include it."""
     places: dict[str, set[Place]] = {}
     for repair in repairs:
         places.setdefault(repair.note, set()).update(repair.places)

@@ -1,4 +1,4 @@
-"""The two plainest repairs of a removed name: declaring it again, and writing its successor in its place."""
+"""Makes the two simplest repairs of a removed name: it declares the name again, or writes its successor."""
 
 from __future__ import annotations
 
@@ -17,20 +17,24 @@ _SEEN_FROM = {"at": "(?:at|torch)", "c10": "(?:c10|at|torch)"}
 
 
 class Shim(NamedTuple):
-    name: str  # as a source writes it: "THCudaCheck", "cub::Sum"
-    declared_in: str  # the headers, joined by spaces, that declare it in the releases that have it
-    pieces: tuple[str, ...]  # its declaration, after any that it shares with others
-    word: str = ""  # what its header calls it, where a macro makes the name
+    """A shim declares a removed name again."""
+
+    name: str  # A source writes it so: "THCudaCheck", "cub::Sum".
+    declared_in: str  # These headers, separated by spaces, declare it in the releases that have it.
+    pieces: tuple[str, ...]  # The last piece is its declaration. Other shims may share the pieces before it.
+    word: str = ""  # Its header has this word instead, if a macro builds the name.
 
     def exists(self, context: RuleContext) -> bool:
         return context.system_headers.mentions(self.declared_in, self.word or self.name.rpartition("::")[2])
 
 
 class Rename(NamedTuple):
+    """A rename replaces a removed name with its successor."""
+
     name: str
     successor: str
     declared_in: str
-    header: str = ""  # the successor's
+    header: str = ""  # This header declares the successor.
 
 
 def _mentions(name: str) -> str:
@@ -91,7 +95,7 @@ def undeclared_uses(context: RuleContext, name: str) -> list[Occurrence]:
 
 
 def is_taken(context: RuleContext, word: str) -> bool:
-    """Return whether the word is tested or has a meaning somewhere, which a declaration of ours could change."""
+    """Return whether the word is tested or declared anywhere, so that a shim of that name could change a meaning."""
     return (
         context.written.tests_macro(word)
         or context.program.declares(word)
@@ -100,7 +104,7 @@ def is_taken(context: RuleContext, word: str) -> bool:
 
 
 def supply(context: RuleContext, shims: Iterable[Shim], note: str) -> Iterator[Repair]:
-    """Supply only those that are missed, so that the source gains no header and no name that it doesn't need."""
+    """Yield the shims that the errors ask for. The source gains no header and no name that it doesn't need."""
     for shim in (shim for shim in shims if shim.pieces[-1].strip() not in context.unit.prelude):
         occurrences = undeclared_uses(context, shim.name)
         is_pasted = shim.name in context.undeclared and shim.name not in context.written.words
@@ -109,7 +113,7 @@ def supply(context: RuleContext, shims: Iterable[Shim], note: str) -> Iterator[R
 
 
 def supplied(context: RuleContext, shim: Shim, occurrences: list[Occurrence], note: str) -> Iterator[Repair]:
-    """A global name that is taken gets another name, which only these occurrences are given."""
+    """Yield the repairs that add the shim. If its global name is taken, it and these occurrences get another."""
     repair = Repair(note, places_of(occurrences) or (Place(context.closure.source.path, 0),))
     pieces = [piece.strip() for piece in shim.pieces]
     if "::" not in shim.name and is_taken(context, shim.name):
@@ -120,6 +124,7 @@ def supplied(context: RuleContext, shim: Shim, occurrences: list[Occurrence], no
 
 
 def rename(context: RuleContext, renames: Iterable[Rename]) -> Iterator[Repair]:
+    """Yield a repair for each of the names that the errors report as undeclared and that the library lacks."""
     for name, successor, declared_in, header in renames:
         occurrences = undeclared_uses(context, name)
         if occurrences and not context.system_headers.mentions(declared_in, name.rpartition("::")[2]):
@@ -128,5 +133,5 @@ def rename(context: RuleContext, renames: Iterable[Rename]) -> Iterator[Repair]:
 
 
 def code_list(rows: Iterable[Shim | Rename | str]) -> str:
-    """For a rule's description."""
+    """Return the names as a Markdown list in one line, for a rule's description."""
     return ", ".join(f"`{row if isinstance(row, str) else row.name}`" for row in rows)

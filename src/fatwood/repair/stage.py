@@ -1,4 +1,4 @@
-"""Gives a repaired unit its generated files: a prelude, supplied headers and edited copies."""
+"""Plans the generated files of a repaired unit: a prelude, supplied headers and edited copies."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from fatwood.repair.prelude import configured
 _EMBEDDING = re.compile(r'incbin|INCBIN|\.include\s*\\"')
 _FILE_NAME = re.compile(r"[\w./+-]+\.[A-Za-z]\w*")
 _SOURCE_NAME = re.compile(r"\.(?:h\w*|c|cc|cpp|cxx|cuh?|in[cl]|[it]pp|def)\Z")
-_SYSTEM_HEADER = "#ifdef __GNUC__\n#pragma GCC system_header\n#endif\n"  # it gives no warnings, as in its own folder
+_SYSTEM_HEADER = "#ifdef __GNUC__\n#pragma GCC system_header\n#endif\n"  # It keeps a copy free of warnings.
 PRELUDE = "prelude.h"
 SUPPLIED = "supplied"
 
@@ -26,7 +26,10 @@ SUPPLIED = "supplied"
 def closure_of(
     scanner: IncludeScanner, source: str, flags: Flags, replaced: dict[str, SourceFile] | None = None
 ) -> IncludeClosure:
-    """It also has the files that a computed include is likely to name, so that they can be repaired with the rest."""
+    """Return the source's include closure, with the files that a computed include is likely to name.
+
+    Those files can then be repaired with the rest.
+    """
     folders, forced = _folders(scanner, flags), flags.values("-include", "-imacros")
     while True:
         closure = scanner.closure(source, folders, forced, replaced or {})
@@ -69,7 +72,10 @@ def _likely_includes(scanner: IncludeScanner, closure: IncludeClosure, flags: Fl
 def stage(
     unit: CompileUnit, original: IncludeClosure, scanner: IncludeScanner, torch_include: str, folder: str
 ) -> tuple[StagedSource, IncludeClosure]:
-    """Also returns the text that the compiler is to see. If the unit has edits, only `copied` makes it see that."""
+    """Return the unit's generated files and flags, and the closure of the text that the compiler is to read.
+
+    If the unit has edits, the compiler reads that text only once `copied` has been applied to the result.
+    """
     supplied = os.path.join(folder, SUPPLIED)
     files = {os.path.join(supplied, *name.split("/")): text for name, text in unit.headers.items()}
     flags = ahead_of(torch_include, [supplied], unit.flags) if files else unit.flags
@@ -88,11 +94,11 @@ def stage(
 
 
 def copied(staged: StagedSource, closure: IncludeClosure, scanner: IncludeScanner) -> StagedSource:
-    """The same, compiled from a copy of each of the project's files, with the text that the closure has for it.
+    """Return the staged source as it is compiled from a copy of each file of the closure.
 
     No include path can redirect `#include "x.h"`, which looks beside its own file first, and a file that is reached
-    both as a copy and as itself defeats `#pragma once`. So all are copied, and their includes name the copies. A
-    computed include finds a header of the name that it asks for beside the copy, which leads on to that file's copy.
+    both as a copy and as itself defeats `#pragma once`. So all files are copied, and their includes name the copies.
+    For a computed include, a header with the name that it asks for lies beside the copies and includes the right one.
     """
     folder = os.path.join(staged.folder, "copies")
     own = list(closure.files)
@@ -126,7 +132,9 @@ def copied(staged: StagedSource, closure: IncludeClosure, scanner: IncludeScanne
         for item in staged.flags.options
     ]
     if not all(name in forwarded or name.startswith("<") for name in _computed_names(closure, staged.flags)):
-        options += [option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))]  # for their neighbours
+        options += [
+            option("-I", path) for path in dict.fromkeys(map(os.path.dirname, own))
+        ]  # It may name their neighbours.
     return replace(
         staged, source=os.path.join(folder, names[closure.source.path]), flags=Flags.of(options), files=files
     )
@@ -149,7 +157,10 @@ def _computed_names(closure: IncludeClosure, flags: Flags) -> Iterator[str]:
 
 
 def ahead_of(torch_include: str, folders: list[str], flags: Flags) -> Flags:
-    """Searched just before torch's folders, and so after any of the project's that is meant to override them."""
+    """Return the flags with include folders added just before torch's.
+
+    A folder of the project's that is meant to override torch's headers therefore still comes first.
+    """
     options = list(flags.options)
     torch_options = [
         (index, item)

@@ -29,7 +29,7 @@ _INSTANTIATION = re.compile(
     r"required (?:from|by)|instantiation of|requested here|being compiled|in .constexpr. expans"
 )
 
-# Patterns for `Diagnostic.matches`, in the words of each compiler.
+# These patterns for `Diagnostic.matches` have the words of each compiler.
 AMBIGUOUS = r"ambiguous|more than one instance|\bC(?:2666|2668|2872)\b"
 REDEFINED = (
     r"redefinition|redeclar|already (?:been )?(?:defined|declared)|conflicts with|conflicting|ambiguating"
@@ -39,15 +39,15 @@ REDEFINED = (
 
 @dataclass
 class Diagnostic:
-    """One error. An error of a driver or of ptxas has no location."""
+    """A diagnostic is one error with its notes. An error of a compiler's driver or of ptxas has no location."""
 
     location: Location | None
     message: str
-    details: str = ""  # the message with its notes, and without any quoted source
-    expansions: list[Location] = field(default_factory=list)  # the macros that the error came out of
-    instantiations: list[Location] = field(default_factory=list)  # what asked for the template, innermost first
-    related: list[Location] = field(default_factory=list)  # candidates and earlier declarations
-    text: str = ""  # as it was printed
+    details: str = ""  # This is the message with its notes, and without any quoted source.
+    expansions: list[Location] = field(default_factory=list)  # The error came out of these macros.
+    instantiations: list[Location] = field(default_factory=list)  # The innermost comes first.
+    related: list[Location] = field(default_factory=list)  # These are candidates and earlier declarations.
+    text: str = ""  # This is the error as it was printed.
 
     @property
     def locations(self) -> list[Location]:
@@ -58,11 +58,11 @@ class Diagnostic:
 
 
 def errors_in(printed: str, normalize: Callable[[str], str] = str) -> list[Diagnostic]:
-    """`normalize` gives the one spelling of a path. Warnings and their notes are left out."""
+    """Return the errors in a compiler's output, without its warnings. `normalize` gives each path one spelling."""
     errors: list[Diagnostic] = []
-    current = Diagnostic(None, "")  # a warning's notes go to one that is not in the list
-    heading = ""  # gcc and clang say where they are before the error
-    instantiations: list[Location] = []  # gcc says this once for all the errors of one instantiation
+    current = Diagnostic(None, "")  # A warning's notes go to a diagnostic that is not in the list.
+    heading = ""  # gcc and clang print the includes and the function before the error.
+    instantiations: list[Location] = []  # gcc prints these once for all the errors of one instantiation.
     lines = printed.replace("\r\n", "\n").split("\n")
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
         placed = None if _INCLUDED.fullmatch(line) else _PLACED.fullmatch(line)
@@ -94,13 +94,13 @@ def errors_in(printed: str, normalize: Callable[[str], str] = str) -> list[Diagn
 
 
 def _places_for(error: Diagnostic, note: str) -> list[Location]:
-    if _EXPANSION.search(note) and not error.related:  # after another note, it explains that note's place
+    if _EXPANSION.search(note) and not error.related:  # After another note, it is about that note.
         return error.expansions
     return error.instantiations if _INSTANTIATION.search(note) else error.related
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    """`@` stands for a name in any compiler's quotes, and `~` for text that has no quotes."""
+    """Compile the alternatives, in which `@` stands for a name in any compiler's quotes and `~` for unquoted text."""
     joined = "|".join(patterns).replace("@", f"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]")
     return re.compile(joined.replace("~", f"[^{_QUOTES}]*"))
 
@@ -122,12 +122,12 @@ _MISSING_HEADER = _any_of(
 
 
 def undeclared_word(error: Diagnostic) -> str:
-    """Return the identifier, without its qualifiers, that the error says has no declaration; or else ""."""
+    """Return the unqualified identifier that the error reports as undeclared, or "" if it reports none."""
     match = _UNDECLARED.match(error.message)
     return next(filter(None, match.groups())).rpartition("::")[2] if match else ""
 
 
 def missing_header(error: Diagnostic) -> str:
-    """Return the name, as it was included, of the header that the error says is missing; or else ""."""
+    """Return the name of the header that the error reports as missing, or "" if it reports none."""
     match = _MISSING_HEADER.match(error.message)
     return next(filter(None, match.groups())) if match and error.location else ""

@@ -29,6 +29,8 @@ class Span(NamedTuple):
 
 
 class ErrorSpans:
+    """This maps errors and lines to the spans of the project's text that may have produced them."""
+
     def __init__(self, closure: IncludeClosure) -> None:
         self._closure = closure
         self._spans: dict[Location, list[Span]] = {}
@@ -36,7 +38,7 @@ class ErrorSpans:
         self._long_uses: dict[str, list[Span]] = {}
 
     def spans(self, error: Diagnostic) -> list[Span]:
-        """An error in a library's template points at the line of the project that asked for it."""
+        """Return the spans of an error. One in a library's template points at the line that instantiated it."""
         own = [place for place in (error.location, *error.expansions) if place and place.path in self._closure.files]
         own = own or [place for place in error.instantiations if place.path in self._closure.files][:1]
         return [span for place in own for span in self.spans_at(place)]
@@ -61,7 +63,7 @@ class ErrorSpans:
         return Span(path, starts[number - 1], starts[number] - 1) if 0 < number < len(starts) else None
 
     def _uses(self, path: str) -> list[Span]:
-        """Return the uses of macros that take more than one line. A library's macro is known by its capitals."""
+        """Return the macro calls that take more than one line. A name in capitals is taken for a library's macro."""
         if path not in self._long_uses:
             file = self._closure.files[path]
             calls = (call for call in _CALL.finditer(file.code) if call[1].isupper() or call[1] in self._closure.macros)

@@ -1,4 +1,4 @@
-"""The project's part of the preprocessor's output: what the compiler reads, with every macro expanded."""
+"""Searches the project's part of the preprocessor's output, in which every macro is expanded."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from fatwood.repair.analysis.search import Occurrence, TextSearch
 
 
 class Function(NamedTuple):
-    """A function that the project declares at namespace scope. Its offsets are those of `file`."""
+    """This is a function that the project declares at namespace scope. Its offsets are those of `file`."""
 
     file: SourceFile
     declaration: Declaration
-    location: Location  # of its name
+    location: Location  # This is where its name is.
 
     @property
     def name(self) -> str:
@@ -32,6 +32,10 @@ class Function(NamedTuple):
     @property
     def is_global(self) -> bool:
         return not self.declaration.namespace and not self.declaration.head.qualifier
+
+    @property
+    def is_in_unnamed_namespace(self) -> bool:
+        return any(block.is_unnamed for block in self.declaration.blocks)
 
     @property
     def is_template(self) -> bool:
@@ -44,21 +48,23 @@ class Function(NamedTuple):
 
 
 class Inclusion(NamedTuple):
-    """The preprocessor's arrival at the first line of one of the project's files."""
+    """An inclusion records that the preprocessor entered one of the project's files."""
 
     path: str
-    previous: str  # the file that the output names before it: its includer, or the copy that stands for it
-    has_code: bool  # it has none where an include guard skips it
+    previous: str  # The output names this file before it: its includer, or the copy that stands for it.
+    has_code: bool  # It has none if an include guard skips it.
 
 
 class _Pass:
+    """A pass holds one output of the preprocessor, divided into the project's code and that of system headers."""
+
     def __init__(self, text: str, own_path: Callable[[str], str | None]) -> None:
         parts = MARKER.split("\n" + text)
         paths = {name: own_path(unescaped(name)) for name in set(parts[3::5])}
         own, others, size = [], [], 0
         self._origins: list[tuple[int, Location]] = []
         self.inclusions: list[Inclusion] = []
-        latest: dict[str, int] = {}  # the index of each file's last inclusion
+        latest: dict[str, int] = {}  # This has the index of each file's last inclusion.
         previous = ""
         for line, name, part in zip(parts[2::5], parts[3::5], parts[5::5], strict=True):
             if path := paths[name]:
@@ -75,6 +81,7 @@ class _Pass:
             previous = name
         self._source = Source("".join(own))
         self.file = SourceFile.of_code("", self._source.code)
+        self.text = self._source.text
         self.libraries = "".join(others)
 
     def location(self, offset: int) -> Location:
@@ -83,7 +90,7 @@ class _Pass:
 
     @cached_property
     def declarations(self) -> list[Declaration]:
-        """A file with a syntax error may have none."""
+        """Return the declarations at namespace scope. A file with a syntax error may have none."""
         try:
             return outline(self._source)[0]
         except Unreadable:
@@ -91,7 +98,7 @@ class _Pass:
 
     @cached_property
     def declared(self) -> set[str]:
-        """The names that are declared outside all functions."""
+        """Return the names that are declared outside all functions."""
         names = set()
         with contextlib.suppress(Unreadable):
             for item in walk(self.declarations):
@@ -109,7 +116,7 @@ class _Pass:
 
 
 class Program(TextSearch):
-    """Has one file for each pass of the preprocessor, and none if the preprocessor failed."""
+    """A program has one file for each pass of the preprocessor, and none if the preprocessor failed."""
 
     def __init__(self, passes: Sequence[str], own_path: Callable[[str], str | None]) -> None:
         """`own_path` gives the real path of a file of the project, and None for any other."""
@@ -122,7 +129,7 @@ class Program(TextSearch):
 
     @property
     def tokens(self) -> list[str]:
-        """The code of each pass, without its spaces and the contents of its literals."""
+        """Return the code of each pass, without its spaces and the contents of its literals."""
         return ["".join(file.code.split()) for file in self.files]
 
     def location(self, file: SourceFile, offset: int) -> Location:
@@ -135,8 +142,13 @@ class Program(TextSearch):
         return in_outline or super().declares(word)
 
     def system_headers_mention(self, word: str) -> bool:
-        """Return whether any header that is not the project's has the word, in the branches that are compiled."""
+        """Return whether a header outside the project has the word in a branch that is compiled."""
         return any(re.search(rf"{word}\b(?<!\w{word})", item.libraries) for item in self._passes.values())
+
+    def find_with_literals(self, pattern: str) -> Iterator[Location]:
+        """Yield the place of each match in the project's code, in which the literals still have their text."""
+        for item in self._passes.values():
+            yield from (item.location(match.start()) for match in re.finditer(pattern, item.text))
 
     def functions(self, name: str) -> Iterator[Function]:
         for item in self._passes.values():

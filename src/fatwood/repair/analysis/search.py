@@ -1,4 +1,4 @@
-"""Searches of C++ text that can't land in a comment or a literal."""
+"""Searches C++ text for patterns, outside its comments and literals."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from fatwood.repair.analysis import syntax
 
 
 class Occurrence(NamedTuple):
+    """An occurrence is a match of a pattern in the code of a file."""
+
     file: SourceFile
     match: re.Match[str]
 
@@ -29,7 +31,7 @@ class TextSearch:
         return frozenset().union(*(file.words for file in self.files))
 
     def find(self, words: str, pattern: str) -> Iterator[Occurrence]:
-        """`words` are joined by spaces. Only files that hold one of them are searched."""
+        """Yield the pattern's matches in each file that has one of the `words`, which are separated by spaces."""
         wanted = words.split()
         for file in self.files:
             if not file.words.isdisjoint(wanted):

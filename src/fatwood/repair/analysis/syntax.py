@@ -1,4 +1,4 @@
-"""Small questions about C++ text, answered from the tokens around a place."""
+"""Answers small questions about C++ text from the tokens around an offset."""
 
 from __future__ import annotations
 
@@ -15,20 +15,22 @@ _BEFORE_EXPRESSION = ("return", "else", "do", "case", "throw", "new", "and", "or
 
 
 def before(file: SourceFile, offset: int) -> str:
+    """Return the code just before the offset, without the space at its end."""
     return file.code[max(0, offset - _REACH) : offset].rstrip(" \t\r\n\\")
 
 
 def after(file: SourceFile, offset: int) -> str:
+    """Return the code just after the offset, without the space at its start."""
     return file.code[offset : offset + _REACH].lstrip(" \t\r\n\\")
 
 
 def is_bare(file: SourceFile, offset: int) -> bool:
-    """Whether the name at `offset` is neither a member nor qualified."""
+    """Return whether the name at `offset` is neither a member nor qualified."""
     return not before(file, offset).endswith((".", "->", "::"))
 
 
 def ends_operand(file: SourceFile, offset: int) -> bool:
-    """Whether an operand ends just before `offset`, and not a keyword or the condition of a statement."""
+    """Return whether an operand ends just before `offset`. A keyword or a statement's condition is no operand."""
     text = before(file, offset)
     if text.endswith(")"):
         start = receiver_start(file, offset)
@@ -38,14 +40,14 @@ def ends_operand(file: SourceFile, offset: int) -> bool:
 
 
 def statement_start(file: SourceFile, offset: int) -> int:
-    """The offset of the first token after the last `;`, brace or directive, or after the head of the macro around it."""
+    """Return the offset of the first token after the last `;`, brace, directive or head of a macro's definition."""
     start = max(file.code.rfind(mark, 0, offset) for mark in ";{}") + 1
     for item in file.directives:
         if item.end <= offset:
             start = max(start, item.end)
         elif item.start < offset and (head := _MACRO_HEAD.match(file.code, item.body_start)):
             start = max(start, head.end())
-    while use := _MACRO_USE.match(file.code, start, offset):  # one that defines something needs no semicolon
+    while use := _MACRO_USE.match(file.code, start, offset):  # A macro that defines something needs no semicolon.
         start = use.end()
     return offset - len(file.code[start:offset].lstrip(" \t\r\n\\"))
 
@@ -72,7 +74,7 @@ def in_directive(file: SourceFile, offset: int) -> bool:
 
 
 def is_declared_at(file: SourceFile, start: int, end: int) -> bool:
-    """Whether a name that is followed by a parenthesis is that of a function being declared, and not called."""
+    """Return whether a name that a parenthesis follows is that of a function being declared, and not called."""
     previous = re.search(r"(#\s*\w+[ \t]+)?\b(\w+)\Z", before(file, start))
     if previous and not previous[1] and previous[2] not in (*_BEFORE_EXPRESSION, "endif"):
         on_line_of_its_own = "\n" in file.code[start - 1 : start] or not before(file, start).endswith(previous[2])
@@ -84,7 +86,7 @@ def is_declared_at(file: SourceFile, start: int, end: int) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def declares(file: SourceFile, name: str) -> bool:
-    """As a macro, a type or a function, in any scope."""
+    """Return whether the file declares the name as a macro, a type or a function, in any scope."""
     if name not in file.words:
         return False
     as_type = (
@@ -98,7 +100,7 @@ def declares(file: SourceFile, name: str) -> bool:
 
 
 def receiver_start(file: SourceFile, end: int) -> int | None:
-    """Where the expression begins that stands before the `.` or `->` at `end`: `a[i].b()` in `x + a[i].b().c`."""
+    """Return where the operand of the `.` or `->` at `end` begins. In `x + a[i].b().c`, that of `.c` is `a[i].b()`."""
     code, position = file.code, end
     while True:
         text = before(file, position)
@@ -107,7 +109,7 @@ def receiver_start(file: SourceFile, end: int) -> int | None:
             openings = (at for at in range(position - 1, max(-1, position - _REACH), -1) if code[at] in "([")
             opening = next((at for at in openings if file.closing(at) == position - 1), None)
             if opening is None or (before(file, opening).endswith(">") and code[opening - 1] == ">"):
-                return None  # a template's arguments can't be told from comparisons
+                return None  # A template's arguments can't be told from comparisons.
             previous = re.search(r"\w+\Z|[])]\Z" if code[opening] == "[" else r"\w+\Z|\]\Z", before(file, opening))
             if not previous or previous[0] in _BEFORE_EXPRESSION:
                 return opening
@@ -127,6 +129,6 @@ def receiver_start(file: SourceFile, end: int) -> int | None:
 
 
 def declared_type(file: SourceFile, name: str, offset: int) -> str:
-    """The last word of the type in the nearest declaration of a variable before `offset`."""
+    """Return the last word of the type in the variable's nearest declaration before `offset`."""
     found = re.compile(rf"\b(\w+)(?:\s*const)?[\s*&]+{re.escape(name)}\s*[,;)=({{\[]").finditer(file.code, 0, offset)
     return next((match[1] for match in reversed(list(found)) if match[1] not in _BEFORE_EXPRESSION), "")

@@ -1,4 +1,4 @@
-"""The headers of torch, CUDA and the system. Rules ask them what exists, rather than go by version."""
+"""Reads the headers of torch, CUDA and the system. Rules ask these what exists, and don't go by version numbers."""
 
 from __future__ import annotations
 
@@ -27,13 +27,14 @@ class SystemHeaders:
         return _find(self._folders, name) is not None
 
     def __getitem__(self, name: str) -> SourceFile:
-        """An empty file where there is no such header."""
+        """Return the header, or an empty file if there is none of that name."""
         return read_header(_find(self._folders, name) or "")
 
     def mentions(self, declared_in: str, word: str) -> bool:
-        """`declared_in` are the headers, joined by spaces, in which one release or another has declared it."""
+        """Return whether any of the headers that `declared_in` names, separated by spaces, has the word."""
         return any(word in self[header].words for header in declared_in.split())
 
     def number(self, header: str, macro: str) -> int | None:
+        """Return the decimal value that the header gives the macro, or None."""
         value = self[header].macros.get(macro, "").strip()
         return int(value) if value.isdecimal() else None

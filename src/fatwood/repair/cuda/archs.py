@@ -1,4 +1,4 @@
-"""Chooses the CUDA architectures: those asked for that nvcc can build, and enough for the GPUs at hand."""
+"""Chooses the CUDA architectures: those that were asked for and that nvcc can build, and any that a GPU needs."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from fatwood.model.flags.options import Flags
 from fatwood.model.target import Target
 from fatwood.toolchain.model import Toolkit
 
-# With no GPU in sight, older ones are left out: they lack atomics that much code takes for granted.
+# With no GPU present, older architectures are left out: they lack atomics that much code takes for granted.
 _OLDEST_BY_DEFAULT = 70
 
 
 class Choice(NamedTuple):
-    asked: list[CudaArch] | None  # None where the flags leave it to nvcc
+    asked: list[CudaArch] | None  # This is None if the flags leave the choice to nvcc.
     repaired: list[CudaArch] | None
     notes: list[str]
 
@@ -27,6 +27,7 @@ def listed_codes(arch_list: str) -> list[CudaArch]:
 
 
 def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit, arch_list: str) -> Choice:
+    """Return the architectures that were asked for, those to build, and a note for each difference."""
     own = archs.from_flags(flags)
     if own is None and not (flags.values("-arch") == ["native"] and not target.gpus):
         return Choice(None, None, [])
@@ -64,6 +65,7 @@ def with_codes(flags: Flags, codes: list[CudaArch] | None) -> Flags:
 
 
 def _default(target: Target, toolkit: Toolkit) -> list[CudaArch]:
+    """Return the architectures to build when neither the flags nor the environment name any."""
     if target.gpus:
         codes = [code for gpu in target.gpus for code in _for_gpu(archs.gpu_number(gpu), toolkit)]
     else:
@@ -78,7 +80,7 @@ def _default(target: Target, toolkit: Toolkit) -> list[CudaArch]:
 
 
 def _for_gpu(number: int, toolkit: Toolkit) -> list[CudaArch]:
-    """Its machine code, or for a GPU that is newer than the toolkit, PTX for the driver to finish."""
+    """Return the GPU's machine code or, if the GPU is newer than the toolkit, PTX for the driver to compile."""
     nearest = max((known for known in toolkit.archs if known <= number), default=None)
     if nearest is None:
         return []

@@ -1,4 +1,4 @@
-"""What CCCL 3, the CUB and Thrust of CUDA 13, has removed."""
+"""Supplies the names that CCCL 3, the CUB and Thrust of CUDA 13, has removed."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ _CCCL_3 = 300000
 
 
 def _in(name: str, declaration: str, *headers: str) -> Shim:
+    """Return a shim that declares a name in its namespace. `@` in the declaration stands for the unqualified name."""
     namespace, _, word = name.partition("::")
     text = f"namespace {namespace} {{ {declaration.replace('@', word)} }}"
     return Shim(name, "", (*(f"#include <{header}>" for header in headers), text))

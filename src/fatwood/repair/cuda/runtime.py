@@ -1,4 +1,4 @@
-"""What CUDA 12 and 13 have removed from the runtime's interface, and from cuSPARSE's."""
+"""Repairs uses of what CUDA 12 and 13 have removed from the runtime API and from cuSPARSE."""
 
 from __future__ import annotations
 
@@ -71,6 +71,7 @@ def _restore(context: RuleContext) -> Iterator[Repair]:
 
 
 def _ask_device(context: RuleContext, occurrence: Occurrence, field: str, attribute: str) -> Iterator[Edit]:
+    """Yield the edit that replaces a read of a removed field of `cudaDeviceProp` with a query of the device."""
     file, match = occurrence
     start = syntax.receiver_start(file, match.start())
     if start is None:

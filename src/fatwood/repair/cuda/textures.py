@@ -1,10 +1,11 @@
-"""Texture references, which CUDA 12 has removed. Each becomes a texture object in a variable on the device."""
+"""Replaces each texture reference, which CUDA 12 has removed, with a texture object in a device variable."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
 from fatwood.repair.analysis import syntax
 from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import Place, Repair, Rule, RuleContext
@@ -20,6 +21,15 @@ template <typename T> struct compat_texture : cudaTextureDesc {
   cudaTextureObject_t object = 0;
   cudaChannelFormatDesc channelDesc = cudaCreateChannelDesc<T>();
   int normalized = 0;
+  cudaResourceDesc bound = {};
+  bool is_bound = false;
+  // A reference took a new setting at the next launch. An object has to be made again, at the end of the statement.
+  struct change {
+    compat_texture* of;
+    compat_texture* operator->() { return of; }
+    ~change() { if (of->is_bound) of->bind(of->bound, nullptr); }
+  };
+  change changing() { return {this}; }
   explicit compat_texture(const void* of) : cudaTextureDesc(), symbol(of) {
     addressMode[0] = addressMode[1] = addressMode[2] = cudaAddressModeClamp;
   }
@@ -31,6 +41,8 @@ template <typename T> struct compat_texture : cudaTextureDesc {
       object = 0;
     }
     normalizedCoords = normalized;
+    bound = resource;
+    is_bound = true;
     cudaError_t status = cudaCreateTextureObject(&object, &resource, this, nullptr);
     return status ? status : cudaMemcpyToSymbol(symbol, &object, sizeof object, 0, cudaMemcpyHostToDevice);
   }
@@ -62,11 +74,14 @@ cudaError_t cudaBindTextureToArray(compat_texture<T>& to, cudaArray_const_t arra
   resource.res.array.array = const_cast<cudaArray_t>(array);
   return to.bind(resource, nullptr);
 }
-template <typename T> cudaError_t cudaUnbindTexture(compat_texture<T>&) { return cudaSuccess; }"""
+template <typename T> cudaError_t cudaUnbindTexture(compat_texture<T>& of) {
+  of.is_bound = false;
+  return cudaSuccess;
+}"""
 
 
 def _is_on_host(occurrence: Occurrence) -> bool:
-    """It is bound there, or one of its settings is named."""
+    """Return whether this mention of a texture binds it, unbinds it or names one of its settings."""
     file, match = occurrence
     return syntax.after(file, match.end()).startswith(".") or bool(_BINDING.search(syntax.before(file, match.start())))
 
@@ -77,6 +92,16 @@ def _is_only_bound_and_fetched(context: RuleContext, name: str) -> bool:
         occurrence for occurrence in context.program.find(name, _DECLARATION) if occurrence.match[2] == name
     ]
     return len(others) == len(declarations) + len(list(context.program.find(name, _FETCH.format(name))))
+
+
+def _late_settings(context: RuleContext, name: str) -> Iterator[Edit]:
+    """Yield an edit for each assignment to a setting that no binding follows in its function before a kernel's launch."""
+    ends_search = re.compile(rf"(?P<binding>\bcudaBindTexture\w*\s*\((?:[^(),]*,)?\s*{name}\b)|<<<|\n\}}")
+    for assignment in context.written.find(name, rf"\b{name}\s*(\.)\s*\w+\s*(?:\[[^\]]*\]\s*)?=(?!=)"):
+        file, match = assignment
+        following = ends_search.search(file.code, match.end())
+        if syntax.is_bare(file, match.start()) and not (following and following["binding"]):
+            yield assignment.edit(".changing()->", 1)
 
 
 def _make_objects(context: RuleContext) -> Iterator[Repair]:
@@ -90,13 +115,14 @@ def _make_objects(context: RuleContext) -> Iterator[Repair]:
     for occurrence in declarations:
         element, name = occurrence.match.groups()
         fetches = list(context.written.find(name, _FETCH.format(name)))
-        if _is_only_bound_and_fetched(context, name):  # else it is passed around, and the compiler's error is explained
+        if _is_only_bound_and_fetched(context, name):  # A texture that is passed around keeps its error.
             handle = context.written.fresh_name(f"{name}_object")
             # A fetch finds the type as it finds the handle, also where two namespaces have a texture of one name.
             kind = context.written.fresh_name(f"{name}_element")
             variables = f"typedef {element} {kind}; static __device__ cudaTextureObject_t {handle}; "
             edits = [occurrence.edit(f"{variables}static compat_texture<{element}> {name}(&{handle});")]
             edits += [fetch.edit(f"{fetch.match[1]}<{kind}>({handle}") for fetch in fetches]
+            edits += _late_settings(context, name)
             place = Place(occurrence.file.path, occurrence.match.start())
             yield Repair("a texture reference is a texture object", (place,), prelude=_REFERENCE, edits=tuple(edits))
 
@@ -104,7 +130,8 @@ def _make_objects(context: RuleContext) -> Iterator[Repair]:
 RULE = Rule(
     "Texture references",
     "From CUDA 12, a `texture<T>` that is only bound, set up and read with `tex1Dfetch`, `tex1D`, `tex2D` or `tex3D`"
-    " becomes a texture object. One that is passed around or read as normalized floats is left, and so is a surface"
+    " becomes a texture object, which is made again when a setting changes after the binding."
+    " One that is passed around or read as normalized floats is left, and so is a surface"
     " reference. Memory that is not aligned for a texture gives an error, where it once gave an offset.",
     _make_objects,
 )

@@ -1,7 +1,7 @@
-"""Shuffles and votes without `_sync`, which CUDA has not had since compute capability 7.0.
+"""Restores shuffles and votes without `_sync`, which CUDA has lacked since compute capability 7.0.
 
-This is a remedy and no rule: it follows an error of nvcc or ptxas. This module supplies the declarations of the
-shuffles, and `compilers.pascal_ptx` makes ptxas take their instructions.
+This is a remedy from the catalogue of faults, not a rule: it follows an error of nvcc or ptxas. This module supplies
+the declarations of the shuffles, and `compilers.pascal_ptx` makes ptxas accept their instructions.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ The build stops, with the reason and the fix, if such a file also has one of the
   `-static-global-template-stub=false`, including a header that brings CUB's `EmptyKernel` is enough."""
 NOT_IN_A_PATCH = "give its shuffles and votes their _sync forms, each with the mask of the threads that reach it"
 
-# By name: the instruction's mode, the type of its second argument, and the bound of a lane within its segment.
+# Each shuffle has its instruction's mode, the type of its second argument, and the bound of a lane within its segment.
 _SHUFFLES = {
     "__shfl": ("idx", "int", 31),
     "__shfl_up": ("up", "unsigned", 0),
@@ -59,8 +59,8 @@ template <typename T> static __device__ __forceinline__ T __fatwood{name}(T valu
   return value;
 }}
 """
-# CUDA's own overloads, so that arguments convert as they did. As templates, they give way to a project's function with
-# the same parameters.
+# These are the overloads that CUDA had, so that arguments convert as they did. As templates, they give way to a
+# project's function with the same parameters.
 _OVERLOAD = """\
 template <{parameter}> static __device__ __forceinline__ {result} {name}({value} value, {lane} lane, int width = 32) {{
   return __fatwood{name}(value, lane, width);

@@ -1,4 +1,4 @@
-"""Names whose header the source never included, and which other headers have stopped bringing in."""
+"""Includes the header of a name that the source used to get through some other header."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fatwood.repair.model import Repair, Rule, RuleContext, places_of
 from fatwood.repair.shims import code_list
 
 _ATOMICS = "ATen/cuda/Atomic.cuh THC/THCAtomics.cuh torch/headeronly/cuda/Atomic.h"
-# The header, under each name that it has had; and the names. The fault catalogue knows the headers of many more.
+# Each key lists the names that a header has had, and its value what it declares. `header_for` knows many more.
 _DECLARED = {
     "float.h": "FLT_MAX FLT_MIN FLT_EPSILON DBL_MAX DBL_MIN DBL_EPSILON",
     "ATen/cuda/CUDAContext.h ATen/cuda/CUDAContextLight.h": "at::cuda::getCurrentDeviceProperties"
@@ -34,7 +34,7 @@ _QUALIFIED = r"(?<![\w.])(?<!->)(?:\w+\s*::\s*)*\b{}\b(?:\s*::\s*\w+)*"
 
 
 def _missed(context: RuleContext) -> Iterator[tuple[str, Occurrence]]:
-    """Yield each qualified name that has an undeclared part: `at::cuda` and `at::cuda::f` where `cuda` is."""
+    """Yield each qualified name that has an undeclared part. If `cuda` is one, both `at::cuda` and `at::cuda::f` are."""
     for word, errors in context.undeclared.items():
         for occurrence in context.find_at(errors, word, _QUALIFIED.format(re.escape(word))):
             parts = re.findall(r"\w+", occurrence.match[0])
@@ -52,7 +52,7 @@ def _include(context: RuleContext) -> Iterator[Repair]:
     added = set()
     for name, occurrence in _missed(context) if context.unit.language != "c" else ():
         headers = _HEADERS.get(name) or [header_for(name)]
-        # The standard library's are taken on trust: not every toolchain says where they are.
+        # A standard header is assumed to exist, since not every toolchain says where those are.
         header = next(
             (item for item in headers if item and ("/" not in item or context.system_headers.has(item))), None
         )
@@ -62,7 +62,7 @@ def _include(context: RuleContext) -> Iterator[Repair]:
 
 
 def _is_declared_by_project(context: RuleContext, name: str) -> bool:
-    """A header could answer a call that was meant for a function which the project declares further down."""
+    """Return whether the project declares the name, perhaps further down. A header could then take its calls."""
     return "::" not in name and context.program.declares(name)
 
 

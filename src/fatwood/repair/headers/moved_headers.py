@@ -1,4 +1,4 @@
-"""Headers that torch or CUDA has removed or moved. The names that they declared are other rules' business."""
+"""Supplies the headers that torch or CUDA has removed or moved. Other rules supply the names that they declared."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from fatwood.repair.analysis.diagnostics import missing_header
 from fatwood.repair.model import Place, Repair, Rule, RuleContext
 from fatwood.repair.shims import code_list
 
-# Much code relies on what TH included in passing.
+# Much code relies on the headers that TH included.
 _TH = "assert.h float.h limits.h math.h stdarg.h stddef.h stdint.h stdio.h stdlib.h string.h time.h"
 _THC = f"{_TH} cuda.h cuda_runtime.h c10/cuda/CUDAStream.h"
 _SUCCESSORS = {
@@ -59,7 +59,7 @@ _SUCCESSORS = {
     "thrust/optional.h": "cuda/std/optional",
 }
 _FOLDERS = {"TH": _TH, "THC": _THC, "THCUNN": _THC}
-# Their folders were on the include path. Another name that starts so may be a header that the project has yet to make.
+# These headers could be included without their folder. Any other `TH*.h` may be one that the project generates.
 _BARE = re.compile(
     r"(THC?)(?:General|Tensor\w*|Storage\w*|Blas|Lapack|Math|Half|Random|Vector|Allocator|Caching\w+|Stream|Atomics?"
     r"|Numerics|Device\w+|Apply|Reduce\w*|AsmUtils|S(?:ort|can)Utils|ThrustAllocator)?\.(?:h|cuh)"
@@ -77,9 +77,9 @@ def _successors(name: str) -> list[str]:
 
 
 def missing_headers(context: RuleContext) -> dict[str, tuple[Place, ...]]:
-    """Return the headers that the errors miss, each with its includes.
+    """Return the headers that the errors report as missing, each with the places that include it.
 
-    One that the project asks about with `__has_include` is left out, since supplying it would change the answer.
+    A header that the project tests for with `__has_include` is left out, since supplying it would change the answer.
     """
     includes = [(file, include) for file in context.files for include in file.includes]
     names = set(filter(None, map(missing_header, context.errors))) - {item.name for _, item in includes if item.probe}
@@ -93,7 +93,7 @@ def may_be_missing(context: RuleContext) -> bool:
 
 def _supply(context: RuleContext) -> Iterator[Repair]:
     for name, places in missing_headers(context).items() if context.unit.language != "c" else ():
-        # The standard library's are taken on trust: not every toolchain says where they are.
+        # A standard header is assumed to exist, since not every toolchain says where those are.
         present = [
             new
             for new in _successors(name)

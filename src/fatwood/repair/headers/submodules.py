@@ -1,4 +1,7 @@
-"""Headers that are missing because a submodule was never fetched. Fetching would change the user's files."""
+"""Explains a header that is missing because a git submodule was never fetched.
+
+fatwood doesn't fetch it, since that would change the user's files.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`++` on a `bool`, which set it until C++17 removed that."""
+"""Repairs `++` on a `bool`, which set it to true until C++17 removed the operation."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ template <class T> COMPAT_INLINE auto compat_post_increment(T& x) -> decltype(x+
 #undef COMPAT_INLINE"""
 _VARIABLE = r"[A-Za-z_]\w*\b(?:\s*(?:(?:\.|->|::)\s*\w+\b|\[[^\[\]]*\]))*"
 _PREFIXED = re.compile(rf"\s*(?:\**{_VARIABLE}|\([^()]*\))(?!\s*(?:[(\[.<#]|->|::|\+\+|--))")
-_NAME_FOLLOWS = re.compile(r"(?!and\b|or\b)[A-Za-z_]")  # as after a cast: `(int)++flag`
+_NAME_FOLLOWS = re.compile(r"(?!and\b|or\b)[A-Za-z_]")  # A name follows a prefix increment, as in `(int)++flag`.
 _MACRO_HEAD = re.compile(r"\s*(\w+)\(([^()]*)\)")
 _NUMBERS = ("int", "long", "unsigned", "short", "char", "float", "double", "size_t", "int32_t", "int64_t")
 
@@ -38,6 +38,7 @@ class _Increment(NamedTuple):
 
 
 def _increment(occurrence: Occurrence) -> _Increment | None:
+    """Return the operand of a `++` and the edits that make it a call, or None if the operand is unclear."""
     file, match = occurrence
     if syntax.ends_operand(file, match.start()) and not _NAME_FOLLOWS.match(file.code, match.end()):
         start = syntax.receiver_start(file, match.start())
@@ -57,7 +58,10 @@ def _is_one_operand(text: str) -> bool:
 
 
 def _expands_to_one_operand(context: RuleContext, text: str, depth: int = 0) -> bool:
-    """Macros within brackets don't matter. The parameters of the others may stand for anything."""
+    """Return whether the text is still a single operand once the project's macros in it are expanded.
+
+    Macros within brackets don't matter. The parameters of the others may stand for anything.
+    """
     for word in filter(context.project_defines, WORD.findall(re.sub(r"\[[^\[\]]*\]|\([^()]*\)", "", text))):
         for definition in context.closure.macro_bodies.get(word, "").replace("\\\n", " ").split("\n")[:-1] or [""]:
             parameters, _, body = definition.partition(")") if definition.startswith("(") else ("", "", definition)
@@ -70,7 +74,10 @@ def _expands_to_one_operand(context: RuleContext, text: str, depth: int = 0) -> 
 
 
 def _stays_one_operand(context: RuleContext, file: SourceFile, offset: int, operand: str, depth: int = 0) -> bool:
-    """A macro or its parameter may stand for `*p`, of which `++` takes only a part, and a call would take the whole."""
+    """Return whether the operand stays a single one in every use of the macro that it may stand in.
+
+    A macro or its parameter may stand for `*p`. `++` takes only a part of that, and a call would take the whole.
+    """
     if not _expands_to_one_operand(context, operand):
         return False
     directive = next((item for item in file.directives if item.start <= offset < item.end), None)

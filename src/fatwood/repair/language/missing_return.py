@@ -1,4 +1,7 @@
-"""A function that promises a number and returns none. From gcc 8, its optimized code runs on into whatever follows."""
+"""Adds `return 0` to a function that should return a number and has no `return`.
+
+From gcc 8, the optimized code of such a function runs on into whatever follows it.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ _NEVER_ENDS = re.compile(
 
 
 def _candidates(file: SourceFile) -> Iterator[tuple[str, int]]:
-    """Yield the name and the closing brace of whatever looks like such a function as it is written."""
+    """Yield the name and the closing brace of each function that seems, as it is written, to lack a `return`."""
     for match in _START.finditer(file.code):
         end = file.closing(match.end() - 1)
         body = file.code[match.end() : end] if end and match[1] != "main" else "return"
@@ -38,7 +41,10 @@ def _candidates(file: SourceFile) -> Iterator[tuple[str, int]]:
 
 
 def _lacks_return(program: Program, function: Function) -> bool:
-    """The `return` of a lambda, as in a dispatch macro, is not the function's."""
+    """Return whether the preprocessed function has no way to leave but its closing brace.
+
+    A `return` in a lambda, such as that of a dispatch macro, doesn't count.
+    """
     file, head = function.file, function.declaration.head
     position, end = function.declaration.body or (0, 0)
     result = " ".join(word for word in head.before if word not in _SPECIFIERS)
@@ -64,7 +70,7 @@ def _ends(context: RuleContext, file: SourceFile) -> Iterator[Edit]:
 
 def _return_zero(context: RuleContext) -> Iterator[Repair]:
     if context.unit.language != "c":
-        # Not every header: a library that it carries along has many files, and none of this.
+        # Headers without tensors are skipped, since a vendored library has many files and lacks this fault.
         files = [file for file in context.files if "Tensor" in file.words or file is context.closure.source]
         edits = (edit for file in files for edit in _ends(context, file))
         yield from edit_repairs("a function with no `return`, which would crash, returns 0", edits)

@@ -1,9 +1,10 @@
-"""Code that C++14 took and that C++17 or C++20, which torch now compiles with, rejects."""
+"""Rewrites code that C++14 accepted and that C++17 or C++20, which torch now needs, rejects."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
 from fatwood.repair.analysis import syntax
@@ -32,7 +33,7 @@ def _register(context: RuleContext) -> Iterator[Edit]:
 
 
 def _exception_lists(context: RuleContext) -> Iterator[Edit]:
-    """`if (x) throw (y);` looks the same, up to the word before the parenthesis."""
+    """Replace each dynamic exception specification with `noexcept(false)`."""
     for occurrence in context.find_at(
         context.errors_matching("exception specification"),
         "throw",
@@ -43,7 +44,10 @@ def _exception_lists(context: RuleContext) -> Iterator[Edit]:
 
 
 def _ends_declarator(context: RuleContext, occurrence: Occurrence) -> bool:
-    """As a statement, `noexcept(false);` would compile and throw nothing. A macro may stand for a condition."""
+    """Return whether this `throw (...)` follows a function's declarator, and is no statement like `if (x) throw (y);`.
+
+    As a statement, `noexcept(false);` would compile and throw nothing. A macro may stand for the condition.
+    """
     file, match = occurrence
     if re.match(r"[{=]|(?:override|final|try)\b", syntax.after(file, match.end())) or "const" in match[0].split():
         return True
@@ -57,7 +61,7 @@ def _ends_declarator(context: RuleContext, occurrence: Occurrence) -> bool:
 
 
 def _constructor_arguments(context: RuleContext) -> Iterator[Edit]:
-    """`Box<T>(int size);` within `Box` itself, where `Box` means the same."""
+    """Drop the template arguments from a constructor's name, as in `Box<T>(int size);` within `Box`."""
     specifiers = r"(?:(?:explicit|inline|virtual|constexpr|__\w+__|[A-Z][A-Z_]+)\s+)*"
     declarator = r"\b(\w+)\s*(<[\w\s,.]*>)\s*(?=\()"
     for occurrence in context.find_at(
@@ -84,7 +88,7 @@ def _is_member_of(occurrence: Occurrence, name: str) -> bool:
 
 
 def _defaulted_constructors(context: RuleContext) -> Iterator[Edit]:
-    """`Point() = default;` now stops `Point{1, 2}`. Where it is the only constructor, nothing else depends on it."""
+    """Drop `Point() = default;`, which forbids `Point{1, 2}` in C++20, if it is the struct's only constructor."""
     defaulted = r"[;{}:]\s*((?:(?:__\w+__|inline|constexpr)\s+)*(\w+)\s*\(\s*\)\s*=\s*default\s*;)"
     for occurrence in context.written.find("default", defaulted):
         file, name = occurrence.file, occurrence.match[2]
@@ -113,7 +117,7 @@ def _allocator_members(context: RuleContext) -> Iterator[Edit]:
 
 
 def _utf8_literals(context: RuleContext) -> Iterator[Edit]:
-    """Their type has changed from char. Code that knows this names the new one."""
+    """Drop the `u8` of a literal that is used as a `char` string, unless the project knows of `char8_t`."""
     if context.errors_matching("char8_t") and not any(
         re.search(r"char8_t|u8string|u8path", word) for word in context.program.words
     ):
@@ -124,25 +128,31 @@ def _utf8_literals(context: RuleContext) -> Iterator[Edit]:
         )
 
 
-# The standard that rejects it, the note, the words for the manual, and the edits.
-_FAULTS: tuple[tuple[int, str, str, Callable[[RuleContext], Iterator[Edit]]], ...] = (
-    (17, "`register` is dropped", "`register`", _register),
-    (17, "throw(...) on a function is noexcept(false)", "`throw(Error)` on a function", _exception_lists),
-    (
+class _Fault(NamedTuple):
+    since: int  # This is the year of the first standard that rejects the code.
+    note: str
+    example: str  # The manual shows this.
+    find: Callable[[RuleContext], Iterator[Edit]]
+
+
+_FAULTS = (
+    _Fault(17, "`register` is dropped", "`register`", _register),
+    _Fault(17, "throw(...) on a function is noexcept(false)", "`throw(Error)` on a function", _exception_lists),
+    _Fault(
         20,
         "a constructor's template arguments are dropped",
         "`Box<T>()` as a constructor's name",
         _constructor_arguments,
     ),
-    (
+    _Fault(
         20,
         "`= default` is dropped, to keep a struct's braces",
         "`Point() = default` with `Point{1, 2}`",
         _defaulted_constructors,
     ),
-    (20, "a name that is now a keyword is changed", "`concept` or `requires` as a name", _keywords_as_names),
-    (20, "std::allocator's removed types are spelled out", "`std::allocator<T>::pointer`", _allocator_members),
-    (20, 'u8"" is a plain string', '`u8""` for a `char` string', _utf8_literals),
+    _Fault(20, "a name that is now a keyword is changed", "`concept` or `requires` as a name", _keywords_as_names),
+    _Fault(20, "std::allocator's removed types are spelled out", "`std::allocator<T>::pointer`", _allocator_members),
+    _Fault(20, 'u8"" is a plain string', '`u8""` for a `char` string', _utf8_literals),
 )
 
 
@@ -155,6 +165,6 @@ def _modernize(context: RuleContext) -> Iterator[Repair]:
 
 RULE = Rule(
     "Code that a newer C++ rejects",
-    f"On a line that the compiler rejects, these are rewritten: {'; '.join(fault[2] for fault in _FAULTS)}.",
+    f"On a line that the compiler rejects, these are rewritten: {'; '.join(fault.example for fault in _FAULTS)}.",
     _modernize,
 )

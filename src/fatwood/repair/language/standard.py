@@ -1,10 +1,11 @@
-"""A C++ standard that is lower than the headers of torch or CUDA accept."""
+"""Raises a C++ standard that is lower than the headers of torch or CUDA accept."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fatwood.model.flags.options import Flags, Option
 from fatwood.model.target import show_version
@@ -15,8 +16,9 @@ _YEARS = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
 _DIALECT = r"(?:c|gnu)\+\+(\d\w)"
 _FLAG = re.compile(rf"[-/]?-?std[=:, ]\s*{_DIALECT}")
 _NAMED = re.compile(r"(?i)(?:#error|requires at least|only available (?:with|from))\b.*?C\+\+ ?(\d\d)")
-_REFUSED = r"Value '\w+\+\+\w+' is not defined for option 'std'"  # by nvcc
-_CCCL_STANDARD = 17  # from CUDA 13
+_REFUSED = r"Value '\w+\+\+\w+' is not defined for option 'std'"  # nvcc prints this.
+_TESTS_STANDARD = re.compile(r"__cpp_\w|__cplusplus\s*[<>=]|_MSVC_LANG\s*[<>=]|[<>=]\s*(?:__cplusplus|_MSVC_LANG)")
+_CCCL_STANDARD = 17  # CCCL needs this from CUDA 13.
 
 
 def _year(name: str) -> int:
@@ -28,13 +30,13 @@ def _standard_in(item: Option) -> re.Match[str] | None:
 
 
 def asked_standard(flags: Flags) -> int:
-    """The one that counts, which is the last; 0 if the flags name none."""
+    """Return the year of the last standard in the flags, which is the one that counts, or 0 if they name none."""
     found = [match for item in flags.options if item.name != "-Xcompiler" and (match := _standard_in(item))]
     return _year(found[-1][1]) if found else 0
 
 
 def _highest(context: RuleContext) -> tuple[int, str]:
-    """Return the most that the libraries at hand may demand, and which of them does."""
+    """Return the highest standard that the source's libraries may need, and the library that does."""
     demands = [(0, "")]
     if context.uses_torch:
         demands.append((context.target.torch.standard, f"torch {show_version(context.target.torch.release[:2])}"))
@@ -44,7 +46,7 @@ def _highest(context: RuleContext) -> tuple[int, str]:
 
 
 def _lowest(flags: Flags) -> int:
-    """Return the lowest standard that the file or its host pass is compiled with; 0 if the flags name none."""
+    """Return the lowest standard that the file or its host pass is compiled with, or 0 if the flags name none."""
     for_host = [match for item in flags.options if item.name == "-Xcompiler" and (match := _standard_in(item))]
     return min(filter(None, (asked_standard(flags), *(_year(match[1]) for match in for_host))), default=0)
 
@@ -54,7 +56,7 @@ def may_be_too_low(context: RuleContext) -> bool:
 
 
 def _demanded(context: RuleContext, error: Diagnostic, asked: int) -> int:
-    """Return the standard that an error names, or the next one if a library's header fails by itself; or else 0."""
+    """Return the standard that an error names, the next one if a library's header fails by itself, or else 0."""
     if error.matches(_REFUSED) and asked < 17:
         return 17
     if not error.location or missing_header(error):
@@ -73,27 +75,45 @@ def _raise_standard(context: RuleContext) -> Iterator[Repair]:
         return
     asked, (highest, who) = _lowest(context.unit.flags), _highest(context)
     year = min(highest, max((_demanded(context, error, asked) for error in context.errors), default=0))
-    if year <= asked:
-        return
-    settled = asked_standard(context.unit.flags) >= year  # by a later flag
+    if year > asked:
+        shared = shared_title(year) if headers_that_test_standard(context) else ""
+        yield from (replace(repair, shared=shared) for repair in raised(context.unit.flags, year, f"which {who} needs"))
+
+
+def raised(flags: Flags, year: int, reason: str) -> Iterator[Repair]:
+    """Yield a repair that replaces each lower standard in the flags with that year's, if there is any."""
+    is_overridden = asked_standard(flags) >= year  # A later flag already asks for enough.
     options: list[Option] = []
     too_low = []
-    for item in context.unit.flags.options:
+    for item in flags.options:
         match = _standard_in(item)
-        if match and _year(match[1]) < year and not (settled and item.name != "-Xcompiler"):
+        if match and _year(match[1]) < year and not (is_overridden and item.name != "-Xcompiler"):
             too_low.append(f"c++{match[1]}")
-            raised = Flags(re.sub(r"(?<=\+\+)\d\w", str(year), word) for word in item.words)
-            options += raised.options
+            replaced = Flags(re.sub(r"(?<=\+\+)\d\w", str(year), word) for word in item.words)
+            options += replaced.options
         else:
             options.append(item)
     if too_low:
-        yield Repair(f"-std={too_low[-1]} raised to c++{year}, which {who} needs", flags=Flags.of(options))
+        yield Repair(f"-std={too_low[-1]} raised to c++{year}, {reason}", flags=Flags.of(options))
+
+
+def headers_that_test_standard(context: RuleContext) -> set[str]:
+    """Return the paths of the project's headers that may declare other things under another standard."""
+    headers = (file for file in context.files if file is not context.closure.source)
+    return {file.path for file in headers if _TESTS_STANDARD.search(file.code)}
+
+
+def shared_title(year: int) -> str:
+    """Return the title of the shared rule that gives the extension's other sources that year's standard."""
+    return f"C++{year} for the sources that share a header"
 
 
 RULE = Rule(
     "A C++ standard that is too low",
     "`-std=c++14` and the like, in any spelling and also inside `-Xcompiler`, is raised where one of torch's headers,"
     " or of CUDA 13's Thrust, CUB and libcu++, doesn't compile with it. It becomes the standard that the error names, or"
-    " else the next one. A file that compiles keeps its standard, whatever it includes.",
+    " else the next one. A file that compiles keeps its standard, unless it shares a header of the project's that"
+    " tests `__cplusplus` or a `__cpp_` macro with a file whose standard is raised. It is then raised too, since the two"
+    " could otherwise disagree on the layout of a type.",
     _raise_standard,
 )

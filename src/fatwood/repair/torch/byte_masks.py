@@ -1,4 +1,4 @@
-"""Masks of bytes, which compile as ever, and which torch 2.1 and later refuse when the code runs."""
+"""Turns masks of bytes into masks of bools. torch 2.1 and later refuse the former, but only when the code runs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from fatwood.repair.analysis import syntax
 from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs, is_within
 
-_REFUSED_FROM = (2, 1)  # no header shows it
+_REFUSED_FROM = (2, 1)  # The version decides, since no header shows the change.
 _METHODS = "masked_select_out masked_select masked_fill_ masked_fill masked_scatter_ masked_scatter"
 _COMPARISONS = "gt_out ge_out lt_out le_out eq_out ne_out"
 _MADE = (
@@ -25,7 +25,7 @@ _MASKING = re.compile(r"\bmasked_select_out\s*\([^,()]*,[^,()]*,\Z|\.\s*masked_(
 
 
 def _only_masks(file: SourceFile, name: str, start: int) -> bool:
-    """Whether, to the end of its block, it only takes comparisons and masks other tensors."""
+    """Return whether, to the end of its block, the tensor only receives comparisons and masks other tensors."""
     depth, masks = 0, False
     for match in re.compile(rf"[{{}}]|\bcatch\b|\b{name}\b").finditer(file.code, start):
         depth += {"{": 1, "}": -1}.get(match[0], 0)
@@ -43,6 +43,7 @@ def _only_masks(file: SourceFile, name: str, start: int) -> bool:
 
 
 def _is_filled(file: SourceFile, offset: int) -> bool:
+    """Return whether the tensor at the offset is the output of a comparison that is a statement of its own."""
     if not _FILLED.search(syntax.before(file, offset)):
         return False
     closing = file.closing(file.code.rindex("(", 0, offset))
@@ -50,7 +51,7 @@ def _is_filled(file: SourceFile, offset: int) -> bool:
 
 
 def _is_plain_local(occurrence: Occurrence) -> bool:
-    """Return whether the statement is one call of a factory, whose own option the type is, within a function."""
+    """Return whether the statement is in a function, and is one call of a factory that has the type as an option."""
     file, match = occurrence
     opening = file.code.index("(", match.start())
     closing = file.closing(opening)
@@ -64,7 +65,10 @@ def _is_plain_local(occurrence: Occurrence) -> bool:
 
 
 def _is_mask_when_expanded(context: RuleContext, occurrence: Occurrence) -> bool:
-    """A macro may use the tensor too, and a function of the project's may have the name of one of torch's."""
+    """Return whether the preprocessor's output also shows the tensor to be only a mask.
+
+    A macro may use the tensor too, and a function of the project's may have the name of one of torch's.
+    """
     program = context.program
     same = [other for other in program.find(_METHODS, _MADE) if other.match[1] == occurrence.match[1]]
     places = (program.location(file, match.start()) for file, match in same)

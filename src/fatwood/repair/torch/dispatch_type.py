@@ -1,4 +1,4 @@
-"""The dispatch macros given `tensor.type()`, where they now take only `tensor.scalar_type()`."""
+"""Makes the dispatch macros accept `tensor.type()` again. They now take only `tensor.scalar_type()`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fatwood.repair.analysis.diagnostics import Diagnostic
+from fatwood.repair.analysis.program import Program
 from fatwood.repair.model import Repair, Rule, RuleContext, places_of
 
 _PROPERTIES = "DeprecatedTypeProperties"
@@ -22,18 +23,25 @@ template <class T> auto scalar_type(const T& type) -> decltype((void)is_type_pro
 
 
 def predict_errors(context: RuleContext) -> Iterator[Diagnostic]:
-    """Yield an error for each `x.type()` that the preprocessor's output shows in one of torch's dispatch macros.
+    """Yield an error for each `x.type()` that the preprocessor's output shows in one of torch's dispatch macros."""
+    if context.errors_matching(_PROPERTIES) or not _lacks_overload(context) or not _is_written_in_place(context):
+        return
+    program = context.program
+    if _may_notice_overload(program):
+        return
+    for file, match in program.find("the_type", r"\bthe_type =[^;]*(?:\.|->)\s*type\s*\(\s*\)\s*;"):
+        if not re.search(r"(?i)device", match[0]):
+            yield Diagnostic(program.location(file, match.start()), "", f"{_PROPERTIES} is no ScalarType")
 
-    No program that builds can tell that the overload is there, unless it has or probes a `scalar_type` of its own.
+
+def _may_notice_overload(program: Program) -> bool:
+    """Return whether the project has its own `type()` or `scalar_type`, or calls torch's outside the macros.
+
+    No other program that builds can tell that the overload is there.
     """
-    if not context.errors_matching(_PROPERTIES) and _lacks_overload(context) and _is_written_in_place(context):
-        program = context.program
-        calls = program.find("scalar_type", r"\bdetail\s*::\s*scalar_type\b(?!\s*\(the_type\))")
-        own_type = program.find("type", r"(?:\w\s+|[&*]\s*|(?<!-)>\s*)\btype\s*\(")
-        if not any(calls) and not any(own_type) and not program.declares("scalar_type"):
-            for file, match in program.find("the_type", r"\bthe_type =[^;]*(?:\.|->)\s*type\s*\(\s*\)\s*;"):
-                if not re.search(r"(?i)device", match[0]):
-                    yield Diagnostic(program.location(file, match.start()), "", f"{_PROPERTIES} is no ScalarType")
+    calls = program.find("scalar_type", r"\bdetail\s*::\s*scalar_type\b(?!\s*\(the_type\))")
+    own_type = program.find("type", r"(?:\w\s+|[&*]\s*|(?<!-)>\s*)\btype\s*\(")
+    return any(calls) or any(own_type) or program.declares("scalar_type")
 
 
 def _is_written_in_place(context: RuleContext) -> bool:

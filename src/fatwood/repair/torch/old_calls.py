@@ -1,9 +1,10 @@
-"""Calls that torch 0.4 to 1.4 took, and that have another form today."""
+"""Rewrites calls that torch 0.4 to 1.4 accepted, and that have another form today."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fatwood.cxx.edits import Edit
 from fatwood.repair.analysis import syntax
@@ -19,9 +20,21 @@ _C_TYPES = "Byte Char Short Int Long Float Double"
 _ARGSORT = rf"(?:[.>]\s*argsort\s*\(|{_AT}argsort\s*\([^(),]*,)\s*(-?\d+)\s*\)"
 _PROPERTIES = "DeprecatedTypeProperties"
 _CUDA_CONTEXT = "#include <ATen/cuda/CUDAContext.h>"
-# The words that it needs, what the error says, its pattern, what replaces it, the note, and the successor's header.
+
+
+class _Replacement(NamedTuple):
+    """This describes a call that one pattern is enough to rewrite."""
+
+    words: str  # Only files that have one of these words are searched.
+    error_pattern: str
+    pattern: str
+    replacement: str
+    note: str
+    include: str  # This directive declares the replacement, if that needs one.
+
+
 _REPLACEMENTS = (
-    (
+    _Replacement(
         "globalContext",
         "Context.*getCurrentCUDAStream|getCurrentCUDAStream.*Context",
         _CONTEXT + r"""getCurrentCUDAStream(?:OnDevice)?\s*\(([^()"']*)\)""",
@@ -29,7 +42,7 @@ _REPLACEMENTS = (
         "the context's stream is now at::cuda's",
         _CUDA_CONTEXT,
     ),
-    (
+    _Replacement(
         "globalContext",
         "Context.*DeviceProperties|DeviceProperties.*Context",
         _CONTEXT + r"(get(?:Current)?DeviceProperties)\b",
@@ -37,7 +50,7 @@ _REPLACEMENTS = (
         "the context's device properties are now at::cuda's",
         _CUDA_CONTEXT,
     ),
-    (
+    _Replacement(
         " ".join(f"toC{name}" for name in _C_TYPES.split()),
         r"Tensor.*\btoC[A-Z]|\btoC[A-Z].*Tensor",
         rf"(?<=[.>])toC({_C_TYPES.replace(' ', '|')})(?=\s*\(\s*\))",
@@ -45,7 +58,7 @@ _REPLACEMENTS = (
         "toCFloat() and its kin are now item()",
         "",
     ),
-    (
+    _Replacement(
         "elementSizeInBytes",
         "Properties.*elementSizeInBytes|elementSizeInBytes.*Properties",
         r"\btype\s*\(\s*\)\s*\.\s*elementSizeInBytes\b",
@@ -53,7 +66,7 @@ _REPLACEMENTS = (
         "type().elementSizeInBytes() is now element_size()",
         "",
     ),
-    (
+    _Replacement(
         "is_variable",
         "TensorOptions.*is_variable|is_variable.*TensorOptions",
         r"\.\s*is_variable\s*\(\s*(?:true|false)\s*\)",
@@ -61,7 +74,7 @@ _REPLACEMENTS = (
         "the option is_variable is dropped, since every tensor is one",
         "",
     ),
-    (
+    _Replacement(
         "RegisterOperators",
         r"RegisterOperators|\bjit\b",
         r'\btorch\s*::\s*jit\s*::\s*(RegisterOperators)(?=\s*\w*\s*\(\s*(?:"|\)\s*\.))',
@@ -75,10 +88,10 @@ _REPLACEMENTS = (
 def _update(context: RuleContext) -> Iterator[Repair]:
     if context.unit.language == "c" or not context.uses_torch:
         return
-    for words, error_pattern, pattern, replacement, note, header in _REPLACEMENTS:
+    for words, error_pattern, pattern, replacement, note, include in _REPLACEMENTS:
         occurrences = context.find_unambiguous_at(context.errors_matching(error_pattern), words, pattern)
         yield from edit_repairs(
-            note, (occurrence.edit(occurrence.match.expand(replacement)) for occurrence in occurrences), header
+            note, (occurrence.edit(occurrence.match.expand(replacement)) for occurrence in occurrences), include
         )
     yield from _swapped_arguments(context)
     yield from _factory_methods(context)
@@ -91,7 +104,7 @@ def _update(context: RuleContext) -> Iterator[Repair]:
 
 
 def _swapped_arguments(context: RuleContext) -> Iterator[Repair]:
-    """It is the sizes that move, since another rule may have an edit within the type."""
+    """Put a factory's sizes before its type. The sizes are what moves, since another rule may edit the type."""
     call = rf"{_AT}(?:{_FACTORIES.replace(' ', '|')})\s*\("
     for file, match in context.find_at(context.errors_matching(_PROPERTIES), _FACTORIES, call):
         spans, closing = file.arguments(match.end() - 1), file.closing(match.end() - 1)
@@ -127,7 +140,7 @@ def _conversions(context: RuleContext) -> Iterator[Edit]:
 
 
 def _type_references(context: RuleContext) -> Iterator[Edit]:
-    """The name now belongs to TorchScript's types, which have none of these members."""
+    """Replace `at::Type`, which now names TorchScript's types, where it is used as a tensor's type."""
     errors = context.errors_matching(r"\b(?:c10|at)::Type\b|\bconst Type\b")
     references = list(context.written.find("Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*(\w+)")) if errors else []
     for occurrence in context.find_at(errors, "Type", rf"({_AT}Type)\s*(?:const\s*)?&\s*\w+\s*=[^;]*{_TYPE}\s*;"):

@@ -1,4 +1,4 @@
-"""AT_CHECK and its kin: macros that torch has removed in favour of ones that do the same."""
+"""Supplies `AT_CHECK` and the other macros that torch has replaced with equivalent ones."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ _DECLARED_IN = (
     "c10/util/Exception.h torch/headeronly/util/Exception.h ATen/Dispatch.h c10/macros/Macros.h"
     " c10/util/logging_is_not_google_glog.h"
 )
-_LOGGERS = re.compile(r"glog/|absl/|tensorflow/|dmlc/|caffe/|ceres/|base/")  # they have a CHECK_EQ of their own
-# Each with its successor, and what that takes before the old arguments.
+_LOGGERS = re.compile(r"glog/|absl/|tensorflow/|dmlc/|caffe/|ceres/|base/")  # They have their own CHECK_EQ.
+# Each macro has its successor, and the arguments that the successor takes before the old ones.
 _SUCCESSORS = {
     "AT_CHECK": ("TORCH_CHECK", ""),
     "AT_ASSERT": ("TORCH_INTERNAL_ASSERT", ""),

@@ -1,4 +1,4 @@
-"""Functions, types and macros that torch has removed, where others do the same."""
+"""Renames or supplies the functions, types and macros that torch has removed, where it has equivalent ones."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ _PAIR = "std::tuple<Tensor, Tensor>"
 # linalg_solve may take a matrix with one dimension less than `a` for a batch of vectors.
 _SOLVE = """const Tensor matrices = b.dim() > 1 && b.dim() + 1 == a.dim() ? b.unsqueeze(0) : b;
   return std::make_tuple(at::linalg_solve(a, matrices), std::get<0>(at::linalg_lu_factor(a)))"""
-# The number of arguments of a call that relies on a default which `at::linalg_f` doesn't share, and that default.
+# A call with this many arguments relies on this default, which `at::linalg_f` doesn't share.
 _LINALG_DEFAULTS = {"pinv": (1, "1e-15"), "pinv_out": (2, "1e-15")}
 _APPLY = """
 #include <ATen/core/Tensor.h>
@@ -99,6 +99,7 @@ _CASE = "AT_PRIVATE_CASE_TYPE"
 
 
 def _linalg(occurrence: Occurrence) -> Iterator[Edit]:
+    """Yield the edits that turn a call of `torch::linalg::f` into one of `at::linalg_f` with the same defaults."""
     file, match = occurrence
     if match[1] in _LINALG_DEFAULTS:
         count, default = _LINALG_DEFAULTS[match[1]]
@@ -134,7 +135,7 @@ def _restore(context: RuleContext) -> Iterator[Repair]:
         named = not re.match(
             r"\s*\([^,]*(?:ScalarType|\bk[A-Z])", occurrences[0].file.code[occurrences[0].match.end() :]
         )
-        macro = f"#define {_CASE}({'name, ' * named}kind, type, ...)"
+        macro = f"#define {_CASE}({'name, ' if named else ''}kind, type, ...)"
         body = "case kind: { using scalar_t = type; return __VA_ARGS__(); }"
         shim = Shim(_CASE, "", (f"{macro} {body}",))
         yield from supplied(context, shim, occurrences, f"{_CASE} is supplied, which torch has removed")

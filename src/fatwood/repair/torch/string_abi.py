@@ -1,4 +1,4 @@
-"""A project that fixes libstdc++'s string ABI to the one that torch had then. It builds, and fails at the import."""
+"""Corrects a flag that selects another string ABI of libstdc++ than torch's. Such a library builds but can't load."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The BLAS calls of TH and THC. Their matrices are in column order, and `t` or `n` says whether one is transposed."""
+"""Defines shims for the BLAS calls of TH and THC.
+
+Their matrices are in column-major order, and `t` or `n` says whether one is transposed.
+"""
 
 from __future__ import annotations
 
@@ -76,7 +79,7 @@ _GPU_CALLS = {
 
 def _function(name: str, parameters: str, scalar: str, body: str) -> str:
     pointer = "**" if name.endswith("mBatched") else "*"
-    strides = {key: f", int64_t {key}" * ("Strided" in name) for key in ("sa", "sb")}
+    strides = {key: f", int64_t {key}" if "Strided" in name else "" for key in ("sa", "sb")}
     listed = parameters.format(T=scalar, A=f"const {scalar}{pointer}", C=scalar + pointer, **strides)
     result = scalar if name.endswith("dot") else "void"
     return f"inline {result} {name}({listed}) {{\n  using namespace th_compat;\n  {body};\n}}"
@@ -89,7 +92,7 @@ def _on_cpu(kind: str, scalar: str, call: str) -> Shim:
 
 def _on_gpu(letter: str, scalar: str, call: str) -> Shim:
     name, (parameters, arguments) = f"THCudaBlas_{letter}{call}", _GPU_CALLS[call]
-    arguments = arguments.format(**{key: f", {key}" * ("Strided" in call) for key in ("sa", "sb")})
+    arguments = arguments.format(**{key: f", {key}" if "Strided" in call else "" for key in ("sa", "sb")})
     body = f"TORCH_CUDABLAS_CHECK(cublas{letter}{call}(at::cuda::getCurrentCUDABlasHandle(),\n      {arguments}))"
     if call == "dot":
         body = f"{scalar} result;\n  {body};\n  return result"

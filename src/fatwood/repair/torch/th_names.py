@@ -1,4 +1,4 @@
-"""The checks, streams, memory and arithmetic of TH and THC, written on today's torch."""
+"""Defines shims for the checks, streams, memory and arithmetic of TH and THC, in terms of today's torch."""
 
 from __future__ import annotations
 
@@ -99,7 +99,10 @@ def _of_state(result: str, name: str, parameters: str, body: str, header: str) -
 
 
 def _of_pair(name: str, value: str) -> Shim:
-    """The first form is THC's. The second serves `int64_t` with `long`, which are one type only on Linux."""
+    """Return a shim for a function of two numbers, in two overloads.
+
+    The first is THC's. The second lets a call mix `int64_t` with `long`, which are the same type only on Linux.
+    """
     forms = (
         f"template <typename T> C10_HOST_DEVICE inline T {name}(T a, T b)",
         f"template <int..., typename A, typename B> C10_HOST_DEVICE inline auto {name}(A a, B b)",
@@ -109,7 +112,7 @@ def _of_pair(name: str, value: str) -> Shim:
 
 SHIMS = (
     Shim("THCState", _THC, (STATE,)),
-    # Left-over prototypes name them.
+    # Prototypes that are no longer used still name these types.
     *(
         Shim(f"TH{kind}Tensor", "TH/THTensor.h", (f"struct TH{kind}Tensor;",), "THTensor")
         for kind in ("Float", "Double", "Int", "Long", "Byte", "Cuda", "CudaDouble", "CudaInt", "CudaLong")

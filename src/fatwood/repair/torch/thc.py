@@ -1,4 +1,4 @@
-"""TH and THC, the C libraries that torch was built on until 1.11."""
+"""Repairs uses of TH and THC, the C libraries that torch was built on until 1.11."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _supply(context: RuleContext) -> Iterator[Repair]:
     if not context.system_headers.has("THC/THCGeneral.h"):
         _refuse_tensors(context)
         yield from _replace_state(context, is_missed=bool(repairs))
-        if any(context.written.find("THCState", _EXTERN)):  # it is left only while another source defines the variable
+        if any(context.written.find("THCState", _EXTERN)):  # Whether it is replaced depends on the other sources.
             repairs = [replace(repair, reads_siblings=True) for repair in repairs]
     for repair in repairs:
         if "lazyInitDevice" in repair.prelude and not context.system_headers.mentions(
@@ -52,7 +52,7 @@ def _refuse_tensors(context: RuleContext) -> None:
 
 
 def _defines_pointer(file: SourceFile, name: str) -> bool:
-    """Return whether the file defines it outside all functions."""
+    """Return whether the file defines a `THCState*` of that name outside all functions."""
     for match in re.finditer(rf"\bTHCState\s*\*\s*{name}\s*[=;]", file.code) if "THCState" in file.words else ():
         is_extern = re.search(r'\bextern\s*(?:"[^"]*"\s*)?(?:struct)?\Z', syntax.before(file, match.start()))
         openings = (found.end() - 1 for found in re.finditer(r"\)[\w\s]*\{", file.code[: match.start()]))
@@ -62,7 +62,7 @@ def _defines_pointer(file: SourceFile, name: str) -> bool:
 
 
 def _replace_state(context: RuleContext, is_missed: bool) -> Iterator[Repair]:
-    """The state was opaque, and nothing that is supplied reads it."""
+    """Replace each source of a `THCState*` with a null pointer. The state was opaque, and no shim reads it."""
     occurrences = context.find_unambiguous_at(
         context.errors_matching("THCState|void|lazyInitCUDA"), "lazyInitCUDA getTHCState", _GET_STATE
     )

@@ -1,1 +1,1 @@
-"""Repairs for code that was written on Linux and is built with MSVC."""
+"""These rules repair code that was written on Linux and is built with MSVC."""

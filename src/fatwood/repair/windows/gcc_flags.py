@@ -1,4 +1,4 @@
-"""gcc's options and Unix's libraries, as MSVC has them. cl and link ignore some of them and stop at others."""
+"""Translates gcc's options and Unix's libraries for MSVC, whose cl and link ignore some and fail on others."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _UNIX_LIBRARIES = (
 
 class Translation(NamedTuple):
     flags: Flags
-    changes: dict[str, str]  # each option that went, with what took its place, if anything did
+    changes: dict[str, str]  # This maps each removed option to its replacement, or to "".
 
 
 def for_cl(flags: Flags) -> Translation:
@@ -59,7 +59,7 @@ def for_cl(flags: Flags) -> Translation:
 
 
 def for_nvcc(flags: Flags) -> Translation:
-    """Only what nvcc hands to the host compiler."""
+    """Translate the options that nvcc passes to the host compiler, and leave its own."""
     changes: dict[str, str] = {}
     words: list[str] = []
     for item in flags.options:

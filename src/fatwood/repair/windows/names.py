@@ -1,4 +1,4 @@
-"""Names and headers that a Linux system provides and MSVC doesn't, with the text that supplies each."""
+"""Lists the names and headers that Linux provides and MSVC doesn't, with the text that supplies each."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from fatwood.cxx.source_file import SourceFile
 from fatwood.model.flags.options import Flags
 from fatwood.repair.language.standard import asked_standard
 
-# cuda.h and most of glibc's headers include <stdint.h> in passing. Microsoft's don't.
+# cuda.h and most of glibc's headers include <stdint.h>. Microsoft's don't.
 FIXED_WIDTH = re.compile(r"u?int(?:8|16|32|64|ptr|max)_t|U?INT(?:8|16|32|64)_(?:MAX|MIN|C)")
 MATH_CONSTANT = re.compile(r"M_(?:E|LOG2E|LOG10E|LN2|LN10|PI|PI_2|PI_4|1_PI|2_PI|2_SQRTPI|SQRT2|SQRT1_2)")
 
@@ -39,7 +39,7 @@ SUPPLIED = {
     **dict.fromkeys(OPERATORS, "#include <iso646.h>"),
 }
 
-# Only what Windows has an equal for. A file that needs more still fails, at the name that it needs.
+# These headers declare only what Windows has an equivalent of. A file that needs more fails at the missing name.
 HEADERS = {
     "unistd.h": "#include <direct.h>\n#include <io.h>\n#include <process.h>\n",
     "strings.h": "#include <string.h>\n",
@@ -63,7 +63,7 @@ static __inline int gettimeofday(struct timeval *now, void *zone) {
 BRINGS_WINDOWS = re.compile(
     r"win(?:dows|sock2?)\.h|(?:GL|glad|GLFW)/.*|cuda_(?:gl|d3d\d+)_interop\.h|nvtx3/.*", re.IGNORECASE
 )
-# What <windows.h> defines as macros, and other code takes for names of its own.
+# <windows.h> defines these as macros, and other code uses them as names of its own.
 _TAKEN_BY_WINDOWS = ("near", "far", "small", "hyper", "pascal", "cdecl")
 
 
@@ -72,12 +72,15 @@ def is_from_linux(word: str) -> bool:
 
 
 def has_operators(flags: Flags) -> bool:
-    """`and` and its kin are keywords only where MSVC is told to conform, as C++20 tells it."""
+    """Return whether `and`, `or` and the like are keywords, as they are under C++20 or `/permissive-`."""
     return asked_standard(flags) >= 20 or any(flag[1:] == "permissive-" for flag in flags)
 
 
 def taken_by_windows(files: Sequence[SourceFile]) -> list[str]:
-    """min and max count only where they are qualified: a bare call may mean the macro."""
+    """Return the macros of <windows.h> that the project uses as names of its own.
+
+    `min` and `max` count only if every call is qualified, since a bare call may mean the macro.
+    """
     code = "\n".join(file.code for file in files)
     taken = [name for name in _TAKEN_BY_WINDOWS if re.search(rf"\b{name}\s*[=,;)\[]", code)]
     if re.search(r"(?:::|\.|->)\s*(?:min|max)\s*\(", code) and not re.search(r"(?<![\w:.>])(?:min|max)\s*\(", code):
@@ -86,7 +89,10 @@ def taken_by_windows(files: Sequence[SourceFile]) -> list[str]:
 
 
 def windows_header(taken: Sequence[str]) -> str:
-    """<windows.h> without those macros. MSVC has no #include_next, so the real one is reached through its folder."""
+    """Return the text of a <windows.h> that includes the real one and undefines those macros.
+
+    MSVC has no `#include_next`, so the real header is reached through the name of its folder.
+    """
     lines = ["#include <../um/windows.h>", *(f"#undef {name}" for name in taken)]
     # The SDK's other headers say NEAR and FAR, which stand for the two that may now be gone.
     return "\n".join([*lines, "#undef NEAR", "#define NEAR", "#undef FAR", "#define FAR", ""])

@@ -1,4 +1,4 @@
-"""Which parts of a file are written for Windows alone, and which never reach its compiler."""
+"""Finds the parts of a file that are under a test of the platform."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _PLATFORM = re.compile(r"\b(?:_?WIN(?:32|64)|_MSC_VER|_WINDOWS|__linux(?:__)?|__
 
 
 def common_code(file: SourceFile) -> str:
-    """The file's code with those parts blank. In both the author has thought of Windows, so repairs leave them."""
+    """Return the file's code with those parts blank. Their author has thought of Windows, so repairs leave them."""
     code, position = [], 0
     for start, end in _platform_regions(file):
         code += [file.code[position:start], blank(file.code[start:end])]
@@ -20,9 +20,9 @@ def common_code(file: SourceFile) -> str:
 
 
 def _platform_regions(file: SourceFile) -> Iterator[tuple[int, int]]:
-    """From each outermost condition on the platform to its #endif."""
+    """Yield the span from each outermost condition on the platform to its `#endif`."""
     depth = 0
-    opened: tuple[int, int] | None = None  # its offset and depth
+    opened: tuple[int, int] | None = None  # This has the offset and the depth of the open condition.
     for directive in file.directives:
         depth += directive.name in ("if", "ifdef", "ifndef")
         if directive.name == "endif":

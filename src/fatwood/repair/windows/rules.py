@@ -1,4 +1,4 @@
-"""The rules that apply when the target is Windows."""
+"""Defines the rules that apply when the target is Windows."""
 
 from __future__ import annotations
 
@@ -33,7 +33,8 @@ def repair_link(request: Request, closures: Sequence[IncludeClosure]) -> tuple[R
     flags, repairs = translation.flags, list(map(Repair, _notes(translation)))
     if not any(_ENTRY_POINT.fullmatch(word) for closure in closures for word in closure.words):
         flags = flags.without(lambda item: item.name.startswith("/EXPORT:PyInit_"))
-        repairs += [Repair("PyInit is not exported, since the library has none")] * (flags != translation.flags)
+        if flags != translation.flags:
+            repairs.append(Repair("PyInit is not exported, since the library has none"))
     return replace(request, link_flags=flags), repairs
 
 
@@ -51,7 +52,7 @@ def repair_options(unit: CompileUnit) -> tuple[CompileUnit, list[Repair]]:
 
 @functools.lru_cache(maxsize=1)
 def _widened(files: tuple[SourceFile, ...]) -> list[Edit]:
-    """Decided once for all of an extension's files, so that each declaration meets its definition."""
+    """Return the edits that widen `long` in all of an extension's files, so that declarations match definitions."""
     evidence = wide_long.long_elements(files)
     changing = wide_long.to_widen(files, evidence) if evidence else []
     for file in changing:
@@ -66,14 +67,14 @@ def _widened(files: tuple[SourceFile, ...]) -> list[Edit]:
 
 
 def _needs_wide_long(context: RuleContext) -> bool:
+    """Return whether the linker, the compiler or a cast shows that the author's `long` had 64 bits."""
     if not context.target.python.windows or not any("long" in closure.words for closure in context.siblings):
         return False
-    files = list(context.files)
     if _NO_LONG_ACCESSOR.search(context.log):
         return True
-    if context.errors_matching(
-        r"(?<!long )\blong(?: const)? ?[*>,]", r"int64|long long|ScalarType"
-    ) and wide_long.long_elements(files):
+    files = list(context.files)
+    mixes_types = context.errors_matching(r"(?<!long )\blong(?: const)? ?[*>,]", r"int64|long long|ScalarType")
+    if mixes_types and wide_long.long_elements(files):
         return True
     may_cast = not context.log and "int64_t" in context.closure.words and wide_long.long_elements(files)
     return bool(may_cast) and wide_long.casts_wide_elements(context.program.files)
@@ -141,7 +142,7 @@ def _is_behind_syntax_error(context: RuleContext, name: str) -> bool:
 def _undefine_macros(context: RuleContext) -> Iterator[Repair]:
     if any(names.BRINGS_WINDOWS.fullmatch(name) for name in context.closure.outside):
         taken = [name for name in names.taken_by_windows(list(context.files)) if not context.project_defines(name)]
-        if context.project_defines("NOMINMAX") or context.unit.language == "cuda":  # nvcc defines it
+        if context.project_defines("NOMINMAX") or context.unit.language == "cuda":  # nvcc defines NOMINMAX.
             taken = [name for name in taken if name not in ("min", "max")]
         in_library = "min" in taken and context.errors_matching(r"\bC2589\b")
         if taken and (in_library or context.find_at(context.errors, " ".join(taken), rf"\b(?:{'|'.join(taken)})\b")):
@@ -162,7 +163,7 @@ WIDE_LONG = SharedRule(
     " `data_ptr<long>`, the compiler refuses to mix a tensor's `int64_t` with `long`, or the preprocessor's output casts"
     " `data_ptr<int64_t>()` to `long*`. The first two don't build, and the third reads half of each element. Each shows"
     " that the author's `long` had 64 bits, and the edit gives the program that the author compiled. A cast of an"
-    " untyped `data_ptr()` shows nothing and is left. So are code under a test of the platform and carried libraries"
+    " untyped `data_ptr()` shows nothing and is left. So are code under a test of the platform and vendored libraries"
     " (`third_party/`). A `scanf` or `PyArg_Parse` format for `long` stops the build with an explanation.",
     _needs_wide_long,
     _widen_long,

@@ -1,4 +1,4 @@
-"""Code that gcc and nvcc take on Linux, and refuse once MSVC is the compiler."""
+"""Rewrites code that gcc and nvcc accept on Linux, and that is refused once MSVC is the host compiler."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _TAKES_SIZES = (
     r"|view|reshape|resize_|expand|repeat|as_strided|IntArrayRef"
 )
 _UNSIGNED_64 = r"\b(?:size_t|uint64_t|unsigned\s+long(?:\s+long)?(?:\s+int)?)"
-_COUNT = r"\bsizeof\b|\.\s*(?:size|length)\s*\(\s*\)"  # a tensor's size() takes a dimension, and is signed
+_COUNT = r"\bsizeof\b|\.\s*(?:size|length)\s*\(\s*\)"  # A tensor's size() takes a dimension, and is signed.
 
 _FLOAT_CONSTANT = re.compile(
     r"\b(?:const\s+(?:static\s+)?(?:float|double)|(?:float|double)\s+const)\s+(\w+\s*=[^;{}]*);"
@@ -23,7 +23,7 @@ _CONSTANT_WORD = re.compile(r"float|double|int|static_cast|M_[A-Z0-9_]+|(?:FLT|D
 
 
 def narrowed_sizes(file: SourceFile, closure: Sequence[SourceFile]) -> Iterator[Edit]:
-    """An unsigned size in `zeros({n, 3})`. The cast is the conversion that gcc makes, with only a warning."""
+    """Yield the edits that cast each unsigned size, as in `zeros({n, 3})`. gcc makes that conversion with a warning."""
     lists = list(_size_lists(file))
     if not lists:
         return
@@ -38,7 +38,7 @@ def narrowed_sizes(file: SourceFile, closure: Sequence[SourceFile]) -> Iterator[
 
 
 def _size_lists(file: SourceFile) -> Iterator[int]:
-    """The opening brace of each list of sizes, as an argument of one of torch's functions or in a vector."""
+    """Yield the opening brace of each list of sizes that is given to one of torch's functions or to a vector."""
     for call in file.calls(_TAKES_SIZES):
         if re.search(r"(?:\b(?:at|torch|c10)\s*::|\.|->)\s*$", file.code[max(0, call.start() - 20) : call.start()]):
             end = file.closing(call.end() - 1)
@@ -50,7 +50,7 @@ def _size_lists(file: SourceFile) -> Iterator[int]:
 
 
 def _elements(file: SourceFile, opening: int) -> Iterator[tuple[int, int]]:
-    """The spans between the commas of one pair of brackets. None where `<` may have opened a template's own list."""
+    """Yield the spans between the commas of one pair of brackets. Commas in nested brackets or `<...>` don't count."""
     end = file.closing(opening)
     if end is None:
         return
@@ -75,16 +75,19 @@ def _unsigned_names(code: str) -> set[str]:
 
 
 def _is_unsigned(expression: str, names: set[str]) -> bool:
-    """Subscripts and arguments don't give the expression its type."""
+    """Return whether the expression has an unsigned operand, outside its subscripts and arguments."""
     own = re.sub(r"\[[^\]]*\]|(?<=\w)\([^()]+\)", "(0)", expression)
     return bool(re.search(_COUNT, own) or names.intersection(WORD.findall(own)))
 
 
 def host_float_constants(file: SourceFile, names: Iterable[str]) -> Iterator[Edit]:
-    """Device code may read a host `const float` except under MSVC, and a `constexpr` one under any compiler."""
+    """Yield the edits that make these host constants `constexpr`.
+
+    Device code may read a host `const float` except under MSVC, and a `constexpr` one under any compiler.
+    """
     constants = list(_literal_constants(file))
     wanted = set(names)
-    for constant in reversed(constants):  # one constant's value may name an earlier one
+    for constant in reversed(constants):  # One constant's value may name an earlier one.
         if wanted.intersection(re.findall(r"(\w+)\s*=", constant[1])):
             wanted.update(WORD.findall(constant[1]))
             start = file.code.index("const", constant.start())
@@ -92,7 +95,7 @@ def host_float_constants(file: SourceFile, names: Iterable[str]) -> Iterator[Edi
 
 
 def _literal_constants(file: SourceFile) -> Iterator[re.Match[str]]:
-    """Floating-point constants outside all functions, whose values the compiler can work out."""
+    """Yield the floating-point constants outside all functions whose values the compiler can work out."""
     known = set(re.findall(r"\bconst(?:expr)?\s+(?:unsigned\s+)?(?:int|size_t)\s+(\w+)\s*=\s*\d+\s*;", file.code))
     known.update(re.findall(r"\bconstexpr\s+\w+\s+(\w+)\s*=", file.code))
     known.update(name for name, body in file.macros.items() if not WORD.search(_NUMBER.sub("", body)))

@@ -1,8 +1,8 @@
-"""`long` has 64 bits on Linux and 32 on Windows, where torch has no accessor for it.
+"""Widens `long`, which has 64 bits on Linux and 32 on Windows, where torch has no accessor for it.
 
-Widening the accessor alone, or casting its result, links and then reads half of each element. So once a project
-takes a tensor's elements for `long`, every `long` in it gets the width that its author had, with the literals,
-limits and functions that go with the type.
+Code in which only the accessor is widened, or its result is cast, links and then reads half of each element. So once a
+project takes a tensor's elements for `long`, every `long` in it gets the width that its author had, and so do the
+literals, limits and functions that go with the type.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ _WIDE_NAMES = {
     "NPY_ULONG": "NPY_UINT64",
 }
 _WIDE_NAME = re.compile(rf"(?<![.\w])(?<!->)(?:{'|'.join(_WIDE_NAMES)})\b")
-# Functions that learn a type from a string, with the letters in it that mean `long`. None is checked by the compiler.
+# These functions take a type from a format string, in which these letters mean `long`. The compiler checks none.
 _FORMATS = (
     (r"[fs]?scanf(?:_s)?", re.compile(r"%\d*l[diuxo]")),
     (r"PyArg_Parse\w*|Py_BuildValue", re.compile(r'^"[^":;]*[lk]')),
@@ -64,7 +64,7 @@ _VENDORED = re.compile(r"(third|3rd)[-_]?party|extern(als?)?|vendor(ed)?|deps|de
 
 
 def long_elements(files: Sequence[SourceFile]) -> list[SourceFile]:
-    """The files in which a tensor's elements are taken for `long`."""
+    """Return the files that take a tensor's elements for `long`."""
     if not any("long" in file.words for file in files):
         return []
     code = {file: common_code(file) for file in files}
@@ -93,14 +93,14 @@ def casts_wide_elements(files: Sequence[SourceFile]) -> bool:
 
 
 def _generic_functions(code: str) -> set[str]:
-    """The function templates with a parameter whose name is also some accessor's element type."""
+    """Return the function templates that have a parameter which some accessor has as its element type."""
     accessed = set(re.findall(rf"{_ACCESSOR}(\w+)", code))
     templates = re.findall(r"\btemplate\s*<([^;{<>]*)>[^;{(]{0,200}?\b(\w+)\s*\(", code) if accessed else []
     return {name for head, name in templates if accessed.intersection(re.findall(r"(?:typename|class)\s+(\w+)", head))}
 
 
 def to_widen(files: Sequence[SourceFile], evidence: Sequence[SourceFile]) -> list[SourceFile]:
-    """All but the libraries that the project carries along. A mismatch with one of those fails to compile."""
+    """Return the files except those of vendored libraries. A mismatch with one of those fails to compile."""
     own = {folder for file in evidence for folder in PurePath(file.path).parents}
     return [
         file
@@ -110,7 +110,7 @@ def to_widen(files: Sequence[SourceFile], evidence: Sequence[SourceFile]) -> lis
 
 
 def untyped_use(file: SourceFile) -> int | None:
-    """The line of a call whose format string says `long`, and would go on meaning 32 bits."""
+    """Return the line of a call whose format string says `long` and would go on meaning 32 bits, or None."""
     code = common_code(file)
     for function, letters in _FORMATS:
         for call in file.calls(function):
@@ -141,13 +141,13 @@ def _replacements(code: str) -> Iterator[tuple[int, int, str]]:
             qualifiers = [word for word in words if word in ("const", "volatile")]
             yield *run.span(), " ".join([*qualifiers, "uint64_t" if "unsigned" in words else "int64_t"])
     for literal in _LITERAL.finditer(code):
-        yield *literal.span(), f"{'U' * ('u' in literal[2].lower())}INT64_C({literal[1]})"
+        yield *literal.span(), f"{'UINT64_C' if 'u' in literal[2].lower() else 'INT64_C'}({literal[1]})"
     for name in _WIDE_NAME.finditer(code):
         yield *name.span(), _WIDE_NAMES[name[0]]
 
 
 def _printed_formats(file: SourceFile, code: str) -> Iterator[Edit]:
-    """`%ld` would print half of a number, and in device code also shift the arguments after it."""
+    """Widen each `%ld`, which would print half of a number and, in device code, shift the arguments after it."""
     for call in file.calls(r"(?:f|sn?)?printf"):
         spans = file.arguments(call.end() - 1) if code[call.start()] != " " else []
         for start, end in [span for span in spans if file.code[span[0] : span[1]].lstrip().startswith('"')][:1]:
@@ -157,9 +157,9 @@ def _printed_formats(file: SourceFile, code: str) -> Iterator[Edit]:
 
 
 def _has_64_bit_overload(file: SourceFile, code: str, offset: int, lines: dict[str, list[int]]) -> bool:
-    """The same line is there for `long long` too: one of a set of overloads, which widening would make a duplicate.
+    """Return whether the line's declaration is also there for a 64-bit type, so that widening would duplicate it.
 
-    Two lines in functions, or in two lists of parameters, are alike by chance.
+    Two such lines within functions, or in two lists of parameters, are alike only by chance.
     """
     start = code.rfind("\n", 0, offset) + 1
     line = " ".join(code[start:].partition("\n")[0].split())

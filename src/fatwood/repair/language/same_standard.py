@@ -1,0 +1,31 @@
+"""Raises the standard of the sources that share a header with one whose standard was raised.
+
+A header that tests the standard may give a type another layout under each. The sources would link, and then disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from fatwood.repair.language import displaced, standard
+from fatwood.repair.model import Repair, RuleContext, SharedRule
+
+
+def _follow(year: int, context: RuleContext) -> Iterator[Repair]:
+    others = [closure for closure in context.siblings if closure.source.path != context.closure.source.path]
+    headers = standard.headers_that_test_standard(context)
+    if context.unit.language == "c" or not any(path in closure.files for path in headers for closure in others):
+        return
+    for repair in standard.raised(context.unit.flags, year, "as for another source that shares a header"):
+        yield repair
+        yield from displaced.RULE.find(
+            replace(context, unit=replace(context.unit, flags=repair.flags or context.unit.flags))
+        )
+
+
+# The repair that raises a source's standard asks for one of these by its title. That rule's description covers them.
+RULES = tuple(
+    SharedRule(standard.shared_title(year), "", lambda _: False, partial(_follow, year)) for year in (14, 17, 20, 23)
+)
