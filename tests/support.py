@@ -2,12 +2,17 @@
 
 import functools
 import importlib.util
+import json
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import venv
 from pathlib import Path
+from typing import NamedTuple
+
+from fatwood.model.report import report_from_json
 
 REPOSITORY = Path(__file__).parent.parent
 FATWOOD = [sys.executable, "-m", "fatwood"]
@@ -44,6 +49,37 @@ PyMODINIT_FUNC JOIN(PyInit_, TORCH_EXTENSION_NAME)() {{ return PyModuleDef_Init(
 """
 
 
+class Done(NamedTuple):
+    """A finished command, with the report of each library that it built or took from the cache."""
+
+    returncode: int
+    stdout: str
+    stderr: str
+    reports: list
+
+    @property
+    def built(self):
+        """The names of the libraries that did not come from the cache."""
+        return [report.name for report in self.reports if report.built_because]
+
+    @property
+    def files(self):
+        return [file for report in self.reports for file in report.files]
+
+    @property
+    def repairs(self):
+        return [line for report in self.reports for line in report.repairs]
+
+    def strategies(self, suffix=""):
+        """Return the strategy that compiled each source whose name has this ending."""
+        return {Path(file.source).name: file.strategy for file in self.files if file.source.endswith(suffix)}
+
+
+def read_reports(path):
+    lines = Path(path).read_text().splitlines() if Path(path).exists() else []
+    return [report_from_json(json.loads(line)) for line in lines]
+
+
 class Project:
     def __init__(self, folder, environment):
         self.folder = Path(folder)
@@ -59,22 +95,23 @@ class Project:
 
     def command(self, *argv, status=0, **variables):
         """Keywords set environment variables, or with None remove them. `status=None` accepts any."""
-        environment = {
-            name: str(value) for name, value in {**self.environment, **variables}.items() if value is not None
-        }
         argv = list(map(str, argv))
-        done = subprocess.run(
-            argv,
-            cwd=self.folder,
-            env=environment,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=1200,
-            check=False,
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            report = Path(folder, "report.jsonl")
+            variables = {**self.environment, "FATWOOD_REPORT": report, **variables}
+            done = subprocess.run(
+                argv,
+                cwd=self.folder,
+                env={name: str(value) for name, value in variables.items() if value is not None},
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=1200,
+                check=False,
+            )
+            reports = read_reports(report)
         assert status in (None, done.returncode), f"{argv} gave {done.returncode}:\n{done.stdout}\n{done.stderr}"
-        return done
+        return Done(done.returncode, done.stdout, done.stderr, reports)
 
     def fatwood(self, *arguments, **options):
         return self.command(*FATWOOD, *arguments, **options)

@@ -11,16 +11,6 @@ import tempfile
 import textwrap
 import traceback
 from pathlib import Path
-from typing import NamedTuple
-
-
-class Ran(NamedTuple):
-    stdout: str
-    stderr: str
-
-    @property
-    def builds(self):
-        return self.stderr.count("fatwood: built ")
 
 
 class Forks:
@@ -38,12 +28,15 @@ class Forks:
 
     def run(self, code, folder, copies=1, **variables):
         """`torch`, `load` and `load_inline` are in scope. Keywords set variables, or with None remove them."""
+        from support import Done, read_reports  # The forked processes must start without fatwood's modules.
+
         variables = {name: value and str(value) for name, value in variables.items()}
         with tempfile.TemporaryDirectory() as outputs:
+            variables["FATWOOD_REPORT"] = report = os.path.join(outputs, "report.jsonl")
             order = [textwrap.dedent(code), str(folder), copies, variables, outputs]
             print(json.dumps(order), file=self._parent.stdin, flush=True)
             statuses = json.loads(self._parent.stdout.readline())
-            ran = Ran(*(Path(outputs, name).read_text(errors="replace") for name in "12"))
+            ran = Done(0, *(Path(outputs, name).read_text(errors="replace") for name in "12"), read_reports(report))
         assert not any(statuses), f"statuses {statuses}:\n{ran.stdout}\n{ran.stderr}"
         return ran
 

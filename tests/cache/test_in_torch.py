@@ -27,7 +27,7 @@ def test_header_edited_in_the_same_process_and_given_an_older_date(in_torch):
         Path("p/v.h").write_text("#define V 1")
         {LOAD}
     """)
-    assert (ran.stdout.split(), ran.builds) == (["1", "2", "1"], 2)
+    assert (ran.stdout.split(), len(ran.built)) == (["1", "2", "1"], 2)
 
 
 def test_statics_of_inline_functions_are_the_new_builds_own(in_torch, tmp_path):
@@ -52,13 +52,13 @@ def test_statics_of_inline_functions_are_the_new_builds_own(in_torch, tmp_path):
 
 def test_torch_upgraded_in_place(in_torch):
     """Only its version can be changed here. test_inputs.py changes a header."""
-    assert in_torch(f"{LOAD}; {LOAD}; torch.__version__ += '.post1'; {LOAD}").builds == 2
+    assert len(in_torch(f"{LOAD}; {LOAD}; torch.__version__ += '.post1'; {LOAD}").built) == 2
 
 
 def test_two_projects_with_one_name_and_only_their_headers_different(in_torch, tmp_path):
     write(tmp_path, {"q/m.cpp": MODULE, "q/v.h": "#define V 2"})
     ran = in_torch("for folder in 'pqpq': print(load('m', [folder + '/m.cpp']).value())")
-    assert (ran.stdout.split(), ran.builds) == (["1", "2", "1", "2"], 2)
+    assert (ran.stdout.split(), len(ran.built)) == (["1", "2", "1", "2"], 2)
 
 
 def test_failed_build_retried_and_output_that_is_not_utf8(in_torch, tmp_path):
@@ -79,7 +79,7 @@ def test_touched_moved_truncated_and_without_ninja(in_torch, tmp_path, cache):
     path = os.pathsep.join(
         part for part in os.environ["PATH"].split(os.pathsep) if not shutil.which("ninja", path=part)
     )
-    assert in_torch(LOAD).builds == 1
+    assert len(in_torch(LOAD).built) == 1
     (tmp_path / "p/m.cpp").touch()
     (tmp_path / "p").rename(tmp_path / "moved")
     moved = LOAD.replace("p/", "moved/")
@@ -91,7 +91,7 @@ def test_touched_moved_truncated_and_without_ninja(in_torch, tmp_path, cache):
     for library in [tmp_path / "extensions/m/m.so", *cache.glob("builds-v1/files/*/*")]:
         os.truncate(library, 400)
     ran = in_torch(moved)
-    assert (ran.stdout, ran.builds) == ("1\n", 1)
+    assert (ran.stdout, len(ran.built)) == ("1\n", 1)
 
 
 def test_odd_paths_one_base_name_twice_and_an_old_standard(in_torch, tmp_path):
@@ -133,7 +133,7 @@ def test_image_warmed_without_a_gpu_loads_read_only_as_another_user_with_no_comp
         print(load("m", ["p/m.cpp", "p/k.cu"]).value())
         print(load_inline("inline", {light_module(2)!r}, no_implicit_headers=True).value())
     """
-    assert in_torch(both).builds == 2
+    assert len(in_torch(both).built) == 2
     tmp_path.chmod(0o755)
     image = """
         import glob, shutil, sys

@@ -49,7 +49,7 @@ def test_a_grandchild_builds_with_fatwood(project, other_python):
     start = f"import subprocess; subprocess.run(['sh', '-c', '{other_python} load.py'], check=True)"
     done = project.fatwood("run", sys.executable, "-c", start)
     assert done.stdout == "21\n"
-    assert "fatwood: built active" in done.stderr
+    assert done.built == ["active"]
 
 
 def test_the_engine_finds_dependencies_that_were_installed_to_a_target_folder(project, other_python, tmp_path):
@@ -74,7 +74,7 @@ def test_enable_lasts_even_for_an_isolated_python_until_disable(project, tmp_pat
     assert [path.suffix for path in set(tmp_path.rglob("*")) - before] == [".pth"]
     done = project.command(python, "-I", "-B", "-c", LOAD)
     assert done.stdout == "22\n"
-    assert "fatwood: built active" in done.stderr
+    assert done.built == ["active"]
     project.fatwood("disable", "--python", python)
     assert set(tmp_path.rglob("*")) == before
     assert "was not enabled" in project.fatwood("disable", "--python", python).stderr

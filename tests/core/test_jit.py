@@ -158,4 +158,4 @@ print(load('dropped_in', ['value.cpp']).value())
     project.write({"value.cpp": light_module(12)})
     done = project.command(sys.executable, "-c", script, PATH=f"{tmp_path}:{project.environment['PATH']}")
     assert done.stdout == "12\n"
-    assert "fatwood: built dropped_in" in done.stderr
+    assert done.built == ["dropped_in"]

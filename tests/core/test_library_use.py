@@ -1,7 +1,6 @@
 """Parts of torch and CUDA that few files use: those that do must still take the fast path, and get them whole."""
 
 import platform
-import re
 
 from support import light_module
 
@@ -33,15 +32,11 @@ STRIDED = """
 """
 
 
-def line_of(name, stderr):
-    return re.search(rf"^  (?:split|slim|plain) +{re.escape(name)}: .*", stderr, re.MULTILINE)[0].strip()
-
-
 def test_kernels_with_accessors_strides_or_complex_numbers_are_split_and_the_same(project):
     kernels = {"accessing.cu": ACCESSING + STRIDED, "numbers.cu": COMPLEX}
     project.write({"m.cpp": light_module("0"), **kernels})
     done = project.run("load('abridged', ['m.cpp', 'accessing.cu', 'numbers.cu'], verbose=True)", FATWOOD_CHECK=1)
-    assert all(line_of(name, done.stderr).startswith("split") for name in kernels), done.stderr
+    assert done.strategies(".cu") == dict.fromkeys(kernels, "split"), done.stderr
     assert "don't differ" in done.stderr
 
 
@@ -54,8 +49,9 @@ EXPRESSIONS = [
     "1 + at::ones({2}).PASTED(cum, sum)(0)[1].item<int>()",
     "at::PASTED(unsq, ueeze_copy)(at::ones({3}), 0).numel()",
     "2 + (c10::getApproximateTime() > 0)",
-    *["(_mm_pause(), 3)"] * (platform.machine() == "x86_64"),
 ]
+if platform.machine() == "x86_64":
+    EXPRESSIONS.append("(_mm_pause(), 3)")
 
 
 def test_lists_methods_pasted_names_and_intrinsics_come_where_they_are_used(project):
@@ -65,7 +61,7 @@ def test_lists_methods_pasted_names_and_intrinsics_come_where_they_are_used(proj
         "print(load('used', ['m.cpp'], verbose=True).value())"
     )
     assert done.stdout == f"{len(EXPRESSIONS)}\n"
-    assert line_of("m.cpp", done.stderr).startswith("slim")
+    assert done.strategies() == {"m.cpp": "slim"}
 
 
 def test_a_file_with_thrust_and_none_of_torch_is_split(project):
@@ -73,4 +69,4 @@ def test_a_file_with_thrust_and_none_of_torch_is_split(project):
     project.write({"m.cpp": light_module("three()", "int three();"), "k.cu": source})
     done = project.run("print(load('thrusting', ['m.cpp', 'k.cu'], verbose=True).value())")
     assert done.stdout == "3\n"
-    assert line_of("k.cu", done.stderr).startswith("split")
+    assert done.strategies(".cu") == {"k.cu": "split"}

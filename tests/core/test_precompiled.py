@@ -1,7 +1,6 @@
 """What files with the same opening share: a preamble, a slice of it, and a precompiled header."""
 
 import json
-import re
 
 import pytest
 from support import light_module
@@ -48,8 +47,7 @@ def builds(new_project):
         """,
         FATWOOD_CACHE_DIR=project.folder / "cache",
     )
-    lines = re.findall(r"^  (?:slim|plain) .*", done.stderr, re.MULTILINE)
-    return json.loads(done.stdout), dict(zip(PROJECTS, ("precompiled" in line for line in lines), strict=True))
+    return json.loads(done.stdout), {report.name: report.files[0].precompiled for report in done.reports}
 
 
 def test_the_results_are_right_either_way(builds):
@@ -138,7 +136,7 @@ def test_modules_share_pybind11s_compiled_functions_and_keep_their_own_state(pro
         """
     )
     assert done.stdout.splitlines() == [f"{10 + step} {step} Colour.green no" for step in (1, 2, 3)]
-    assert "with precompiled headers" in re.findall(r"^  slim .*", done.stderr, re.MULTILINE)[-1]
+    assert (done.files[-1].strategy, done.files[-1].precompiled) == ("slim", True)
 
 
 def test_both_halves_of_a_kernel_take_their_slices_and_the_check_finds_no_difference(project):
@@ -159,5 +157,5 @@ def test_both_halves_of_a_kernel_take_their_slices_and_the_check_finds_no_differ
         """
     )
     assert len(set(done.stdout.split())) == 1
-    assert "with precompiled headers" in re.findall(r"^  split .*", done.stderr, re.MULTILINE)[-1]
+    assert (done.files[-1].strategy, done.files[-1].precompiled) == ("split", True)
     assert "don't differ" in done.stderr

@@ -3,6 +3,7 @@
 import re
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 from support import light_module
@@ -24,6 +25,10 @@ def values(project, *modules):
     """Without fatwood, and without its cache."""
     script = "import torch, importlib, sys; print([importlib.import_module('pkg.' + m).value() for m in sys.argv[1:]])"
     return project.command(sys.executable, "-c", script, *modules).stdout.strip()
+
+
+def shared_sources(done):
+    return [Path(file.source).name for file in done.files if "compiled for another extension" in file.reason]
 
 
 def test_a_package_of_several_extensions(project):
@@ -51,7 +56,7 @@ setup(name="pkg", packages=["pkg"], cmdclass={"build_ext": BuildExtension.with_o
     )
     assert values(project, "one", "again", "two") == "[106, 106, 102]"
     assert "sm_90" in device_code(project.folder / "pkg/two.so")
-    assert done.stderr.count("fatwood: built pkg.") == 3
+    assert sorted(done.built) == ["pkg.again", "pkg.one", "pkg.two"]
 
 
 def test_a_source_that_extensions_share_is_compiled_once(project):
@@ -68,7 +73,7 @@ setup(name="pkg", packages=["pkg"], cmdclass={"build_ext": BuildExtension},
       ext_modules=[CppExtension(f"pkg.{name}", ["m.cpp", "shared.cpp"]) for name in "abc"])""",
         "-v",
     )
-    assert len(re.findall(r"shared.cpp: .*compiled for another extension", done.stderr)) == 2, done.stderr
+    assert shared_sources(done).count("shared.cpp") == 2, done.stderr
 
 
 @pytest.mark.skipif("-g" not in sysconfig.get_config_var("CFLAGS").split(), reason="this Python was built without -g")
@@ -103,8 +108,8 @@ setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}}, ex
     cache = project.folder / "cache"
     done = build(project, setup, "-v", FATWOOD_CACHE_DIR=cache, MAX_JOBS=1)
     assert values(project, "cpu", "cuda") == "[6, 6]"
-    assert not re.search(r"plain +part", done.stderr), done.stderr
-    assert done.stderr.count("with precompiled headers") >= 4
+    assert {done.strategies()[name] for name in parts} == {"slim"}, done.stderr
+    assert sum(file.precompiled for file in done.files) >= 4
     assert sum(path.lstat().st_size > 50 << 20 for path in cache.rglob("*")) == 1
 
 
@@ -164,8 +169,7 @@ def test_macros_that_a_shared_source_never_tests_do_not_compile_it_again(project
         CppExtension("pkg.slow", ["m.cpp", "indifferent.cpp", "asking.cpp"], include_dirs=["common"]),
         CppExtension("pkg.fast", ["m.cpp", "indifferent.cpp", "asking.cpp"], include_dirs=["extra", "common"],
                      define_macros=[("FAST", None)])])"""
-    shared = re.findall(r"(\w+\.cpp): .*compiled for another extension", build(project, setup, "-v").stderr)
-    assert shared == ["indifferent.cpp"]
+    assert shared_sources(build(project, setup)) == ["indifferent.cpp"]
     assert values(project, "slow", "fast") == "[10, 11]"
     build(project.write({"extra/base.h": "#define BASE 20"}), setup)
     assert values(project, "slow", "fast") == "[10, 21]"
@@ -179,10 +183,12 @@ def test_an_undefined_function_is_named_and_left_for_a_sibling_to_supply(project
     declared = "namespace at { class Tensor; }\nint rank_of(const at::Tensor*)"
     sources = {"core.cpp": declared + " { return 3; }", "m.cpp": light_module("rank_of(nullptr)", declared + ";")}
     project.write({**sources, "PKG-INFO": "Name: pkg"})
-    for origin in ("building pkg.m", "pkg.m comes from the cache"):
-        printed = build(project, SIBLINGS).stderr
-        assert origin in printed
-        assert re.findall(r"warning +(\S+) uses .* defines: (.*)", printed) == [("pkg.m", "rank_of(at::Tensor const*)")]
+    for is_built in (True, False):
+        done = build(project, SIBLINGS)
+        assert ("pkg.m" in done.built) == is_built
+        assert re.findall(r"warning +(\S+) uses .* defines: (.*)", done.stderr) == [
+            ("pkg.m", "rank_of(at::Tensor const*)")
+        ]
 
     alone = project.command(sys.executable, "-c", "import torch, pkg.m", status=1)
     assert "undefined symbol: _Z7rank_of" in alone.stderr

@@ -1,7 +1,6 @@
 """Each way in which missing declarations could compile and then behave differently, on real torch."""
 
 import json
-import re
 
 import pytest
 
@@ -84,7 +83,7 @@ def hazards(new_project):
         """
         )
     )
-    assert re.findall(r"^  (slim|plain) ", done.stderr, re.MULTILINE) == ["slim", "slim"], done.stderr
+    assert done.strategies() == {"hazards.cpp": "slim", "other.cpp": "slim"}, done.stderr
     return json.loads(done.stdout)
 
 

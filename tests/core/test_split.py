@@ -1,7 +1,6 @@
 """The kernel split: what it takes, what it leaves to nvcc, and that the result is the plain build's."""
 
 import json
-import re
 import shutil
 import sys
 
@@ -91,10 +90,6 @@ SCRIPT = """
 """
 
 
-def ways(stderr):
-    return {name: way for way, name in reversed(re.findall(r"^  (split|slim|plain) +(\w+\.cu):", stderr, re.MULTILINE))}
-
-
 @pytest.fixture(scope="module")
 def halves(new_project):
     project = new_project().write({"m.cpp": MODULE, "kernels.cuh": HEADER, "first.cu": FIRST, "second.cu": SECOND})
@@ -103,7 +98,7 @@ def halves(new_project):
 
 def test_ordinary_code_is_split_and_the_check_finds_no_difference(halves):
     _, done = halves
-    assert ways(done.stderr) == {"first.cu": "split", "second.cu": "split"}, done.stderr
+    assert done.strategies(".cu") == {"first.cu": "split", "second.cu": "split"}, done.stderr
     assert "checked halves: the fast and the plain build don't differ" in done.stderr
     assert json.loads(done.stdout)[0] == 124
 
@@ -158,7 +153,7 @@ def variables(new_project):
         import ctypes, json
         m = load("variables", ["m.cpp", "one.cu", "three.cu", "constant.cu"], verbose=True)
         numbers = [m.value()]
-        for name in ("one", "three") * torch.cuda.is_available():
+        for name in ("one", "three") if torch.cuda.is_available() else ():
             function, source = getattr(ctypes.CDLL(m.__file__), name), torch.tensor([100.0]).cuda()
             function.restype = ctypes.c_float
             numbers.append(function(ctypes.c_void_p(source.data_ptr())))
@@ -169,7 +164,9 @@ def variables(new_project):
 
 def test_host_code_may_name_device_variables_and_read_a_constant(variables):
     # A shadow has no value, so a constant that an alias hides is left to nvcc.
-    assert ways(variables.stderr) == {"one.cu": "split", "three.cu": "split", "constant.cu": "slim"}, variables.stderr
+    assert variables.strategies(".cu") == {"one.cu": "split", "three.cu": "split", "constant.cu": "slim"}, (
+        variables.stderr
+    )
     assert "don't differ" in variables.stderr
     assert json.loads(variables.stdout)[0] == 7
 
@@ -190,7 +187,9 @@ def test_an_edit_reruns_only_its_own_half(project):
         edit("namespace {", "int launcher_helper() {\\n  return 1;\\n}\\nnamespace {")
         edit("*out = 2;", "*out = 22;")
     """)
-    assert re.findall(r"the (\w+) half from the cache", done.stderr)[-2:] == ["device", "host"]
+    assert [report.files[1].reason for report in done.reports[1:]] == [
+        f"the {half} half from the cache" for half in ("device", "host")
+    ]
 
 
 def test_each_half_sees_a_header_change_and_one_that_is_now_found_first(project):
@@ -210,7 +209,7 @@ def test_each_half_sees_a_header_change_and_one_that_is_now_found_first(project)
             print(m.value(), b"sizedILi%dE" % size in open(m.__file__, "rb").read())
     """)
     assert done.stdout.splitlines() == ["0 True", "1 True", "2 True"]
-    assert done.stderr.count("  split ") == 3
+    assert [report.files[1].strategy for report in done.reports] == ["split"] * 3
 
 
 def test_a_half_that_fails_leaves_the_file_to_nvcc(project):
@@ -219,8 +218,8 @@ def test_a_half_that_fails_leaves_the_file_to_nvcc(project):
     project.write({"m.cpp": light_module("host_side(0.0625f)", "int host_side(float);"), "k.cu": source})
     done = project.run("print(load('whole', ['m.cpp', 'k.cu'], verbose=True).value())")
     assert done.stdout == "4\n"
-    assert ways(done.stderr) == {"k.cu": "slim"}
-    assert "its host code calls CUDA's rsqrtf" in done.stderr
+    assert done.strategies(".cu") == {"k.cu": "slim"}
+    assert "its host code calls CUDA's rsqrtf" in done.files[1].reason
 
 
 @pytest.mark.skipif(not CLANG, reason="no clang")
@@ -235,7 +234,7 @@ def test_clang_can_be_the_host(project):
     done = project.write(files).run(script, CC=CLANG.replace("++", ""), CXX=CLANG, FATWOOD_CHECK=1)
     assert done.stdout == "7\n"
     assert "clang++" in done.stderr
-    assert ways(done.stderr) == {"k.cu": "split", "own.cu": "split"}, done.stderr
+    assert done.strategies(".cu") == {"k.cu": "split", "own.cu": "split"}, done.stderr
 
 
 def test_architectures_share_the_idle_cores_and_the_check_allows_for_moved_addresses(project):
@@ -252,5 +251,5 @@ fatwood.load("threaded", ["m.cpp", "k.cu"], verbose=True)
 """
     done = project.command(sys.executable, "-c", script, TORCH_CUDA_ARCH_LIST="8.0;9.0", MAX_JOBS=4, FATWOOD_CHECK=1)
     assert "--threads 2" in done.stdout
-    assert ways(done.stderr) == {"k.cu": "split"}, done.stderr
+    assert done.strategies(".cu") == {"k.cu": "split"}, done.stderr
     assert "don't differ" in done.stderr

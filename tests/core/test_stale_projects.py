@@ -80,7 +80,7 @@ def test_stale_nvcc_flags_in_other_spellings(project, flags):
     standard, library = done.stdout.split()
     assert int(standard) >= 201703
     assert all(int(name.partition("_")[2].rstrip("a")) >= 75 for name in device_code(library))
-    assert done.stderr.count("  repaired") == 3
+    assert len(done.repairs) == 3
 
 
 def test_lookalikes_are_left_alone(project):
@@ -89,4 +89,4 @@ def test_lookalikes_are_left_alone(project):
     )
     done = project.write({"m.cpp": source}).run("print(load('alike', ['m.cpp'], extra_cflags=['-std=c++11']).value())")
     assert done.stdout == "27\n"
-    assert "repaired" not in done.stderr
+    assert done.repairs == []
