@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import json
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import venv
 from pathlib import Path
 from typing import NamedTuple
 
-from fatwood.model.report import report_from_json
+from fatwood.model.report import read_reports
 
 REPOSITORY = Path(__file__).parent.parent
 FATWOOD = [sys.executable, "-m", "fatwood"]
@@ -73,11 +72,6 @@ class Done(NamedTuple):
     def strategies(self, suffix=""):
         """Return the strategy that compiled each source whose name has this ending."""
         return {Path(file.source).name: file.strategy for file in self.files if file.source.endswith(suffix)}
-
-
-def read_reports(path):
-    lines = Path(path).read_text().splitlines() if Path(path).exists() else []
-    return [report_from_json(json.loads(line)) for line in lines]
 
 
 class Project:

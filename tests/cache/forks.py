@@ -36,7 +36,9 @@ class Forks:
             order = [textwrap.dedent(code), str(folder), copies, variables, outputs]
             print(json.dumps(order), file=self._parent.stdin, flush=True)
             statuses = json.loads(self._parent.stdout.readline())
-            ran = Done(0, *(Path(outputs, name).read_text(errors="replace") for name in "12"), read_reports(report))
+            ran = Done(
+                0, *(Path(outputs, name).read_text(errors="replace") for name in "12"), read_reports(Path(report))
+            )
         assert not any(statuses), f"statuses {statuses}:\n{ran.stdout}\n{ran.stderr}"
         return ran
 

@@ -46,6 +46,12 @@ def test_it_is_noticed_and_installed_again(checkout, part, damage):
     assert (built.value, built.said.count("installed again"), part.read_text()) == (1, 1, WHOLE)
 
 
+def test_a_file_that_the_user_patched_is_kept(checkout, part, cache):
+    part.write_text("true # patched")
+    assert "your files are kept in" in checkout.build().said
+    assert [path.read_text() for path in cache.glob("toolchains/changed/*/libexec/part")] == ["true # patched"]
+
+
 def test_a_whole_one_is_left_alone(checkout, part):
     assert "install" not in checkout.build().said
 

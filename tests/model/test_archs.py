@@ -60,3 +60,17 @@ def test_the_gpus_that_an_architecture_runs_on(name, expected):
 )
 def test_a_gpu_is_uncovered_if_no_architecture_runs_on_it(names, expected):
     assert archs.uncovered(archs.named(names), [(8, 6), (10, 0), (10, 3)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("gpu", "numbers", "expected"),
+    [
+        ((8, 9), (80, 86, 87), "sm_86"),
+        ((8, 7), (80, 86, 87), "sm_87"),
+        ((10, 3), (90, 100, 101, 120), "sm_100"),
+        ((9, 0), (80, 86), "compute_86"),
+        ((6, 1), (75, 80), "None"),
+    ],
+)
+def test_the_best_code_for_a_gpu_runs_on_it(gpu, numbers, expected):
+    assert str(best_for(gpu, numbers)) == expected

@@ -71,7 +71,7 @@ def test_the_stored_toolchain_is_chosen_with_no_download_and_no_change(store):
     assert any(Path(folder, "curand_kernel.h").exists() for folder in chosen.cuda.include_dirs)
     assert any(Path(folder, "libcurand.so").exists() for folder in chosen.cuda.library_dirs)
     assert contents(store / "installed") == before
-    assert (store / "format").read_text() == "1\n"
+    assert (store / "format").read_text().splitlines()[-1] == "1"
 
 
 def test_the_stored_packages_are_listed_kept_and_removed(store):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import struct
 
+from fatwood.binary import elf_tables
 from fatwood.cache.checksums import digest_of
 from fatwood.cache.fingerprint import file_digest, settled, stamp
 from fatwood.cache.manifests import Entry
@@ -15,8 +16,7 @@ LINKED = "~"  # A digest that starts with this stands only for what a linker rea
 _FORMAT = 1
 _LARGE = 8 << 20
 _LENGTH = 32
-_SHARED_OBJECT = struct.Struct("<6s10xH22xQ12xH")  # The magic number, the type, and the table of sections.
-_SECTION = struct.Struct("<4xI16xQQI20x")  # The type, the offset, the size, and the section of its strings.
+_SHARED_OBJECT = 3  # This is ET_DYN.
 # These are the dynamic section, the dynamic symbols, and the three tables of their versions.
 _READ_BY_LINKER = (6, 11, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF)
 
@@ -50,17 +50,17 @@ def _interface(path: str) -> str | None:
     """Digest all that a linker takes from a shared library, which is none of its code. torch's come to gigabytes."""
     try:
         with open(path, "rb") as file:
-            header = file.read(64)
-            magic, kind, start, count = _SHARED_OBJECT.unpack_from(header)
-            if (magic, kind) != (b"\x7fELF\x02\x01", 3) or not count:
+            start = file.read(elf_tables.HEADER_SIZE)
+            header = elf_tables.unpack_header(start)
+            if not header or header.type != _SHARED_OBJECT or not header.section_count:
                 return None
-            file.seek(start)
-            table = file.read(count * _SECTION.size)
-            digest, sections = hashlib.sha256(header + table), list(_SECTION.iter_unpack(table))
-            tables = {number for number, section in enumerate(sections) if section[0] in _READ_BY_LINKER}
-            for number in sorted(tables | {sections[number][3] for number in tables}):
-                file.seek(sections[number][1])
-                digest.update(file.read(sections[number][2]))
+            file.seek(header.sections_offset)
+            table = file.read(header.section_count * elf_tables.SECTION_LAYOUT.size)
+            digest, sections = hashlib.sha256(start + table), elf_tables.unpack_sections(table)
+            tables = {number for number, section in enumerate(sections) if section.type in _READ_BY_LINKER}
+            for number in sorted(tables | {sections[number].link for number in tables}):
+                file.seek(sections[number].offset)
+                digest.update(file.read(sections[number].size))
     except (OSError, IndexError, MemoryError, OverflowError, ValueError, struct.error):
         return None
     return LINKED + digest.hexdigest()[:_LENGTH]

@@ -91,6 +91,12 @@ def uncovered(archs: Iterable[CudaArch], gpus: Sequence[Version]) -> list[Versio
     return [gpu for gpu in gpus if not any(arch.runs_on(gpu) for arch in archs)]
 
 
+def best_for(gpu: Version, numbers: Sequence[int]) -> CudaArch | None:
+    """Return the newest machine code of these architectures that runs on the GPU, or else the newest PTX that does."""
+    candidates = (CudaArch(number, kind) for kind in ("sm", "compute") for number in sorted(numbers, reverse=True))
+    return next((arch for arch in candidates if arch.runs_on(gpu)), None)
+
+
 def named(text: str, source: str = "") -> list[CudaArch]:
     """Return the architectures in a text such as `[sm_80,compute_80]`. `source` is their virtual architecture."""
     return [

@@ -14,14 +14,14 @@ from typing import Any, TypeVar, cast
 from fatwood import __version__
 from fatwood.cache.checksums import read_checksummed, write_checksummed
 from fatwood.toolchain.model import Compiler, Toolchain, Toolkit
-from fatwood.util import files, settings
+from fatwood.util import settings
 from fatwood.util.errors import ToolchainError
 
 T = TypeVar("T")
 Stamp = list[int] | list[str] | None
 
-# The file `format` in the store holds this number, and every later format must keep that file. A store without the
-# file has format 1. The number is not in the folder's name, since conda's packages hold their own absolute paths.
+# The file `format` in the store holds this number with a checksum, and every later format must keep that file. A store
+# without it has format 1. The number is not in the folder's name, since conda's packages hold their own absolute paths.
 _STORE_FORMAT = 1
 _FORMAT_FILE = "format"
 _RECORD_FORMAT = 3
@@ -64,20 +64,15 @@ def root() -> Path:
 
 def _stated_format(folder: Path) -> int | None:
     """Return the number in the store's format file, or None if that file is missing or damaged."""
-    try:
-        return int((folder / _FORMAT_FILE).read_bytes())
-    except (OSError, ValueError):
-        return None
+    stated: int | None = read_checksummed(folder / _FORMAT_FILE)
+    return stated
 
 
 def mark_store_format() -> None:
     """Write the store's format file, unless it is there already."""
     folder = root()
     if _stated_format(folder) != _STORE_FORMAT:
-        with files.publishing(folder / _FORMAT_FILE) as draft:
-            draft.write_bytes(b"%d\n" % _STORE_FORMAT)
-            with contextlib.suppress(OSError):  # Every user of a shared store must be able to read the file.
-                draft.chmod(0o644)
+        write_checksummed(folder / _FORMAT_FILE, _STORE_FORMAT)
 
 
 def values_of(names: tuple[str, ...]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from fatwood.compilers.gnu import Gnu
 from fatwood.compilers.msvc import Msvc
 from fatwood.execute.failure import StepFailed
 from fatwood.execute.runner import Runner, Stopped
-from fatwood.model.archs import CudaArch, gpu_number
+from fatwood.model.archs import CudaArch, best_for
 from fatwood.model.environment import Environment
 from fatwood.model.flags.options import Flags
 from fatwood.model.request import Language, Request
@@ -79,12 +79,8 @@ def plan(toolchain: Toolchain, target: Target, folder: str) -> list[Step]:
 
 
 def _architectures(toolkit: Toolkit, target: Target) -> list[CudaArch]:
-    """Return the toolkit's nearest architecture for each GPU, with PTX in case the GPU is newer than the toolkit."""
-    nearest = {
-        max((number for number in toolkit.archs if number <= gpu_number(gpu)), default=toolkit.archs[0])
-        for gpu in target.gpus
-    }
-    return [CudaArch(number, kind) for number in sorted(nearest) for kind in ("sm", "compute")]
+    """Return the code that a real build would make for each GPU. A GPU that is too old gets the toolkit's oldest."""
+    return sorted({best_for(gpu, toolkit.archs) or CudaArch(toolkit.archs[0]) for gpu in target.gpus})
 
 
 def _cache_key(toolchain: Toolchain, target: Target) -> str:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
+from fatwood.binary.elf_tables import symbol_name, unpack_symbols
 from fatwood.fastpath.verify.names import is_generated
 from fatwood.fastpath.verify.programs import dump
 
-_SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QQq")
 _OBJECT, _FUNCTION, _GLOBAL, _WRITABLE = 1, 2, 1, 1
 _LABEL = re.compile(r"^([0-9a-f]+) <.*>:$", re.MULTILINE)
@@ -144,11 +144,11 @@ class HostCode:
         """
         for table in (section for section in self._sections if section["sh_type"] == kind):
             names = self._data(self._sections[table["sh_link"]])
-            for start, info, _, index, address, size in _SYMBOL.iter_unpack(self._data(table)):
-                name = names[start : names.index(b"\0", start)].decode(errors="replace")
-                is_writable = index < len(self._sections) and self._is_writable(self._sections[index])
-                extent = size if info & 15 in (_OBJECT, _FUNCTION) else 0
-                yield Symbol(name, address, extent, info & 15 != _OBJECT, info >> 4 == _GLOBAL, is_writable)
+            for entry in unpack_symbols(self._data(table)):
+                is_writable = entry.section < len(self._sections) and self._is_writable(self._sections[entry.section])
+                size = entry.size if entry.type in (_OBJECT, _FUNCTION) else 0
+                name = symbol_name(entry, names)
+                yield Symbol(name, entry.value, size, entry.type != _OBJECT, entry.binding == _GLOBAL, is_writable)
 
     @staticmethod
     def _is_writable(section: Any) -> bool:

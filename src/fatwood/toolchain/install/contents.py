@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from fatwood.cache.checksums import read_checksummed, write_checksummed
@@ -35,12 +36,24 @@ def find_damage(folder: Path, thorough: bool) -> str | None:
     files = read_checksummed(folder / _NAME)
     if files is None:
         return "it has no checksums to show that it is whole" if thorough else None
+    for name in _changed(folder, files, thorough):
+        return f"{name} is damaged" if (folder / name).exists() else f"{name} is missing"
+    return None
+
+
+def changed_files(folder: Path) -> list[str]:
+    """Return the files whose content is not what was installed, as far as their sizes and dates show."""
+    files = read_checksummed(folder / _NAME) or {}
+    return [name for name in _changed(folder, files, thorough=False) if (folder / name).is_file()]
+
+
+def _changed(folder: Path, files: dict[str, tuple[int, int, str]], thorough: bool) -> Iterator[str]:
     for name, (size, modified, digest) in files.items():
         path = os.path.join(folder, name)
         try:
             status = os.stat(path)
         except OSError:
-            return f"{name} is missing"
+            yield name
+            continue
         if status.st_size != size or ((thorough or status.st_mtime_ns != modified) and file_digest(path) != digest):
-            return f"{name} is damaged"
-    return None
+            yield name

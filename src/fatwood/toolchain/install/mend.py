@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 from fatwood.model.target import Python
 from fatwood.toolchain import probe_cache, store
 from fatwood.toolchain.candidate import Package, describe
 from fatwood.toolchain.install import contents
 from fatwood.toolchain.model import Toolchain
-from fatwood.util import console
+from fatwood.util import console, files
 from fatwood.util.errors import ToolchainError
 
 _CRASH = re.compile(
@@ -34,12 +35,22 @@ def mend(toolchain: Toolchain, python: Python, failure: str | None = None) -> bo
             from fatwood.toolchain.install import install
 
             console.say(f"{describe(package)} in the store has to be installed again: {damage}")
+            _set_aside(folder)
             try:
                 install(package, python, damaged=stamp)
                 is_reinstalled = True
             except ToolchainError as error:
                 raise ToolchainError(f"{folder} can't be trusted: {damage}. {error}") from None
     return is_reinstalled
+
+
+def _set_aside(folder: Path) -> None:
+    """Keep a copy of each changed file, since the change may be a patch that the user made on purpose."""
+    if names := contents.changed_files(folder):
+        copies = probe_cache.root() / "changed" / folder.name
+        for name in names:
+            files.publish(copies / name, (folder / name).read_bytes())
+        console.detail("note", f"If you changed it yourself, your files are kept in {copies}.")
 
 
 def _packages_used(toolchain: Toolchain, with_headers: bool) -> list[Package]:

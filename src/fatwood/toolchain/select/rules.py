@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fatwood.model.archs import CudaArch
 from fatwood.model.target import Version, show_version
 from fatwood.toolchain.candidate import Problem
 from fatwood.toolchain.model import Compiler, Toolkit
@@ -64,11 +65,8 @@ def check_toolkit(toolkit: Toolkit, constraints: Constraints) -> Iterator[Proble
 
 
 def _builds_for(toolkit: Toolkit, gpu: Version) -> bool:
-    """Return whether the toolkit can build machine code that runs on the GPU.
-
-    Machine code also runs on the later GPUs of its own major version.
-    """
-    return any(arch // 10 == gpu[0] and arch % 10 <= gpu[1] for arch in toolkit.archs)
+    """Return whether the toolkit can build machine code that runs on the GPU."""
+    return any(CudaArch(number).runs_on(gpu) for number in toolkit.archs)
 
 
 def _check_gpu(toolkit: Toolkit, gpu: Version, driver: Version | None) -> Iterator[Problem]:
