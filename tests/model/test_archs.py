@@ -73,4 +73,4 @@ def test_a_gpu_is_uncovered_if_no_architecture_runs_on_it(names, expected):
     ],
 )
 def test_the_best_code_for_a_gpu_runs_on_it(gpu, numbers, expected):
-    assert str(best_for(gpu, numbers)) == expected
+    assert str(archs.best_for(gpu, numbers)) == expected
