@@ -110,7 +110,7 @@ def _spelled_out(word: str, step: Step) -> list[str]:
 
 
 def _mover(folder: str, stable: str, links: dict[str, str]) -> Callable[[str], str]:
-    """Return a function that rewrites a word or a file's text for the stable folder, which holds the `links`."""
+    """Return a function that rewrites the paths in an argument so that they lead through the folder `stable`."""
     names = {path: name for name, path in links.items()}
     paths = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "\0"
     pattern = re.compile(rf"({_BEFORE_PATH})(?!{re.escape(folder)})({paths})(?=[/=]|$)", re.MULTILINE)

@@ -26,7 +26,7 @@ from fatwood.util import console
 
 class LibraryWriter:
     def __init__(self, configuration: Configuration, context: BuildContext) -> None:
-        """Create the writer before any step runs, since a compiler wrapper must be asked before it is used."""
+        """Create this before any step runs, since it must ask compiler wrappers what they would run beforehand."""
         self._configuration = configuration
         self._job = configuration.job
         self._request = configuration.request

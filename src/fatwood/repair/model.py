@@ -63,7 +63,7 @@ def places_of(occurrences: Iterable[Occurrence]) -> tuple[Place, ...]:
 
 
 def edit_repairs(note: str, edits: Iterable[Edit], prelude: str = "") -> list[Repair]:
-    """Return one repair with a place for each edit, or no repair if there are no edits."""
+    """Return a list of one repair that holds all the edits, or an empty list if there are none."""
     made = tuple(edits)
     places = tuple(Place(edit.path, edit.start) for edit in made)
     return [Repair(note, places, prelude=prelude, edits=made)] if made else []

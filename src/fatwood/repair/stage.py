@@ -141,7 +141,7 @@ def copied(staged: StagedSource, closure: IncludeClosure, scanner: IncludeScanne
 
 
 def _computed_names(closure: IncludeClosure, flags: Flags) -> Iterator[str]:
-    """Yield the text of each definition of each macro that an include names, or "" where that is not known."""
+    """For each `#include MACRO`, yield every definition of the macro, or "" if none is known."""
     bodies: dict[str, list[str]] = {}
     for name, _, body in (value.partition("=") for value in flags.values("-D")):
         bodies.setdefault(name, []).append(body)

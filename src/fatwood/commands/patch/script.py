@@ -134,7 +134,7 @@ class Script:
         return bool(lists or calls)
 
     def _calls_without_flags(self) -> Iterator[tuple[ast.Call, str]]:
-        """Yield each builder call that passes no nvcc flags, with the template of the argument that would."""
+        """Yield each call that has no nvcc flags, with a format string for the keyword argument that adds them."""
         for node in self._nodes:
             if isinstance(node, ast.Call) and len(node.args) + len(node.keywords) > 1:
                 *owner, name = ast.unparse(node.func).split(".")

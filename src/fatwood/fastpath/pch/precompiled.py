@@ -50,9 +50,10 @@ def compile_host_text(context: FastPathContext, staged: StagedSource, flags: Fla
 def compile_after_slice(
     context: FastPathContext, staged: StagedSource, flags: Flags, text: str, first: Slice
 ) -> Compiled | None:
-    """Compile a text after the precompiled slice `first`. Raise StepFailed.
+    """Compile the text with the slice `first` as its precompiled header.
 
-    Return None if the slice can't be precompiled, or if it lacks a body that the text needs.
+    Return None if the slice can't be precompiled, or lacks a function body that is needed. Raise StepFailed if the
+    compile fails.
     """
     own = staged_text(staged, _tuned(context, flags), text)
     precompiled = _precompiled(context, own, first)

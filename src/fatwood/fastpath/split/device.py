@@ -34,7 +34,7 @@ _DEDUCED_FRIEND = re.compile(
 
 @functools.lru_cache(maxsize=8)
 def _device_functions_in(headers: Declaration) -> frozenset[str]:
-    """Return the names of the functions that opaque headers mark as `__device__`."""
+    """Return the names of the `__device__` functions in the headers that are kept whole, such as nvcc's own."""
     return frozenset(_DEVICE_FUNCTION.findall(headers.code))
 
 

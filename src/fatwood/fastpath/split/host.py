@@ -72,7 +72,7 @@ class HostHalf:
     ) -> None:
         """`has_static_templates` says that nvcc gives the stubs of kernel templates internal linkage.
 
-        `demand` is what later code needs if the table is a preamble's.
+        If `table` covers only a file's preamble, `demand` lists the names that the code after it uses.
         """
         self._table = table
         self._has_static_templates = has_static_templates

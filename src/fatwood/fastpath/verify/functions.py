@@ -85,7 +85,7 @@ def _symbol_differences(symbol: Symbol, fast: HostCode, other: Symbol, plain: Ho
 
 
 def _one_sided(ours: set[str], theirs: set[str]) -> Iterator[str]:
-    """Yield a phrase for each build that has facts which the other lacks."""
+    """Yield a line for the calls, constants and the like that only one build of a function has."""
     for build, facts in (("fast", ours - theirs), ("plain", theirs - ours)):
         if facts:
             yield f"only the {build} build {', '.join(sorted(facts)[:_MAX_FACTS_SHOWN])}"

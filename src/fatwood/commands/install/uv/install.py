@@ -107,7 +107,10 @@ class _Install:
         return command
 
     def _install(self, call: Call, environment: Environment | None) -> Result:
-        """Run uv, and run it again while a failure is one that other stand-ins or no cache would avoid."""
+        """Run uv, and run it again if a build asks for that.
+
+        A build may ask for uv's cache to be off, or for another version on the stand-in wheel that its pin rejected.
+        """
         notices.update_state(lender=environment.lender if environment else None)
         # uv's project commands take build constraints from pyproject.toml alone.
         takes_constraints = subcommand(self._words)[0] == "pip"
