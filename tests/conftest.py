@@ -11,6 +11,16 @@ settings.load_profile("seeded")
 _USERS_CHOICES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "PYTORCH_NVCC", "TORCH_EXTENSIONS_DIR")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests whose fixtures build or install, before `-m` selects by marker."""
+    for item in items:
+        if "make_installation" in item.fixturenames:
+            item.add_marker("installer")
+        elif "shared_cache" in item.fixturenames:
+            item.add_marker("compiler")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("no NVIDIA GPU")

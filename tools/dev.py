@@ -1,6 +1,7 @@
-"""Sets up `.venv` with fatwood and torch on first use, and then runs the example or the tests.
+"""Sets up `.venv` with fatwood and torch on first use, and then runs the example, the quick checks or all tests.
 
 python3 tools/dev.py example
+python3 tools/dev.py quick
 python3 tools/dev.py test [PYTEST_ARGUMENT...]
 """
 
@@ -18,6 +19,7 @@ REPOSITORY = Path(__file__).absolute().parent.parent
 VENV = REPOSITORY / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(PROGRAMS / "python")
+PYTEST = (PYTHON, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile")
 TORCH = "torch==2.14.1"
 NVCC = "cuda-toolkit[nvcc,cccl]==13.0.*"
 
@@ -38,17 +40,27 @@ def install(*requirements: str) -> None:
         done.touch()
 
 
+def lint() -> None:
+    run(PYTHON, "-m", "ruff", "check")
+    run(PYTHON, "-m", "ruff", "format", "--check")
+    run(PYTHON, "-m", "mypy")
+    run(str(PROGRAMS / "lint-imports"), "--no-cache")
+
+
+def quick() -> None:
+    install("--editable", ".[dev]", TORCH)
+    lint()
+    run(*PYTEST, "-m", "not (compiler or installer or network or gpu)")
+
+
 def test(arguments: list[str]) -> None:
     install("--editable", ".[dev]", TORCH)
     if not shutil.which("nvcc"):  # once for all, or each test with a cache of its own would download one
         install(NVCC, TORCH)
         os.environ["PATH"] += os.pathsep + str(next(VENV.glob("lib/*/site-packages/nvidia/cu13/bin")))
     if not arguments:
-        run(PYTHON, "-m", "ruff", "check")
-        run(PYTHON, "-m", "ruff", "format", "--check")
-        run(PYTHON, "-m", "mypy")
-        run(str(PROGRAMS / "lint-imports"), "--no-cache")
-    run(PYTHON, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile", *arguments)
+        lint()
+    run(*PYTEST, *arguments)
 
 
 def main() -> None:
@@ -59,6 +71,8 @@ def main() -> None:
     if sys.argv[1:] == ["example"]:
         install("--editable", ".", TORCH, "numpy")
         run(PYTHON, "-m", "fatwood", "run", PYTHON, "examples/stale/demo.py")
+    elif sys.argv[1:] == ["quick"]:
+        quick()
     elif sys.argv[1:2] == ["test"]:
         test(sys.argv[2:])
     else:
