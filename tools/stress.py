@@ -29,7 +29,6 @@ from cache.rig import Checkout, Spy, returning, wait_until, write
 from support import FATWOOD, light_module
 
 from fatwood.cache.store import Store
-from fatwood.model.report import read_reports
 from fatwood.util.errors import FatwoodError
 
 HANG_SECONDS = 120
@@ -175,10 +174,9 @@ def spied_project(home, name):
 def processes(home, count, rng):
     """Load one extension in many processes at once. Only one of them may build it."""
     spy, environment = spied_project(home, "processes")
-    report_file = home / "processes.jsonl"
-    with Forks({**environment, "FATWOOD_REPORT": str(report_file)}) as forks:
+    with Forks(environment) as forks:
         ran = forks.run(f"import signal; signal.alarm({HANG_SECONDS * 3}); {LOAD}", home / "processes", copies=count)
-    builds = sum(report.built_because is not None for report in read_reports(report_file))
+    builds = len(ran.built)
     assert (spy.compiles, builds) == (1, 1), f"{spy.compiles} compiles in {builds} builds:\n{ran.stderr}"
     return f"{count} processes at once: 1 compile"
 

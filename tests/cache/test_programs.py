@@ -11,7 +11,7 @@ import pytest
 from cache.rig import Built, Checkout, real_target, returning, write
 from support import FATWOOD, light_module
 
-from fatwood.build import delivery
+from fatwood.build import build, delivery
 from fatwood.model.request import RawRequest, Source
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
@@ -134,17 +134,17 @@ def test_code_knows_where_its_file_is(checkout, tmp_path, path):
 
 
 def test_an_installers_temporary_folder_is_left_out_of_the_path(tmp_path):
-    def build(name):
+    def path_in(name):
         write(tmp_path / name, {"m.cpp": 'extern "C" const char* where() { return __FILE__; }'})
         folder = tmp_path / name
         source, directories = Source(str(folder / "m.cpp"), "c++"), (str(folder), str(folder / "build"))
         request = RawRequest(
             "m", "library", (source,), str(folder / "m.so"), directories, cxx_flags=("-fPIC",), link_flags=("-shared",)
         )
-        return text_of(Built(build.build(real_target(), [request])[0], ""))
+        return text_of(Built(build(real_target(), [request])[0], ""))
 
-    assert build("pip-req-build-abcd_123") == "./m.cpp"
-    assert build("checkout") == str(tmp_path / "checkout/m.cpp")
+    assert path_in("pip-req-build-abcd_123") == "./m.cpp"
+    assert path_in("checkout") == str(tmp_path / "checkout/m.cpp")
 
 
 def test_coverage_files_lie_in_the_build_folder_and_match_the_library(checkout):

@@ -122,7 +122,7 @@ def test_folder_that_is_absent_or_a_file(command, monkeypatch, tmp_path):
     monkeypatch.setenv("FATWOOD_CACHE_DIR", str(tmp_path / "absent"))
     assert "not made yet" in command("info") and "removed 0 B" in command("clear")
     (tmp_path / "absent").write_text("")
-    assert "is no folder" in command("info", status=1)
+    assert "is not a folder" in command("info", status=1)
 
 
 def test_clearing_again_and_again_harms_no_build(checkout):

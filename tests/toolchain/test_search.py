@@ -56,7 +56,7 @@ def test_cxx_is_taken_however_it_is_written(form, tmp_path, monkeypatch):
 )
 def test_a_broken_compiler_is_passed_over_with_its_reason(body, reason, tmp_path, monkeypatch):
     cpp()
-    monkeypatch.setattr(probe, "TIME_OUT", 2)
+    monkeypatch.setattr(probe, "TIMEOUT", 2)
     monkeypatch.setenv("CXX", str(script(tmp_path / "g++", body)))
     (sentence,) = cpp().passed_over
     assert reason in sentence

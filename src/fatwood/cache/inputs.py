@@ -176,9 +176,7 @@ class InputTracker:
         return file_stamp is not None and self._started <= changed_at(file_stamp) <= time.time_ns()
 
     def _is_relinked(self, path: str) -> bool:
-        """Return whether the path is a symbolic link that changed during the build, which its target's date won't show.
-
-        """
+        """Return whether the path is a link that changed during the build, which its target's date won't show."""
         return os.path.islink(path) and self._started <= os.lstat(path).st_ctime_ns <= time.time_ns()
 
     def _named_in(self, path: str) -> tuple[list[str], list[str]]:
