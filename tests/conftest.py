@@ -26,6 +26,13 @@ def pytest_runtest_setup(item):
         pytest.skip("no NVIDIA GPU")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_nvidia_server(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FATWOOD_CUDA_MIRROR", str(tmp_path_factory.getbasetemp() / "no-mirror"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_cache(tmp_path_factory):
     """One cache for the whole run and all its workers, so that torch's headers are read and precompiled once."""
@@ -47,6 +54,7 @@ def new_project(tmp_path_factory, shared_cache):
             if variable not in _USERS_CHOICES and not variable.startswith("FATWOOD_")
         }
         environment |= {"FATWOOD_CACHE_DIR": str(shared_cache), "TORCH_EXTENSIONS_DIR": str(home / "extensions")}
+        environment["FATWOOD_CUDA_MIRROR"] = str(home / "no-mirror")  # No test may reach for NVIDIA's server.
         environment.pop("TORCH_CUDA_ARCH_LIST", None)
         if not has_gpu():
             environment["TORCH_CUDA_ARCH_LIST"] = "9.0"

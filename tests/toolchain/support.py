@@ -37,6 +37,7 @@ def isolate(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("FATWOOD_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("FATWOOD_OFFLINE", "1")
+    monkeypatch.setenv("FATWOOD_CUDA_MIRROR", str(tmp_path / "no-mirror"))  # No test may reach for NVIDIA's server.
     monkeypatch.setenv("FATWOOD_TOOLCHAIN_SEARCH", "0")
 
 

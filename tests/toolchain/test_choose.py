@@ -59,7 +59,9 @@ def gcc(text, named=None, **facts):
 
 
 def msvc(text, named=None, **facts):
-    return compiler("msvc", text, named, **facts)
+    floors = {(19, 41): (12, 4), (19, 51): (13, 2), (19, 52): (13, 3)}  # These are from each yvals_core.h.
+    floor = max((cuda for first, cuda in floors.items() if first <= parse_version(text)), default=())
+    return compiler("msvc", text, named, **{"oldest_cuda": floor, **facts})
 
 
 def broken(named, fault):
@@ -82,7 +84,7 @@ def chosen(constraints, here, online=True):
     target = constraints.requirements.target
     choice = choose(
         constraints,
-        toolkits + (offers.toolkit_offers(target) if online else []),
+        toolkits + (offers.toolkit_offers(target, compilers) if online else []),
         compilers + (offers.compiler_offers(target) if online else []),
     )
     return choice, toolkits, compilers
@@ -101,7 +103,7 @@ def outcome(constraints, *here, online=True):
 CASES = [
     ("cuda-version-mismatch", torch("12.4"), [cuda("13.0"), gcc("12.2")], [], "+cuda-12.4, g++ 12.2"),
     ("cuda-version-mismatch", torch("11.7"), [cuda("12.1"), gcc("11.4")], [cuda("11.8")], "CUDA 11.8, g++ 11.4"),
-    ("cuda-version-mismatch", torch("11.7"), [cuda("12.1"), gcc("11.4")], [], None),
+    ("cuda-version-mismatch", torch("11.7"), [cuda("12.1"), gcc("11.4")], [], "+cuda-11.7, g++ 11.4"),
     ("cuda-home-wrong", torch("12.4"),
      [broken("CUDA_HOME", "cuda-home-wrong"), gcc("12.2")], [cuda("12.4")], "CUDA 12.4, g++ 12.2"),
     ("cuda-headers-missing", torch("12.4"),
@@ -111,7 +113,7 @@ CASES = [
      [cuda("11.7"), gcc("10.4")], [cuda("11.8")], "CUDA 11.8, g++ 10.4"),
     ("arch-dropped-by-nvcc", torch("12.6", gpus=((6, 1),)), [cuda("13.0"), gcc("12.2")], [], "+cuda-12.6, g++ 12.2"),
     ("ptx-newer-than-driver", torch("11.7", gpus=((9, 0),), driver=(11, 6)),
-     [cuda("11.7"), gcc("10.4")], [cuda("11.6")], "CUDA 11.6, g++ 10.4"),
+     [cuda("11.7"), gcc("10.4")], [cuda("11.6")], "+cuda-11.8, g++ 10.4"),
     ("nvcc-too-old-for-flags", torch("11.8"), [cuda("10.1"), gcc("8.5")], [cuda("11.8")], "CUDA 11.8, g++ 8.5"),
     ("nvcc-too-old-for-flags", torch("10.2", standard=14), [cuda("10.1"), gcc("7.5")], [], None),
     ("host-compiler-missing", torch("12.4"),
@@ -178,6 +180,31 @@ def test_what_is_absent_is_installed_where_it_can_be():
 def test_a_download_is_torchs_own_release_unless_that_cannot_work():
     assert outcome(torch("12.1"), gcc("13.2")) == "+cuda-12.1, +gcc-12"
     assert outcome(win("12.1"), msvc("19.44")) == "+cuda-12.4, MSVC 19.44"
+
+
+def test_cuda_11_is_the_release_that_suits_the_torch_the_compiler_and_the_gpu():
+    assert outcome(torch("11.7"), gcc("12.2")) == "+cuda-11.7, +gcc-11"
+    assert outcome(torch("11.6"), gcc("11.4")) == "+cuda-11.6, g++ 11.4"
+    assert outcome(torch("11.1"), gcc("9.4")) == "+cuda-11.4, g++ 9.4"
+    assert outcome(torch("11.3"), gcc("11.4")) == "+cuda-11.4, +gcc-10"
+    assert outcome(torch("11.7", gpus=((8, 9),)), gcc("11.4")) == "+cuda-11.7, g++ 11.4"
+    assert outcome(torch("11.7", gpus=((9, 0),)), gcc("11.4")) == "+cuda-11.8, g++ 11.4"
+    assert outcome(win("11.3"), msvc("19.29")) == "+cuda-11.7, MSVC 19.29"
+    assert outcome(win("11.8"), msvc("19.44"), msvc("19.39")) == "+cuda-11.8, MSVC 19.39"
+    assert outcome(torch("10.2"), gcc("8.5")) is None
+
+
+def test_a_toolkit_is_offered_for_the_floor_of_a_toolsets_library():
+    assert outcome(win("13.0"), msvc("19.51")) == "+cuda-13.2, MSVC 19.51"
+    assert outcome(win("13.0"), msvc("19.52")) == "+cuda-13.3, MSVC 19.52"
+    assert outcome(win("13.0"), msvc("19.55", oldest_cuda=(13, 7))) == "+cuda-13.7, MSVC 19.55"
+    choice, _, _ = chosen(win("12.8"), [cuda("12.8"), msvc("19.51")])
+    assert "its standard library takes CUDA from 13.2" in [problem.reason for problem in choice.accepted]
+
+
+def test_without_a_download_the_toolkit_whose_ptx_the_driver_compiles_wins():
+    here = (cuda("11.7"), cuda("11.6"), gcc("10.4"))
+    assert outcome(torch("11.7", gpus=((9, 0),), driver=(11, 6)), *here, online=False) == "CUDA 11.6, g++ 10.4"
 
 
 def test_the_users_choice_leads_then_what_is_installed():

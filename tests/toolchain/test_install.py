@@ -126,7 +126,7 @@ def test_install_list_and_remove(channel):
         (["remove", "../probes"], "is not a package name"),
         (["remove", "gcc-12"], "is not in the store, which holds nothing"),
         (["remove"], "is required"),
-        (["install", "cuda-11.8"], "no source for cuda-11.8"),
+        (["install", "cuda-11.3"], "no source for cuda-11.3"),
         (["install", "cuda-12"], "no source for cuda-12"),
     ],
 )

@@ -56,7 +56,7 @@ def test_cxx_is_taken_however_it_is_written(form, tmp_path, monkeypatch):
 )
 def test_a_broken_compiler_is_passed_over_with_its_reason(body, reason, tmp_path, monkeypatch):
     cpp()
-    monkeypatch.setattr(probe, "TIME_OUT", 2)
+    monkeypatch.setattr(probe, "TIMEOUT", 2)
     monkeypatch.setenv("CXX", str(script(tmp_path / "g++", body)))
     (sentence,) = cpp().passed_over
     assert reason in sentence
@@ -175,11 +175,11 @@ def test_a_cpu_only_torch_is_told_so():
 @needs_nvcc
 def test_when_nothing_fits_each_candidate_is_listed_with_the_next_step():
     with pytest.raises(ToolchainError) as raised:
-        provide(Requirements(target_with(cuda=(11, 7), root="/nowhere/torch"), cuda=True))
+        provide(Requirements(target_with(cuda=(10, 2), root="/nowhere/torch"), cuda=True))
     text = str(raised.value)
-    assert f"({shutil.which('nvcc')}): unfit: torch {real_target().torch.version} was built with CUDA 11.7" in text
+    assert f"({shutil.which('nvcc')}): unfit: torch {real_target().torch.version} was built with CUDA 10.2" in text
     assert f"({shutil.which('c++')}): fits" in text
-    assert "--toolkitpath=$HOME/cuda-11.7" in text
+    assert "--toolkitpath=$HOME/cuda-10.2" in text
 
 
 def test_offline_the_user_learns_what_would_be_installed(tmp_path, monkeypatch):

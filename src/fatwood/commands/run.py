@@ -62,10 +62,10 @@ def _hint(program: str) -> str:
 
 def _toolchain_variables(python: str | None) -> dict[str, str]:
     from fatwood import toolchain
+    from fatwood.commands.toolchain import install_for
     from fatwood.toolchain.discover.python import find_python, probe_python
 
-    target = probe_python(find_python(python)).require_torch()
-    chosen = toolchain.provide(toolchain.Requirements(target, cuda=target.torch.cuda is not None))
+    chosen = install_for(probe_python(find_python(python)).require_torch())
     for text in (*chosen.passed_over, *chosen.warnings):
         console.say(text)
     return toolchain.exports(chosen)

@@ -12,7 +12,7 @@ from typing import Any
 
 from fatwood import toolchain
 from fatwood.model.target import Target, target_from_json
-from fatwood.toolchain.model import Requirements, Toolkit
+from fatwood.toolchain.model import TORCH_CUDA_HEADERS, Requirements, Toolkit
 from fatwood.util.errors import FatwoodError
 
 
@@ -33,7 +33,8 @@ def _build(target: Target, requests: list[dict[str, Any]], started: int | None =
 
 
 def _exports(target: Target, with_cuda: bool, cuda_home: str | None) -> dict[str, str]:
-    return toolchain.exports(toolchain.provide(Requirements(target, cuda=with_cuda, cuda_home=cuda_home)))
+    requirements = Requirements(target, cuda=with_cuda, cuda_home=cuda_home, cuda_headers=TORCH_CUDA_HEADERS)
+    return toolchain.exports(toolchain.provide(requirements))
 
 
 def _arch_flags(target: Target) -> list[str]:

@@ -13,7 +13,7 @@ from fatwood.toolchain.candidate import Package
 from fatwood.toolchain.components import COMPONENTS
 from fatwood.toolchain.discover.python import PythonProbe, find_python
 from fatwood.toolchain.install import contents
-from fatwood.toolchain.model import Requirements, Toolchain
+from fatwood.toolchain.model import TORCH_CUDA_HEADERS, Requirements, Toolchain
 from fatwood.toolchain.select import report, survey
 from fatwood.toolchain.select.decision import decide
 from fatwood.util import console
@@ -48,8 +48,8 @@ def package_sizes() -> list[tuple[Package, int]]:
 
 
 def install_for(target: Target) -> Toolchain:
-    """Install whatever the target's torch lacks for building extensions."""
-    return provide(Requirements(target, cuda=bool(target.torch.cuda)))
+    """Install whatever the target's torch lacks for building extensions, with the libraries that its headers need."""
+    return provide(Requirements(target, cuda=bool(target.torch.cuda), cuda_headers=TORCH_CUDA_HEADERS))
 
 
 def install_named(names: list[str], python_option: str | None) -> None:
@@ -60,8 +60,8 @@ def install_named(names: list[str], python_option: str | None) -> None:
     for package in packages:
         if not install.recipes(package, python):
             raise UsageError(
-                f"fatwood has no source for {package} on {python.platform}. It installs cuda-X.Y from 12.0, gcc-N on "
-                f"Linux, python-X.Y (the headers), and these as NAME-X.Y for CUDA X.Y: {', '.join(COMPONENTS)}."
+                f"fatwood has no source for {package} on {python.platform}. It installs cuda-X.Y from 11.4, gcc-N on "
+                f"Linux, python-X.Y (the headers), and these as NAME-X.Y for CUDA X.Y: cuobjdump, {', '.join(COMPONENTS)}."
             )
     for package in packages:
         folder = store.folder(package)

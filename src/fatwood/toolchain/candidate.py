@@ -18,7 +18,7 @@ NVCC_HOST_VARIABLES = ("CC", "NVCC_CCBIN", "CUDAHOSTCXX")  # These name nvcc's h
 class Package:
     """A package is one folder of the store. It is installed and removed as a whole."""
 
-    name: str  # This is "cuda", "gcc", "python" (its headers), or a CUDA library such as "cublas".
+    name: str  # This is "cuda", "gcc", "python" (its headers), "cuobjdump", or a library such as "cublas".
     version: Version  # A library has the version of the toolkit that it goes with.
     variant: str = ""  # This is "t" for the headers of a free-threaded Python.
 

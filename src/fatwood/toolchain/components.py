@@ -21,6 +21,14 @@ class Component:
     wheel: str  # The name of NVIDIA's wheel, without the suffix "-cu11" or "-cu12".
     megabytes: int = 1  # The approximate size of that wheel.
 
+    def archive_for(self, release: Version) -> str:
+        """Return the name under which NVIDIA's manifest of redistributable archives lists the component."""
+        if self.name == "profiler" and release < (11, 8):
+            return "cuda_nvprof"
+        # conda-forge names its packages after the archives, from which it makes them.
+        usual = self.conda.removesuffix("-dev").replace("-", "_")
+        return {"driver": "cuda_cudart", "nvml": "cuda_nvml_dev"}.get(self.name, usual)
+
     def wheel_for(self, release: Version) -> str:
         return self.wheel if release >= (13,) else f"{self.wheel}-cu{release[0]}"
 
@@ -54,6 +62,8 @@ COMPONENTS = {
         ),
     )
 }
+# These folders of a prefix hold CUDA's headers. conda-forge's packages for Windows keep Thrust and CUB in the second.
+INCLUDE_FOLDERS = (("include",), ("include", "targets", "x64"))
 ESSENTIAL = ("cudart", "cccl")  # No file that includes torch's headers compiles without these.
 _INCLUDED_BY_TORCH = ("cublas", "cusparse", "cusolver")  # ATen/cuda/CUDAContext.h includes their headers.
 _TORCH_CUDA_HEADER = re.compile(r"THC|(ATen|torch/csrc|caffe2)/.*(cuda|cudnn|nccl)", re.IGNORECASE)

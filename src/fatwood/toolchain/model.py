@@ -7,6 +7,9 @@ from typing import Literal
 from fatwood.model.target import Target, Version, show_version
 from fatwood.util.frozen import frozen
 
+# A build against torch whose sources fatwood doesn't see is taken to include these, which need cuBLAS and others.
+TORCH_CUDA_HEADERS = ("ATen/cuda/CUDAContext.h",)
+
 
 @frozen
 class Requirements:
@@ -40,6 +43,7 @@ class Compiler:
     glibc: Version = ()  # The version of glibc whose headers it reads.
     glibcxx: int | None = None  # The N of the newest symbol version GLIBCXX_3.4.N that its output may need.
     libcxx: bool = False  # Whether it uses LLVM's C++ library in place of GNU's.
+    oldest_cuda: Version = ()  # The oldest release of CUDA that MSVC's standard library accepts.
 
     def __str__(self) -> str:
         name = {"gcc": "g++", "clang": "clang++", "msvc": "MSVC"}[self.family]

@@ -24,7 +24,7 @@ Stamp = list[int] | list[str] | None
 # without it has format 1. The number is not in the folder's name, since conda's packages hold their own absolute paths.
 _STORE_FORMAT = 1
 _FORMAT_FILE = "format"
-_RECORD_FORMAT = 3
+_RECORD_FORMAT = 4
 _MAX_RECORDS = 400  # pip gives each build a PATH of its own, so records pile up.
 _TYPES = {kind.__name__: kind for kind in (Compiler, Toolkit, Toolchain)}
 _MISS = object()  # None can't stand for a miss, since it is a result too.

@@ -20,11 +20,13 @@ def provision(requirements: Requirements) -> Toolchain:
     is_offline = settings.OFFLINE.get()
     tried: set[Package] = set()
     installed_names: set[str] = set()
-    failures: list[InstallFailure] = []
+    failures: dict[Package, InstallFailure] = {}
 
     def can_install(package: Package) -> bool:
-        # Unless a package was merely not offered, the next download would fail in the same way.
-        is_hopeless = is_offline or any(failure.kind != "absent" for failure in failures)
+        # Unless a package was merely not offered, the next download would fail in the same way. But a toolkit may come
+        # from a server of its own, so its failure says nothing about the other packages.
+        blocked = {failed.name for failed, failure in failures.items() if failure.kind != "absent"}
+        is_hopeless = is_offline or package.name in blocked or bool(blocked - {"cuda"})
         # If one release doesn't work once it is installed, the next release wouldn't either.
         return not is_hopeless and package not in tried and package.name not in installed_names
 
@@ -35,15 +37,17 @@ def provision(requirements: Requirements) -> Toolchain:
             for package in store.installed(probe_cache.FileWatch())
         }
         decision = decide(requirements, probe_cache.FileWatch(fresh=True), can_install)
+        # A package that was merely not offered may have been replaced by another release, which then failed.
+        failure = min(failures.values(), key=lambda failure: failure.kind == "absent", default=None)
         if decision.ready:
-            if failures:
-                console.say(f"{failures[0].cause} Going on without it.")
+            if failure:
+                console.say(f"{failure.cause} Going on without it.")
             if tried and requirements.cuda:
                 # The project may hold the path of a stand-in, which this links to the new toolkit.
                 builder_home(requirements.target, probe_cache.FileWatch())
             return decision.ready
         if not decision.downloads:
-            raise ToolchainError(refusal.explain(decision, str(failures[0]) if failures else None))
+            raise ToolchainError(refusal.explain(decision, str(failure) if failure else None))
         package = decision.downloads[0]
         if package.name in ("cuda", "gcc") and not tried:
             console.say(refusal.why_install(decision))
@@ -51,5 +55,5 @@ def provision(requirements: Requirements) -> Toolchain:
         try:
             install(package, requirements.target.python, damaged=stamps.get(package))
             installed_names.add(package.name)
-        except InstallFailure as failure:
-            failures.append(failure)
+        except InstallFailure as error:
+            failures[package] = error

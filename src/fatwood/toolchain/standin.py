@@ -16,7 +16,7 @@ from typing import NoReturn
 from fatwood.model.target import target_from_json
 from fatwood.toolchain import exports, provide
 from fatwood.toolchain.assemble.stand_in_home import banner
-from fatwood.toolchain.model import Requirements
+from fatwood.toolchain.model import TORCH_CUDA_HEADERS, Requirements
 from fatwood.util import console, settings
 from fatwood.util.errors import FatwoodError
 
@@ -38,8 +38,11 @@ def _run_nvcc(folder: Path, arguments: list[str]) -> int:
     if arguments in (["-V"], ["--version"]):
         print(*banner(facts["version"]), sep="\n")
         return 0
+    target = target_from_json(facts)
+    uses_torch = any(Path(target.torch.include_dir).as_posix() in word.replace("\\", "/") for word in arguments)
     try:
-        variables = exports(provide(Requirements(target_from_json(facts), cuda=True)))
+        headers = TORCH_CUDA_HEADERS if uses_torch else ()
+        variables = exports(provide(Requirements(target, cuda=True, cuda_headers=headers)))
     except FatwoodError as error:
         console.say(str(error))
         return error.exit_status

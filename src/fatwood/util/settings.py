@@ -104,3 +104,9 @@ TOOLCHAIN_SEARCH = Setting(
 CONDA_CHANNEL = Setting(
     "FATWOOD_CONDA_CHANNEL", "", str, "The address of a mirror of conda-forge. Unset, conda's own settings apply."
 )
+CUDA_MIRROR = Setting(
+    "FATWOOD_CUDA_MIRROR",
+    "",
+    str,
+    "The address or folder of a mirror of NVIDIA's redistributable archives, from which CUDA 11 is installed.",
+)

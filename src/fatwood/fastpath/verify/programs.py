@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fatwood import toolchain
 from fatwood.model.target import Target
+from fatwood.toolchain.install.disassembler import provide_disassembler
 from fatwood.util.errors import FatwoodError
 
 
@@ -22,13 +23,19 @@ class Programs(NamedTuple):
 
 
 def find_programs(target: Target, cuda: bool) -> Programs:
-    """Find the disassemblers, and prefer those of the target's toolchain. Look for cuobjdump only if `cuda` is set."""
+    """Find the disassemblers, and prefer those of the target's toolchain.
+
+    If `cuda` is set, look for cuobjdump too, and install it if there is none.
+    """
     found = toolchain.find(toolchain.Requirements(target, cuda=cuda))
     # conda's binutils have the prefix of its compiler, as in x86_64-conda-linux-gnu-objdump.
     beside_compiler = re.sub(r"[gc]\+\+[-\d.]*$", "objdump", found.host.cxx) if found else ""
     objdump = shutil.which(beside_compiler) if beside_compiler.endswith("objdump") else None
-    nvcc = found.cuda.nvcc if found and found.cuda else None
-    return Programs(objdump or shutil.which("objdump"), _find_cuobjdump(target, nvcc) if cuda else None)
+    toolkit = found.cuda if found else None
+    cuobjdump = _find_cuobjdump(target, toolkit.nvcc if toolkit else None) if cuda else None
+    if cuda and not cuobjdump and (release := toolkit.version if toolkit else target.torch.cuda):
+        cuobjdump = shutil.which("cuobjdump", path=provide_disassembler(release, target.python))
+    return Programs(objdump or shutil.which("objdump"), cuobjdump)
 
 
 def _find_cuobjdump(target: Target, nvcc: str | None) -> str | None:

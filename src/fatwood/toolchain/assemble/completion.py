@@ -36,7 +36,8 @@ def complete(toolkit: Toolkit, requirements: Requirements, tracker: FileWatch) -
     includes = [folder for folder in toolkit.include_dirs if folder != SYSTEM_INCLUDE]
     present = {name for folder in toolkit.include_dirs for name in tracker.names(folder)}
     for prefix in prefixes:
-        includes += _headers_from(os.path.join(prefix, "include"), present, requirements, tracker)
+        for parts in components.INCLUDE_FOLDERS:
+            includes += _headers_from(os.path.join(prefix, *parts), present, requirements, tracker)
 
     folders = [os.path.join(prefix, name) for prefix in prefixes for name in _LIBRARY_FOLDERS]
     folders = [folder for folder in folders if any(map(is_cuda_library, tracker.names(folder)))]
@@ -46,7 +47,13 @@ def complete(toolkit: Toolkit, requirements: Requirements, tracker: FileWatch) -
         libraries = {name.removesuffix(".lib"): "" for folder in folders for name in tracker.names(folder)}
         library_dirs, runtime = folders, ()
     else:
-        libraries = _shared_libraries([*folders, os.path.join(requirements.target.torch.root, "lib")], tracker)
+        bundled = os.path.join(requirements.target.torch.root, "lib")
+        libraries = _shared_libraries([*folders, bundled], tracker)
+        # What is built has no path into the store, so it must ask for a library by the name under which torch loads
+        # it. A torch that bundles CUDA's libraries has renamed them, as in libcudart-e409450e.so.11.0.
+        for name, path in _shared_libraries([bundled], tracker).items():
+            if os.path.dirname(path) == bundled and store.holds(libraries[name]):
+                libraries[name] = path
         library_dirs = _link_folders(toolkit, libraries, tracker)
 
     missing, warnings = [], []
@@ -162,4 +169,7 @@ def _link_folders(toolkit: Toolkit, libraries: dict[str, str], tracker: FileWatc
         archives = (name for name in tracker.names(folder) if re.fullmatch(rf"lib({_CUDA_LIBRARY.pattern})\.a", name))
         links.update({name: os.path.join(folder, name) for name in archives})
     private = view("libraries", links, tracker) if links else None
-    return [*own, private] if private else own
+    if not private:
+        return own
+    replaces_own = any(tracker.exists(os.path.join(folder, name)) for folder in own for name in links)
+    return [private, *own] if replaces_own else [*own, private]

@@ -20,7 +20,8 @@ def list_compilers(named: dict[str, str], tracker: FileWatch) -> list[Candidate[
     from fatwood.toolchain import windows
 
     def unprobed(toolset: windows.Toolset) -> Compiler:
-        return Compiler("msvc", toolset.version, toolset.cl, toolset.cl, (), (), ())
+        oldest_cuda = windows.oldest_cuda(toolset, tracker)
+        return Compiler("msvc", toolset.version, toolset.cl, toolset.cl, (), (), (), oldest_cuda=oldest_cuda)
 
     tracker.expire_after(_LISTING_SECONDS)
     candidates: list[Candidate[Compiler]] = []
@@ -56,4 +57,5 @@ def probe(candidate: Candidate[Compiler], tracker: FileWatch) -> Candidate[Compi
         tracker.expire_after(0)
         return replace(candidate, defect=Problem("sdk-headers-missing", str(error).rstrip(".")))
     tracker.track(*compiler.programs)
-    return replace(candidate, found=replace(compiler, programs=compiler.programs or (cl,)))
+    compiler = replace(compiler, programs=compiler.programs or (cl,), oldest_cuda=candidate.found.oldest_cuda)
+    return replace(candidate, found=compiler)

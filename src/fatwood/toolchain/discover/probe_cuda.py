@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from fatwood.model.target import Version, parse_version
 from fatwood.toolchain.candidate import Problem
+from fatwood.toolchain.components import INCLUDE_FOLDERS
 from fatwood.toolchain.discover.probe import ProbeFailure, cached_probe, run_probe
 from fatwood.toolchain.model import Toolkit
 from fatwood.toolchain.probe_cache import FileWatch
@@ -48,6 +49,10 @@ def _read_toolkit(program: str, tracker: FileWatch) -> Toolkit:
     include = os.path.realpath(os.path.join(root, "include"))
     libraries = [f"lib/{name}" for name in _MULTIARCH] if system_prefixes else []
     libraries += ["lib/x64", "lib"] if suffix else ["lib64", "lib"]
+    library_dirs = _existing((os.path.join(root, name) for name in libraries), tracker)
+    if suffix:  # conda-forge's CUDA 12 has its import libraries in lib, and only CMake's files in lib/x64.
+        library_dirs = tuple(folder for folder in library_dirs if "cudart.lib" in tracker.names(folder)) or library_dirs
+    includes = [os.path.join(root, *name, inner) for name in INCLUDE_FOLDERS for inner in ("", "cccl")]
 
     places = [bin_dir, os.path.join(home, "nvvm", "bin"), *(os.path.join(root, "bin") for root in system_prefixes)]
     programs = [nvcc]
@@ -62,8 +67,8 @@ def _read_toolkit(program: str, tracker: FileWatch) -> Toolkit:
         home=home,
         nvcc=nvcc,
         archs=_archs(nvcc, version),
-        include_dirs=_existing([include, os.path.join(include, "cccl")], tracker),
-        library_dirs=_existing((os.path.join(root, name) for name in libraries), tracker)[:1],
+        include_dirs=_existing(includes, tracker),
+        library_dirs=library_dirs[:1],
         programs=(*programs, *_existing([os.path.join(bin_dir, "nvcc.profile")], tracker)),
         glibc_clash=glibc_clash(tracker.read(os.path.join(include, "crt", "math_functions.h"))),
     )

@@ -63,6 +63,7 @@ def _install(sources: list[Recipe], job: InstallJob) -> None:
             files.replace(result, job.destination)
         console.say(f"installed {job.label} in {time.monotonic() - started:.0f} s")
         return
+    failures.sort(key=lambda failure: failure.kind == "absent")  # A source that may have it says more.
     raise failures[0] if failures else InstallFailure(job.label, "absent", "no source has it for this platform")
 
 

@@ -25,9 +25,12 @@ class InstallJob:
     scratch: Path  # An empty folder on the store's disk, which is deleted afterwards.
     destination: Path  # The folder to which the result will be moved.
 
-    def announce(self, source: str, size: int, exact: bool) -> None:
-        """Tell the user what is about to be downloaded, or raise InstallFailure if the disk has no room for it."""
-        free, needed = shutil.disk_usage(self.scratch).free, size * _ROOM_PER_BYTE
+    def announce(self, source: str, size: int, exact: bool, room: int | None = None) -> None:
+        """Tell the user what is about to be downloaded, or raise InstallFailure if the disk has no room for it.
+
+        `room` is the space that the install needs. By default, that is enough to unpack the whole download.
+        """
+        free, needed = shutil.disk_usage(self.scratch).free, room or size * _ROOM_PER_BYTE
         if free < needed:
             detail = f"it needs about {_megabytes(needed)}, and {self.destination.parent} has {_megabytes(free)} free"
             raise InstallFailure(self.label, "disk", detail)

@@ -11,7 +11,7 @@ from pathlib import Path
 from fatwood.model.target import Python, show_version
 from fatwood.toolchain.candidate import Package
 from fatwood.toolchain.components import COMPONENTS, ESSENTIAL
-from fatwood.toolchain.install import conda, wheels
+from fatwood.toolchain.install import archives, conda, wheels
 from fatwood.toolchain.install.job import InstallJob
 from fatwood.toolchain.select.offers import SYSROOT, conda_platform
 
@@ -26,15 +26,26 @@ def recipes(package: Package, python: Python) -> list[Recipe]:
     if not conda_platform(python.platform) or len(version) != (1 if package.name == "gcc" else 2):
         return []
     choices: list[tuple[bool, Callable[[Package, InstallJob], Path]]] = []
+    # conda-forge has no CUDA 11, and lacks some releases of CUDA 12 for Windows.
+    from_archives = version in archives.UPDATES and (version < (12,) or python.windows)
     if package.name == "cuda":
-        choices = [(version >= (13,), _toolkit_from_wheels), (version >= (12,), _toolkit_from_conda)]
+        choices = [
+            (version >= (13,), _toolkit_from_wheels),
+            (version >= (12,), _toolkit_from_conda),
+            (from_archives, _toolkit_from_archives),
+        ]
+    elif package.name == "cuobjdump":
+        choices = [(version >= (12,), _disassembler_from_conda), (from_archives, _disassembler_from_archives)]
     elif package.name == "gcc":
         choices = [(not python.windows, _gcc)]
     elif package.name == "python":
         choices = [(True, _python_headers)]
     elif component := COMPONENTS.get(package.name):
-        from_wheel = version >= (11,) and bool(component.wheel)
-        choices = [(version >= (12,), _component_from_conda), (from_wheel, _component_from_wheel)]
+        choices = [
+            (version >= (12,), _component_from_conda),
+            (from_archives, _component_from_archive),
+            (version >= (11,) and bool(component.wheel), _component_from_wheel),
+        ]
     return [partial(recipe, package) for applies, recipe in choices if applies]
 
 
@@ -51,6 +62,15 @@ def _toolkit_from_conda(package: Package, job: InstallJob) -> Path:
     specs = ["cuda-nvcc-impl", "cuda-cudart-dev", f"cuda-version={show_version(package.version)}"]
     prefix = conda.fetch(job, specs)
     return prefix / "Library" if job.python.windows else prefix
+
+
+def _toolkit_from_archives(package: Package, job: InstallJob) -> Path:
+    return archives.fetch(job, package.version, ("cuda_nvcc", "cuda_cudart", "cuda_cccl"), whole=True)
+
+
+def _component_from_archive(package: Package, job: InstallJob) -> Path:
+    name = COMPONENTS[package.name].archive_for(package.version)
+    return archives.fetch(job, package.version, (name,), whole=package.name in ESSENTIAL)
 
 
 def _component_from_conda(package: Package, job: InstallJob) -> Path:
@@ -71,6 +91,15 @@ def _component_from_wheel(package: Package, job: InstallJob) -> Path:
     if package.version >= (13,):  # From CUDA 13 on, the wheels have no major version in their names.
         requirement = f"cuda-toolkit[{component.name}]=={show_version(package.version)}.*"
     return wheels.fetch(job, requirement, component.megabytes * 1_000_000, with_dependencies=package.version >= (13,))
+
+
+def _disassembler_from_conda(package: Package, job: InstallJob) -> Path:
+    prefix = conda.fetch(job, ["cuda-cuobjdump", "cuda-nvdisasm", f"cuda-version={show_version(package.version)}"])
+    return prefix / "Library" if job.python.windows else prefix
+
+
+def _disassembler_from_archives(package: Package, job: InstallJob) -> Path:
+    return archives.fetch(job, package.version, ("cuda_cuobjdump", "cuda_nvdisasm"), whole=True)
 
 
 def _gcc(package: Package, job: InstallJob) -> Path:

@@ -75,7 +75,7 @@ def decide(
     while True:
         choice = choose(
             constraints,
-            with_offers(toolkits, offers.toolkit_offers(requirements.target)),
+            with_offers(toolkits, offers.toolkit_offers(requirements.target, compilers)),
             with_offers(compilers, offers.compiler_offers(requirements.target)),
         )
         # A toolset takes seconds to probe, so only the chosen one is probed. If it is broken, choose again.

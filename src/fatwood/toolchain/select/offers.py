@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fatwood.model.target import Target, Version
@@ -10,6 +11,7 @@ from fatwood.toolchain.discover.probe import glibcxx_of_release
 from fatwood.toolchain.model import Compiler, Toolkit
 from fatwood.toolchain.select.constraints import machine_of
 
+_CUDA_11 = (35, 37, 50, 60, 70, 75, 80, 86)
 _CUDA_12 = (50, 60, 70, 75, 80, 86, 89, 90)
 _CUDA_13 = (75, 80, 86, 89, 90, 100, 103, 110, 120, 121)
 
@@ -26,6 +28,11 @@ class _Limits(NamedTuple):
 
 # Each row holds from its release of CUDA on. Once a toolkit is installed, its own headers are read instead.
 _LIMITS: dict[Version, _Limits] = {
+    (11, 4): _Limits(11, 11, (1910, 1930), _CUDA_11, (2, 41)),
+    (11, 5): _Limits(11, 12, (1910, 1930), _CUDA_11, (2, 41)),
+    (11, 6): _Limits(11, 12, (1910, 1940), _CUDA_11, (2, 41)),
+    (11, 7): _Limits(11, 13, (1910, 1940), _CUDA_11, (2, 41)),
+    (11, 8): _Limits(11, 14, (1910, 1940), (*_CUDA_11, 89, 90), (2, 41)),
     (12, 0): _Limits(12, 14, (1910, 1940), _CUDA_12, (2, 41)),
     (12, 1): _Limits(12, 15, (1910, 1940), _CUDA_12, (2, 41)),
     (12, 4): _Limits(13, 17, (1910, 1950), _CUDA_12, (2, 41)),
@@ -34,7 +41,11 @@ _LIMITS: dict[Version, _Limits] = {
     (12, 9): _Limits(14, 19, (1910, 1950), (*_CUDA_12, 100, 103, 120, 121), (2, 41)),
     (13, 0): _Limits(15, 20, (1920, 1950), _CUDA_13, (2, 42)),
     (13, 2): _Limits(15, 21, (1920, 1960), _CUDA_13, ()),
+    (13, 3): _Limits(15, 21, (1920, 1960), _CUDA_13, ()),
+    (13, 4): _Limits(16, 22, (1920, 1960), _CUDA_13, ()),
 }
+# These are the build numbers of the nvcc that is installed for a release, where a rule depends on them.
+_NVCC_BUILDS: dict[Version, int] = {(11, 6): 124, (12, 2): 140}
 # The best release comes first. From gcc 13 on, its headers include fewer of each other, which breaks older sources.
 _GCC_RELEASES = ((12, 4), (11, 4), (13, 4), (10, 4), (9, 5), (14, 3), (8, 5), (7, 5), (15, 2))
 SYSROOT = (2, 28)  # Installed compilers build against this glibc, as torch does, or against 2.17 on an older system.
@@ -46,18 +57,24 @@ def conda_platform(platform: str) -> str | None:
     return _PLATFORMS.get(platform)
 
 
-def toolkit_offers(target: Target) -> list[Candidate[Toolkit]]:
-    """Offer torch's own release of CUDA, then later ones of that major version, which a GPU or a compiler may need."""
+def toolkit_offers(target: Target, compilers: Sequence[Candidate[Compiler]] = ()) -> list[Candidate[Toolkit]]:
+    """Offer torch's own release of CUDA, then later ones of that major version, which a GPU or a compiler may need.
+
+    No source has a release before 11.4, so a torch for CUDA 11.0 to 11.3 is offered only later ones. A release that one
+    of the `compilers` asks for is offered even if it is later than any that fatwood knows.
+    """
     wanted = (target.torch.cuda or ())[:2]
-    if wanted < min(_LIMITS) or not conda_platform(target.python.platform):
+    if not wanted or not conda_platform(target.python.platform):
         return []
-    releases = [wanted, *(release for release in _LIMITS if release[0] == wanted[0] and release > wanted)]
-    return [_toolkit_offer(release) for release in releases]
+    asked = {compiler.found.oldest_cuda for compiler in compilers if compiler.found and compiler.found.oldest_cuda}
+    releases = sorted(release for release in {wanted, *_LIMITS, *asked} if release[0] == wanted[0])
+    return [_toolkit_offer(release) for release in releases if release >= max(wanted, min(_LIMITS))]
 
 
 def _toolkit_offer(release: Version) -> Candidate[Toolkit]:
     limits = _LIMITS[max(known for known in _LIMITS if known <= release)]
-    toolkit = Toolkit(release, home="", nvcc="", include_dirs=(), library_dirs=(), programs=(), **limits._asdict())
+    version = (*release, _NVCC_BUILDS[release]) if release in _NVCC_BUILDS else release
+    toolkit = Toolkit(version, home="", nvcc="", include_dirs=(), library_dirs=(), programs=(), **limits._asdict())
     return Candidate("download", "", toolkit, download=Package("cuda", release))
 
 

@@ -111,8 +111,8 @@ def _check_msvc(toolkit: Toolkit, compiler: Compiler, constraints: Constraints) 
         elif msc >= too_high:
             reason = f"{toolkit} takes MSVC up to {(too_high - 1) / 100:.2f}"
             yield Problem("cuda-rejects-msvc", reason, "override", (_UNSUPPORTED,))
-    if msc >= 1941 and release < (12, 4):
-        reason = "its standard library takes CUDA from 12.4"
+    if release < compiler.oldest_cuda:
+        reason = f"its standard library takes CUDA from {show_version(compiler.oldest_cuda)}"
         yield Problem("stl-rejects-cuda", reason, "override", (_UNSUPPORTED, _STL_MISMATCH))
     if (
         msc >= 1929
