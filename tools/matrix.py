@@ -6,6 +6,7 @@ Each case starts with an empty store and none of the user's compiler variables. 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from cuda_mirror import MANIFEST, serving
 
 from fatwood.model.report import read_reports
 from fatwood.toolchain import probe_cache
@@ -33,7 +36,7 @@ class Case:
     python: str
     machine: str  # The table's description of the machine.
     hidden: str = ""  # A pattern for the programs that are taken off PATH.
-    cuda11: bool = False
+    cuda11: bool = False  # Whether the case installs CUDA 11, and compares the fast path with the plain build.
     arguments: tuple[str, ...] = ()
 
 
@@ -43,7 +46,8 @@ CASES = (
     Case("2.5.1", "2.5.1", "3.10", "as it is"),
     Case("2.8.0", "2.8.0", "3.12", "as it is"),
     Case("newest", "newest", "3.13", "as it is"),
-    Case("1.13.1", "1.13.1", "3.7", "nvcc 11.8 on PATH", cuda11=True),
+    Case("1.13.1", "1.13.1", "3.8", "no nvcc", hidden=NVCC, cuda11=True),
+    Case("1.13.1-py37", "1.13.1", "3.7", "as it is", cuda11=True),
     Case("1.8.1", "1.8.1", "3.8", "as it is; C++ part only", arguments=("--cpu-only",)),
 )
 
@@ -53,7 +57,7 @@ def environment_for(case: Case, folder: Path) -> Path:
 
     uv makes the environment on first use, and has to find that version of Python on PATH or fetch it.
     """
-    python = folder / f"torch-{case.torch}" / "bin" / "python"
+    python = folder / f"torch-{case.torch}-{case.python}" / "bin" / "python"
     if (
         python.exists()
         and subprocess.run([python, "-c", "import torch"], capture_output=True, check=False).returncode == 0
@@ -76,7 +80,7 @@ def path_without(pattern: str, folder: Path) -> str:
     return str(folder)
 
 
-def run(case: Case, python: Path, cuda11: Path | None) -> tuple[bool, str]:
+def run(case: Case, python: Path, mirror: str | None) -> tuple[bool, str]:
     """Run one case, and return whether it passed and its row of the table."""
     with tempfile.TemporaryDirectory(prefix="fatwood-matrix-") as scratch:
         variables = {name: value for name, value in os.environ.items() if name not in probe_cache.CHOICE_VARIABLES}
@@ -86,8 +90,10 @@ def run(case: Case, python: Path, cuda11: Path | None) -> tuple[bool, str]:
         variables["FATWOOD_REPORT"] = str(report_file)
         if case.hidden:  # The programs are still in /usr, so the search must not look there.
             variables.update(PATH=path_without(case.hidden, Path(scratch, "bin")), FATWOOD_TOOLCHAIN_SEARCH="0")
+        if mirror:
+            variables["FATWOOD_CUDA_MIRROR"] = mirror
         if case.cuda11:
-            variables["PATH"] = f"{cuda11}/bin{os.pathsep}{variables['PATH']}"
+            variables["FATWOOD_CHECK"] = "1"
         demo = shutil.copytree(EXAMPLE, Path(scratch, "example")) / "demo.py"
         started = time.monotonic()
         command = [sys.executable, "-m", "fatwood", "run", python, demo, *case.arguments]
@@ -114,16 +120,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(names)}; all if none is named")
     parser.add_argument("--envs", type=Path, required=True, help="where the environments are kept")
-    parser.add_argument("--cuda11", type=Path, help="a CUDA 11.8 toolkit, which fatwood can't install")
+    parser.add_argument("--mirror", type=Path, help="a folder from cuda_mirror.py, to serve in place of NVIDIA's")
     options = parser.parse_args()
     cases = [case for case in CASES if case.name in (options.cases or names)]
     if unknown := set(options.cases) - set(names):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
-    if any(case.cuda11 for case in cases) and not (options.cuda11 and (options.cuda11 / "bin" / "nvcc").exists()):
-        parser.error("the case 1.13.1 needs --cuda11, a folder with bin/nvcc")
+    if any(case.cuda11 for case in cases) and not (options.mirror and (options.mirror / MANIFEST).exists()):
+        parser.error(f"the cases for torch 1.13.1 need --mirror, a folder with {MANIFEST}")
 
-    cuda11 = options.cuda11.resolve() if options.cuda11 else None
-    results = [run(case, environment_for(case, options.envs.resolve()), cuda11) for case in cases]
+    with serving(options.mirror) if options.mirror else contextlib.nullcontext() as mirror:
+        results = [run(case, environment_for(case, options.envs.resolve()), mirror) for case in cases]
     print("| torch | Python | Machine | fatwood installed | Built with | Result |\n|---|---|---|---|---|---|")
     print("\n".join(row for _, row in results))
     return 0 if all(passed for passed, _ in results) else 1
