@@ -99,7 +99,7 @@ setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}},
 
 def test_a_package_of_many_files_makes_one_precompiled_header_at_once(project):
     """The CPU extension and the CUDA one share it, and so do the files that the two have in common."""
-    part = "#include <ATen/ATen.h>\nint part{0}() {{ return at::ones({{{0}}}).numel(); }}"
+    part = "#include <c10/core/ScalarType.h>\nint part{0}() {{ return c10::Half({0}); }}"
     parts = {f"part{size}.cpp": part.format(size) for size in range(1, 9)}
     project.write({**parts, "m.cpp": light_module("part1() + part5()", "int part1(), part5();")})
     setup = f"""
@@ -110,12 +110,12 @@ setup(name="pkg", packages=["pkg"], cmdclass={{"build_ext": BuildExtension}}, ex
     assert values(project, "cpu", "cuda") == "[6, 6]"
     assert {done.strategies()[name] for name in parts} == {"slim"}, done.stderr
     assert sum(file.precompiled for file in done.files) >= 4
-    assert sum(path.lstat().st_size > 50 << 20 for path in cache.rglob("*")) == 1
+    assert sum(path.is_file() and path.read_bytes().startswith(b"gpch") for path in cache.rglob("*")) == 1
 
 
 def test_the_file_of_bindings_does_not_start_last(project):
     kernels = {f"{name}.cu": f"__global__ void {name}() {{}} // {'long ' * 5000}" for name in "ab"}
-    project.write({**kernels, "m.cpp": "#include <pybind11/pybind11.h>\nPYBIND11_MODULE(m, m) {}"})
+    project.write({**kernels, "m.cpp": "#define PYBIND11_MODULE(a, b) void bind()\nPYBIND11_MODULE(m, m) {}"})
     setup = f"""
 setup(name="pkg", cmdclass={{"build_ext": BuildExtension}}, ext_modules=[CUDAExtension("pkg.m", {[*kernels, "m.cpp"]})])"""
     order = re.findall(r"^  plain +(\S+):", build(project, setup, "-v", MAX_JOBS=1).stderr, re.MULTILINE)
