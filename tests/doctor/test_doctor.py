@@ -159,6 +159,19 @@ def test_torch_is_checked_against_the_gpu_and_the_driver(gpu, driver, expected):
     assert [found.id for found in checks.gpu_findings(target)] == expected
 
 
+@pytest.mark.parametrize(
+    ("archs", "gpu", "driver", "expected"),
+    [
+        (("sm_75", "compute_75"), (8, 6), (12, 2), ["ptx-newer-than-driver"]),
+        (("sm_75", "compute_75"), (8, 6), (12, 4), []),
+        (("sm_80", "sm_90"), (8, 7), (12, 6), ["torch-lacks-gpu"]),
+    ],
+)
+def test_torchs_code_must_suit_the_driver_and_a_jetson(archs, gpu, driver, expected):
+    target = replace(target_with(cuda=(12, 4), archs=archs), gpus=(gpu,), driver=driver)
+    assert [found.id for found in checks.gpu_findings(target)] == expected
+
+
 @pytest.mark.parametrize("python", ["/nowhere/python", "/bin/false"])
 def test_what_is_no_python_is_a_usage_error(python):
     done = fatwood("doctor", "--python", python)

@@ -207,6 +207,10 @@ def test_without_a_download_the_toolkit_whose_ptx_the_driver_compiles_wins():
     assert outcome(torch("11.7", gpus=((9, 0),), driver=(11, 6)), *here, online=False) == "CUDA 11.6, g++ 10.4"
 
 
+def test_a_toolkit_whose_only_code_for_the_gpu_is_ptx_that_the_driver_refuses_is_not_used():
+    assert outcome(torch("11.7", gpus=((9, 0),), driver=(11, 6)), cuda("11.7"), gcc("10.4"), online=False) is None
+
+
 def test_the_users_choice_leads_then_what_is_installed():
     assert outcome(torch("12.4"), cuda("12.1", "CUDA_HOME"), cuda("12.4"), gcc("13.2")) == "CUDA 12.1, +gcc-12"
     assert outcome(torch("12.4"), cuda("12.8"), gcc("12.2")) == "CUDA 12.8, g++ 12.2"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fatwood.binary.library import read_sections
-from fatwood.model.archs import CudaArch
+from fatwood.model.archs import CudaArch, cuda_of_ptx
 from fatwood.model.target import Version, show_version
 
 _SECTIONS = (".nv_fatbin", ".nv_fatb")  # PE cuts a section's name at eight characters.
@@ -78,8 +78,7 @@ def parse_section(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[Ima
             kind, header_size, payload_size, minor, major, number, flags = _IMAGE.unpack_from(data, offset)
             suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
             if kind == _PTX:
-                # PTX 8.4 came with CUDA 12.4, and PTX 9.0 with CUDA 13.0.
-                yield Image(CudaArch(number, "compute", suffix), (major + 4, minor))
+                yield Image(CudaArch(number, "compute", suffix), cuda_of_ptx((major, minor)))
             elif kind == _CUBIN:
                 yield Image(CudaArch(number, "sm", suffix), ())
             offset += max(header_size + payload_size, _IMAGE.size)

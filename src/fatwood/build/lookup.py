@@ -18,7 +18,7 @@ from fatwood.cache.manifests import FileEntry, TrackedEntry
 from fatwood.cache.store import Store
 from fatwood.model import archs
 from fatwood.model.report import BuildReport
-from fatwood.toolchain.model import Requirements
+from fatwood.toolchain.model import Requirements, Toolchain
 
 _REREADS_WORTH_SAVING = 20
 # Installing a compiler often updates these, so an image without one has other releases of them. None is linked in.
@@ -119,7 +119,7 @@ def _difference(job: BuildJob, entry: LibraryEntry, inputs: InputTracker) -> str
     if entry["pinned_to"] not in (None, job.root.path):
         return "it has moved, and its code may use its own path"
     installed = toolchain.find(_requirements(job, entry["requirements"]))
-    if not _serves_gpus(job, entry, can_build=installed is not None):
+    if not _serves_gpus(job, entry, installed):
         return "the architectures changed"
     if (installed or job.fresh) and (reason := job.outdated(entry)):
         return reason
@@ -144,17 +144,22 @@ def _left_with_toolchain(path: str, system_folders: tuple[str, ...]) -> bool:
     return path.startswith(system_folders) and bool(is_runtime or not os.access(path, os.R_OK))
 
 
-def _serves_gpus(job: BuildJob, entry: LibraryEntry, can_build: bool) -> bool:
+def _serves_gpus(job: BuildJob, entry: LibraryEntry, installed: Toolchain | None) -> bool:
     """Return whether the entry's architectures suit the job.
 
     A library that was built with no GPU in sight serves any GPU that it runs on. So does any other library, on a
     machine that can't build a new one.
     """
     now, then = wanted_gpus(job), entry["wanted_gpus"]
-    if entry["architectures"] is None or now == then:
+    if entry["architectures"] is None:
         return True
+    codes, target = archs.named(" ".join(entry["architectures"])), job.target
+    # An entry is used only with the toolkit that built it. If there is none here, torch's is the likeliest.
+    cuda = installed.cuda.version if installed and installed.cuda else target.torch.cuda
+    missing = archs.uncovered(codes, target.gpus, target.driver, cuda)
+    if now == then:  # Even so, the driver may be older than the one that it was built beside.
+        toolkit = installed.cuda if installed else None
+        return not (toolkit and any(archs.best_for(gpu, toolkit.archs, target.driver, cuda) for gpu in missing))
     asks_for_other_list = now["listed"] not in ("", then["listed"])
-    would_build_others = can_build and (then["visible"] or not now["visible"])
-    if asks_for_other_list or would_build_others:
-        return False
-    return not archs.uncovered(archs.named(" ".join(entry["architectures"])), job.target.gpus)
+    would_build_others = installed is not None and (then["visible"] or not now["visible"])
+    return not (asks_for_other_list or would_build_others or missing)

@@ -60,14 +60,15 @@ def _gpus(torch: Any) -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
     Asking torch initializes CUDA, which takes a good part of a second and forbids a later fork. NVML does neither, so
     it is asked unless CUDA is initialized already.
     """
-    gpus, driver = _ask_driver()
+    gpus, driver = _ask_nvml()
+    driver = driver or _ask_driver_library()
     if gpus and not torch.cuda.is_initialized():
         return (gpus if torch.cuda.device_count() else []), driver
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return [tuple(torch.cuda.get_device_capability(index)) for index in range(count)], driver
 
 
-def _ask_driver() -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
+def _ask_nvml() -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
     try:
         nvml = ctypes.CDLL("nvml.dll" if os.name == "nt" else "libnvidia-ml.so.1")
     except OSError:
@@ -84,4 +85,20 @@ def _ask_driver() -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
         if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle)) == 0
         and nvml.nvmlDeviceGetCudaComputeCapability(handle, ctypes.byref(major), ctypes.byref(minor)) == 0
     ]
-    return gpus, (version.value // 1000, version.value % 1000 // 10) if version.value else None
+    return gpus, _cuda_version(version.value)
+
+
+def _ask_driver_library() -> tuple[int, int] | None:
+    """Return the driver's CUDA version where there is no NVML, as on a Jetson. The call doesn't initialize CUDA."""
+    version = ctypes.c_int()
+    try:
+        status = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuDriverGetVersion(
+            ctypes.byref(version)
+        )
+    except (AttributeError, OSError):
+        return None
+    return _cuda_version(version.value) if status == 0 else None
+
+
+def _cuda_version(number: int) -> tuple[int, int] | None:
+    return (number // 1000, number % 1000 // 10) if number else None

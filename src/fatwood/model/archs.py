@@ -32,7 +32,20 @@ _GENERATIONS = {
     "rubin": "10.7+PTX",
 }
 _TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})  # These are the GPUs of Jetson and DRIVE boards.
-_THOR_IN_CUDA_12 = 101  # It is not of the 10.x family, and CUDA 13 renumbered it to 11.0.
+_THOR = frozenset({101, 110})  # CUDA 13 renumbered this GPU, which was never of the 10.x family.
+_TEGRA_RUNS_DESKTOP_CODE = (13, 2)
+# As a rule, PTX 8.4 came with CUDA 12.4, and PTX 9.0 with CUDA 13.0. These versions of PTX are the exceptions.
+_CUDA_OF_PTX: dict[Version, Version] = {
+    (6, 0): (9, 0),
+    (6, 1): (9, 1),
+    (6, 2): (9, 2),
+    (6, 3): (10, 0),
+    (6, 4): (10, 1),
+    (6, 5): (10, 2),
+    (8, 6): (12, 7),
+    (8, 7): (12, 8),
+    (8, 8): (12, 9),
+}
 _NAME = re.compile(r"(sm|compute|lto)_(\d+)([af]?)")
 
 
@@ -60,24 +73,34 @@ class CudaArch(NamedTuple):
     def is_ptx(self) -> bool:
         return self.kind == "compute"
 
-    def runs_on(self, gpu: Version) -> bool:
+    def runs_on(self, gpu: Version, driver: Version | None = None, cuda: Version | None = None) -> bool:
         """Return whether a GPU of this compute capability can run the code, by the CUDA Programming Guide's rules.
 
-        - Code with the suffix `a`, even PTX, runs only on its own compute capability.
-        - PTX with no suffix runs on its own and every later compute capability, since the driver compiles it.
-        - Machine code, and PTX with the suffix `f`, also runs on the later minor versions of its major version.
-          Code that was built for a Tegra GPU does not.
+        `driver` is the CUDA version of the GPU's driver, and `cuda` that of the toolkit that made the code, if known.
 
-        Machine code for other GPUs is taken to run on Tegra, as it does from CUDA 13.2 on. Older drivers may refuse it.
+        - PTX runs only if the driver is no older than the toolkit, since the driver compiles it.
+        - Code with the suffix `a`, even PTX, runs only on its own compute capability.
+        - PTX with no suffix runs on its own and every later compute capability.
+        - Machine code, and PTX with the suffix `f`, also runs on the later minor versions of its major version.
+          Code that was built for a Tegra GPU does not. Code for other GPUs runs on Tegra only from CUDA 13.2 on.
         """
+        if self.is_ptx and driver and cuda and driver < cuda[:2]:
+            return False
         number = gpu_number(gpu)
-        if number == self.number:
+        if number == self.number or (not self.is_ptx and {number, self.number} == _THOR):
             return True
         if number < self.number or self.suffix == "a":
             return False
         if self.is_ptx and not self.suffix:
             return True
-        return self.number // 10 == gpu[0] and self.number not in _TEGRA and number != _THOR_IN_CUDA_12
+        if self.number // 10 != gpu[0] or self.number in _TEGRA or number in _THOR:
+            return False
+        return number not in _TEGRA or (driver or cuda or ()) >= _TEGRA_RUNS_DESKTOP_CODE
+
+
+def cuda_of_ptx(ptx: Version) -> Version:
+    """Return the oldest CUDA version whose driver can compile this version of PTX."""
+    return _CUDA_OF_PTX.get(ptx, (ptx[0] + 4, ptx[1]))
 
 
 def gpu_number(gpu: Version) -> int:
@@ -85,16 +108,20 @@ def gpu_number(gpu: Version) -> int:
     return gpu[0] * 10 + gpu[1]
 
 
-def uncovered(archs: Iterable[CudaArch], gpus: Sequence[Version]) -> list[Version]:
-    """Return the GPUs that can run none of the architectures."""
+def uncovered(
+    archs: Iterable[CudaArch], gpus: Sequence[Version], driver: Version | None = None, cuda: Version | None = None
+) -> list[Version]:
+    """Return the GPUs that can run none of the architectures. `driver` and `cuda` are as for `CudaArch.runs_on`."""
     archs = list(archs)
-    return [gpu for gpu in gpus if not any(arch.runs_on(gpu) for arch in archs)]
+    return [gpu for gpu in gpus if not any(arch.runs_on(gpu, driver, cuda) for arch in archs)]
 
 
-def best_for(gpu: Version, numbers: Sequence[int]) -> CudaArch | None:
+def best_for(
+    gpu: Version, numbers: Sequence[int], driver: Version | None = None, cuda: Version | None = None
+) -> CudaArch | None:
     """Return the newest machine code of these architectures that runs on the GPU, or else the newest PTX that does."""
     candidates = (CudaArch(number, kind) for kind in ("sm", "compute") for number in sorted(numbers, reverse=True))
-    return next((arch for arch in candidates if arch.runs_on(gpu)), None)
+    return next((arch for arch in candidates if arch.runs_on(gpu, driver, cuda)), None)
 
 
 def named(text: str, source: str = "") -> list[CudaArch]:

@@ -27,12 +27,18 @@ def sm_name(gpu: Version) -> str:
 def gpu_findings(target: Target) -> Iterator[Finding]:
     """Report a driver that is too old for torch, and each GPU that torch has no code for."""
     torch = target.torch
-    # Within one major version, an older driver runs what a newer toolkit built.
-    if target.driver and torch.cuda and target.driver[0] < torch.cuda[0]:
-        yield finding("driver-too-old", driver=show_version(target.driver), torch_cuda=show_version(torch.cuda))
-    if torch.archs:
-        for gpu in archs.uncovered(archs.named(" ".join(torch.archs)), target.gpus):
+    driver, cuda = show_version(target.driver or ()), show_version(torch.cuda or ())
+    # Within one major version, an older driver runs the machine code that a newer toolkit built.
+    is_driver_too_old = bool(target.driver and torch.cuda and target.driver[0] < torch.cuda[0])
+    if is_driver_too_old:
+        yield finding("driver-too-old", driver=driver, torch_cuda=cuda)
+    codes = archs.named(" ".join(torch.archs))
+    for gpu in archs.uncovered(codes, target.gpus, target.driver, torch.cuda) if codes else ():
+        if archs.uncovered(codes, [gpu], target.driver):
             yield finding("torch-lacks-gpu", arch=sm_name(gpu), archs=", ".join(torch.archs))
+        elif not is_driver_too_old:
+            evidence = [Evidence(0, f"torch {torch.version} has code for {', '.join(torch.archs)}")]
+            yield finding("ptx-newer-than-driver", evidence, arch=sm_name(gpu), cuda=cuda, driver=driver)
 
 
 def edit_findings(torch: Torch) -> Iterator[Finding]:

@@ -80,7 +80,8 @@ def plan(toolchain: Toolchain, target: Target, folder: str) -> list[Step]:
 
 def _architectures(toolkit: Toolkit, target: Target) -> list[CudaArch]:
     """Return the code that a real build would make for each GPU. A GPU that is too old gets the toolkit's oldest."""
-    return sorted({best_for(gpu, toolkit.archs) or CudaArch(toolkit.archs[0]) for gpu in target.gpus})
+    best = (best_for(gpu, toolkit.archs, target.driver, toolkit.version) for gpu in target.gpus)
+    return sorted({arch or CudaArch(toolkit.archs[0]) for arch in best})
 
 
 def _cache_key(toolchain: Toolchain, target: Target) -> str:

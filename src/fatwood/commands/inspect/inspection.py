@@ -215,10 +215,12 @@ def _wrong_device_code(
         return
     archs = ", ".join(fatbin.arch_names(images))
     for gpu in environment.gpus:
-        usable = [image for image in images if image.arch.runs_on(gpu)]
+        usable = [image for image in images if image.arch.runs_on(gpu, environment.driver)]
         evidence, arch = _evidence(f"has code for {archs}"), show_version(gpu)
         if not usable:
             yield finding("no-kernel-image", evidence, arch=arch, archs=archs, **facts)
-        elif environment.driver and all(image.cuda > environment.driver for image in usable):
+        elif environment.driver and not any(
+            image.arch.runs_on(gpu, environment.driver, image.cuda) for image in usable
+        ):
             cuda, driver = show_version(min(image.cuda for image in usable)), show_version(environment.driver)
             yield finding("ptx-newer-than-driver", evidence, arch=arch, cuda=cuda, driver=driver)

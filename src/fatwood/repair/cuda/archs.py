@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fatwood.model import archs
 from fatwood.model.archs import CudaArch
 from fatwood.model.flags.options import Flags
-from fatwood.model.target import Target, Version
+from fatwood.model.target import Target, Version, show_version
 from fatwood.toolchain.model import Toolkit
 
 # With no GPU present, older architectures are left out: they lack atomics that much code takes for granted.
@@ -50,11 +50,14 @@ def choose(flags: Flags, always_add: bool, target: Target, toolkit: Toolkit, arc
     elif codes != asked:
         notes.append(f"the virtual architectures that {toolkit} has dropped were raised")
     wanted = target.gpus or [divmod(code.number, 10) for code in listed if code.number in toolkit.archs]
-    if missing := archs.uncovered(codes, wanted):
-        added = [code for gpu in missing for code in _for_gpu(gpu, toolkit)]
-        codes += added
-        if added:
+    if missing := archs.uncovered(codes, wanted, target.driver, toolkit.version):
+        added = [code for gpu in missing for code in _for_gpu(gpu, target, toolkit)]
+        if added and target.driver and not archs.uncovered(codes, missing, target.driver):
+            driver = show_version(target.driver)
+            notes.append(f"{_names(added)} added, since the driver (CUDA {driver}) can't compile the PTX of {toolkit}")
+        elif added:
             notes.append(f"{_names(added)} added, since the GPU would be left without code")
+        codes += added
     return Choice(asked, list(dict.fromkeys(codes)), notes)
 
 
@@ -67,7 +70,7 @@ def with_codes(flags: Flags, codes: list[CudaArch] | None) -> Flags:
 def _default(target: Target, toolkit: Toolkit) -> list[CudaArch]:
     """Return the architectures to build when neither the flags nor the environment name any."""
     if target.gpus:
-        codes = [code for gpu in target.gpus for code in _for_gpu(gpu, toolkit)]
+        codes = [code for gpu in target.gpus for code in _for_gpu(gpu, target, toolkit)]
     else:
         # Machine code runs on the later GPUs of its family, so the first of each family that torch serves will do.
         numbers = [code.number for code in archs.named(" ".join(target.torch.archs))] or toolkit.archs
@@ -79,9 +82,9 @@ def _default(target: Target, toolkit: Toolkit) -> list[CudaArch]:
     return list(dict.fromkeys([*codes, codes[-1]._replace(kind="compute")]))
 
 
-def _for_gpu(gpu: Version, toolkit: Toolkit) -> list[CudaArch]:
+def _for_gpu(gpu: Version, target: Target, toolkit: Toolkit) -> list[CudaArch]:
     """Return the GPU's machine code or, if the GPU is newer than the toolkit, PTX for the driver to compile."""
-    best = archs.best_for(gpu, toolkit.archs)
+    best = archs.best_for(gpu, toolkit.archs, target.driver, toolkit.version)
     return [best] if best else []
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fatwood.model.archs import CudaArch
+from fatwood.model.archs import CudaArch, best_for
 from fatwood.model.target import Version, show_version
 from fatwood.toolchain.candidate import Problem
 from fatwood.toolchain.model import Compiler, Toolkit
@@ -58,15 +58,15 @@ def check_toolkit(toolkit: Toolkit, constraints: Constraints) -> Iterator[Proble
     elif release < (10, 2):
         yield Problem("nvcc-too-old-for-flags", "it can't list a file's headers while it compiles it")
     for gpu in target.gpus:
-        if not _builds_for(toolkit, gpu):
+        if not _builds_for(toolkit, gpu, target.driver):
             yield from _check_gpu(toolkit, gpu, target.driver)
     if target.python.windows and (11, 4) <= release <= (11, 6):
         yield Problem("nvcc-pybind-tuple", "on Windows it can't compile pybind11 in a .cu file", "risk")
 
 
-def _builds_for(toolkit: Toolkit, gpu: Version) -> bool:
+def _builds_for(toolkit: Toolkit, gpu: Version, driver: Version | None) -> bool:
     """Return whether the toolkit can build machine code that runs on the GPU."""
-    return any(CudaArch(number).runs_on(gpu) for number in toolkit.archs)
+    return any(CudaArch(number).runs_on(gpu, driver, toolkit.version) for number in toolkit.archs)
 
 
 def _check_gpu(toolkit: Toolkit, gpu: Version, driver: Version | None) -> Iterator[Problem]:
@@ -75,9 +75,9 @@ def _check_gpu(toolkit: Toolkit, gpu: Version, driver: Version | None) -> Iterat
         yield Problem("arch-dropped-by-nvcc", f"it no longer builds for this GPU ({name})", "risk")
         return
     yield Problem("arch-too-new-for-nvcc", f"it predates this GPU ({name})", "risk")
-    if driver and toolkit.version[:2] > driver:
+    if driver and toolkit.archs and not best_for(gpu, toolkit.archs, driver, toolkit.version):
         reason = f"the driver (CUDA {show_version(driver)}) can't compile its PTX"
-        yield Problem("ptx-newer-than-driver", reason, "risk")
+        yield Problem("ptx-newer-than-driver", reason)
 
 
 def check_pair(toolkit: Toolkit, compiler: Compiler, constraints: Constraints) -> Iterator[Problem]:
