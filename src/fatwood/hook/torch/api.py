@@ -15,7 +15,7 @@ _REPLACED = {
     "_write_ninja_file": "cflags cuda_cflags ldflags library_target",
 }
 _CALLED = ("_prepare_ldflags", _WRITER)
-_OTHERS = ("_is_cuda_file", "JIT_EXTENSION_VERSIONER")
+_OTHERS = ("_is_cuda_file", "JIT_EXTENSION_VERSIONER", "TORCH_LIB_PATH")
 # fatwood passes these values to the functions that it calls, besides the arguments of `_jit_compile`.
 _OWN_VALUES = {"path", "with_sycl"}
 

@@ -15,6 +15,7 @@ from .setuptools_flags import (
     is_program,
     library_name,
     read_link,
+    spelled_out,
     unquote,
     without_build_environment,
 )
@@ -49,7 +50,7 @@ class Batch:
         compiles = self._compiles = []
 
         def record_link(words: list[Any], **_: Any) -> None:
-            links.append([os.fspath(word) for word in words])
+            links.append(spelled_out([os.fspath(word) for word in words]))
 
         before = {name: vars(compiler).get(name) for name in ("spawn", "call")}  # Newer setuptools uses `call`.
         vars(compiler).update(spawn=record_link, call=record_link)
@@ -84,14 +85,18 @@ class Batch:
         assert recording is not None
         project, build = os.getcwd(), call["build_directory"]
         sources = [os.path.abspath(source) for source in call["sources"]]
-        cxx_flags = list(itertools.dropwhile(is_program, unquote(call["cflags"]))) + unquote(call["post_cflags"])
-        cuda_flags = unquote(call["cuda_cflags"]) + unquote(call["cuda_post_cflags"])
+
+        def words(name: str) -> list[str]:
+            return unquote(call.get(name), self._with_ninja)
+
+        cxx_flags = list(itertools.dropwhile(is_program, words("cflags"))) + words("post_cflags")
+        cuda_flags = words("cuda_cflags") + words("cuda_post_cflags")
         request = self._builder.request(
             recording,
             sources=[{"path": path, "language": self._language(path)} for path in sources],
             cxx_flags=without_build_environment(cxx_flags),
             cuda_flags=without_build_environment(cuda_flags),
-            dlink_flags=unquote(call.get("cuda_dlink_post_cflags")),
+            dlink_flags=words("cuda_dlink_post_cflags"),
             jit=False,
             inherits_debug_flag=inherits_debug_flag(cxx_flags),
             with_cuda=bool(call["with_cuda"]),

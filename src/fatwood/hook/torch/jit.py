@@ -15,6 +15,7 @@ from ..client import BuildError
 from .builder import Builder
 from .inline import InlineSources
 from .loading import Loader
+from .windows import put_torch_dlls_on_path, with_cudnn_folder_named
 
 _LISTS = ("extra_cflags", "extra_cuda_cflags", "extra_sycl_cflags", "extra_ldflags", "extra_include_paths")
 _PATH_FLAG = re.compile(r"(-I|-isystem |-L|-Wl,-rpath,|/LIBPATH:)(.+)", re.DOTALL)
@@ -41,6 +42,7 @@ def patch_jit(builder: Builder) -> None:
                 return original(*arguments, **keywords)
         _register_version(builder, call["name"])
         if call["is_standalone"]:
+            put_torch_dlls_on_path(builder.module.TORCH_LIB_PATH)
             return result.load  # The next build of this name replaces the output.
         return loader.load(call["name"], result, call["is_python_module"], call["extra_ldflags"])
 
@@ -73,8 +75,10 @@ def _request(builder: Builder, call: dict[str, Any]) -> dict[str, Any]:
     with builder.record() as recording:
         values = {**call, "with_sycl": False, "verbose": False, "path": "", "extra_ldflags": [*call["extra_ldflags"]]}
         values["extra_ldflags"] = _call_by_names(module._prepare_ldflags, values)
+        values["extra_ldflags"] = with_cudnn_folder_named(values["extra_ldflags"], getattr(module, "CUDNN_HOME", None))
         _call_by_names(writer, values)
     own = {flag.strip() for name in _LISTS[:-1] for flag in call[name]}
+    own |= {f'"{flag}"' for flag in own if " " in flag}  # On Windows, torch quotes these.
 
     def flags(name: str) -> list[str]:
         return [flag if flag in own else _quote_path(flag) for flag in written[name] or []]

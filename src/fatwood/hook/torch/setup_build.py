@@ -10,7 +10,7 @@ from typing import Any, Iterator
 
 from .batch import Batch, as_setuptools_error
 from .builder import Builder
-from .windows import setuptools_without_compiler
+from .windows import needs_setuptools_compiler, setuptools_without_compiler
 
 _COMPILE_OBJECTS = "_write_ninja_file_and_compile_objects"
 
@@ -29,7 +29,7 @@ def patch_setup_build(builder: Builder) -> None:
             torch_build_extensions(command)
             return
         command.use_ninja = command.use_ninja and shutil.which("ninja") is not None
-        reason = builder.hand_back_reason()
+        reason = builder.hand_back_reason() or needs_setuptools_compiler(command, sources)
         if not command.use_ninja and "_compile" in vars(command.compiler):
             reason = "the project replaces setuptools' compile step"
         if reason:

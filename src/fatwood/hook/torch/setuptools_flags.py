@@ -4,18 +4,36 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import shlex
 import sys
 import sysconfig
 
 from ..facts import python_facts
 
+_QUOTE = re.compile(r'(\\*)"')
 
-def unquote(flags: list[str] | None) -> list[str]:
-    """Undo the quoting that torch gives each flag for ninja's shell."""
+
+def unquote(flags: list[str] | None, with_ninja: bool) -> list[str]:
+    """Return the words that the compiler would get for flags that torch has prepared for ninja."""
     if os.name == "nt":
-        return [flag[1:-1] if " " in flag and flag[0] == flag[-1] == '"' else flag for flag in flags or []]
+        return [windows_word(flag, with_ninja) for flag in flags or []]
     return [word for flag in flags or [] for word in shlex.split(flag)]
+
+
+def windows_word(flag: str, with_ninja: bool) -> str:
+    """Return the word that cl or nvcc would get.
+
+    torch only puts quotes round a flag that has a space. ninja pastes the flag into a command line, where a backslash
+    and a quote make a quote, and any other quote is dropped. Without ninja, the flag arrives as it was written.
+    """
+    has_space = " " in flag and flag[0] == flag[-1] == '"'
+    word = flag[1:-1] if has_space else flag
+    has_bare_quote = any(len(slashes) % 2 == 0 for slashes in _QUOTE.findall(word))
+    # ninja would tear apart a string with a space, so a definition such as -DNAME="a b" can only be meant literally.
+    if has_bare_quote and word[1:2] == "D" and (has_space or not with_ninja):
+        return word
+    return _QUOTE.sub(lambda quote: "\\" * (len(quote[1]) // 2) + '"' * (len(quote[1]) % 2), word)
 
 
 def without_build_environment(flags: list[str]) -> list[str]:
@@ -40,6 +58,17 @@ def inherits_debug_flag(flags: list[str]) -> bool:
 def is_program(word: str) -> bool:
     """Return whether the word is not an option. A command may start with several such words, as in CC="ccache gcc"."""
     return not word.startswith(("-", "/") if os.name == "nt" else "-")
+
+
+def spelled_out(command: list[str]) -> list[str]:
+    """Return setuptools' link command in full. Call this while the command runs, since a response file is temporary.
+
+    For a command that is too long for Windows, setuptools writes each argument on a line of its own, within quotes.
+    """
+    if len(command) != 2 or not command[1].startswith("@"):
+        return command
+    with open(command[1][1:], encoding="utf-16") as file:
+        return [command[0], *(line[1:-1] for line in file.read().split("\n"))]
 
 
 def read_link(words: list[str], objects: list[str]) -> tuple[list[str], str]:

@@ -34,11 +34,28 @@ def setuptools_without_compiler(command: Any) -> Iterator[None]:
     os.environ["DISTUTILS_USE_SDK"] = "1"  # Otherwise setuptools runs vcvarsall, and torch refuses a developer prompt.
     command.compiler.object_filenames = _short_object_names
     command.copy_file = _replacing_loaded_file(command.copy_file)
+    module: Any = sys.modules.get("setuptools.command.build_ext")
+    if hasattr(module, "copy_file"):  # Older setuptools copies with this function instead of the method.
+        module.copy_file = _replacing_loaded_file(module.copy_file)
     try:
         yield
     finally:
         if before is None:
             del os.environ["DISTUTILS_USE_SDK"]
+        else:
+            os.environ["DISTUTILS_USE_SDK"] = before
+
+
+def needs_setuptools_compiler(command: Any, sources: list[str]) -> str | None:
+    """Return why setuptools' own compiler class must build the package, if it must."""
+    if os.name != "nt":
+        return None
+    if command.compiler.compiler_type != "msvc":
+        return f"setuptools is set to use {command.compiler.compiler_type} instead of MSVC"
+    # torch's ninja file has no rule for these, so only a build without ninja can have them.
+    if not command.use_ninja and any(source.endswith((".rc", ".mc")) for source in sources):
+        return "it has a resource script"
+    return None
 
 
 def _short_object_names(sources: list[Any], strip_dir: Any = 0, output_dir: str = "") -> list[str]:
@@ -56,6 +73,20 @@ def _replacing_loaded_file(copy_file: Callable[..., T]) -> Callable[..., T]:
         return copy_file(source, destination, *arguments, **keywords)
 
     return copy
+
+
+def with_cudnn_folder_named(link_flags: list[str], cudnn_home: str | None) -> list[str]:
+    """Put /LIBPATH before cuDNN's folder. torch 1.x leaves it out, and the linker takes the folder for an object."""
+    if os.name != "nt" or cudnn_home is None:
+        return link_flags
+    folder = os.path.normpath(os.path.join(cudnn_home, "lib", "x64"))
+    return [f"/LIBPATH:{folder}" if os.path.normpath(flag) == folder else flag for flag in link_flags]
+
+
+def put_torch_dlls_on_path(folder: str) -> None:
+    """Let a standalone program find torch's DLLs, as torch's builder does. Windows has no rpath."""
+    if os.name == "nt" and folder not in os.get_exec_path():
+        os.environ["PATH"] = os.pathsep.join([folder, *os.get_exec_path()])
 
 
 def load_with_dlls(load: Callable[[], T], path: str, link_flags: list[str], engine: Engine) -> T:
