@@ -188,6 +188,16 @@ def test_missing_python_headers_are_named_offline_and_taken_from_the_store(tmp_p
     assert find(requirements).include_dirs == (str(probe_cache.root() / f"installed/python-{version}/include"),)
 
 
+def test_a_windows_python_with_headers_but_no_import_library_gets_that_from_the_store(tmp_path):
+    python = target_with({"version": (3, 12, 0), "platform": "win-amd64", "base_prefix": str(tmp_path)}).python
+    compilers = [find(Requirements(real_target())).host]
+    assert str(supply_python_files(python, compilers, False, FileWatch()).missing) == "python-3.12"
+    stored = probe_cache.root() / "installed/python-3.12"
+    lay_out(stored, "include/Python.h", "libs/python312.lib")
+    supplied = supply_python_files(python, compilers, False, FileWatch())
+    assert (supplied.include_dirs, supplied.library_dirs) == ((), (str(stored / "libs"),))
+
+
 def test_crypt_h_is_supplied_where_an_old_python_needs_it_and_the_compiler_has_none():
     old = target_with({"version": (3, 8, 0), "include_dir": real_target().python.include_dir}).python
     with_sysroot = replace(find(Requirements(real_target())).host, include_dirs=())

@@ -12,10 +12,12 @@ from pathlib import Path
 from types import ModuleType
 
 from fatwood.hook import watch
+from fatwood.hook.isolated.path_file import find_path_file
 from fatwood.util.errors import FatwoodError
+from fatwood.util.python_commands import code_command
 
 _HOOK = Path(__file__).absolute().parents[1] / "hook"
-_PTH_NAME = "fatwood-enable.pth"
+PTH_NAME = "fatwood-enable.pth"
 
 
 def _engine_address() -> str:
@@ -58,14 +60,16 @@ def patched_builder() -> ModuleType:
         ) from None
 
 
-def _pth_file(python: str) -> Path:
+def _pth_file(python: str) -> tuple[Path, bool]:
+    """Return the path of the `.pth` file, and whether the Python reads such files."""
     import subprocess
 
-    ask = "import json, sysconfig; print(json.dumps(sysconfig.get_path('purelib')))"
-    done = subprocess.run([python, "-c", ask], capture_output=True, text=True, errors="replace", check=False)
+    ask = "import json, sysconfig; print(json.dumps([sysconfig.get_path('purelib'), not sys.flags.no_site]))"
+    done = subprocess.run(code_command(python, ask), capture_output=True, text=True, errors="replace", check=False)
     if done.returncode != 0 or not done.stdout.strip():
         raise FatwoodError(f"{python} did not say where its packages are. Is it a Python?")
-    return Path(json.loads(done.stdout.splitlines()[-1])) / _PTH_NAME
+    folder, is_read = json.loads(done.stdout.splitlines()[-1])
+    return Path(folder) / PTH_NAME, is_read
 
 
 def enable_environment(python: str) -> Path:
@@ -77,7 +81,12 @@ def enable_environment(python: str) -> Path:
         f"__import__('_fatwood_hook.watch').watch.start({_engine_address()!r})"
     )
     line = f"import os, sys; os.path.exists({str(_HOOK / 'watch.py')!a}) and exec({start!a})\n"
-    file = _pth_file(python)
+    file, is_read = _pth_file(python)
+    if not is_read:
+        raise FatwoodError(
+            f"{python} runs nothing as it starts, since {find_path_file(python) or 'its ._pth file'} has no line "
+            "`import site`. Add that line and try again, or use `fatwood run` and `fatwood install`, which don't need it."
+        )
     try:
         publish(file, line.encode("ascii"))
     except OSError as error:
@@ -89,7 +98,7 @@ def enable_environment(python: str) -> Path:
 
 def disable_environment(python: str) -> Path | None:
     """Remove the `.pth` file, and return it if there was one."""
-    file = _pth_file(python)
+    file, _ = _pth_file(python)
     try:
         file.unlink()
     except FileNotFoundError:

@@ -14,6 +14,7 @@ from fatwood.commands.activate import hooked_environment
 from fatwood.commands.install.programs import on_path
 from fatwood.commands.install.uv import shim
 from fatwood.commands.process import exec_command
+from fatwood.hook.isolated.commands import with_launcher
 from fatwood.util import console
 
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # A shell exits with the same statuses.
@@ -29,9 +30,11 @@ def run_command(
     """Run the command with the hook and these variables. `with_toolchain` also exports the chosen compilers."""
     os.environ.update(variables)
     if os.name == "nt":  # Some projects run `where cl` themselves.
+        from fatwood.commands.unreached import report_unreached_pythons
         from fatwood.toolchain.windows import path_with_cl
 
         os.environ["PATH"] = path_with_cl(os.environ.get("PATH", ""))
+        report_unreached_pythons()
     if with_toolchain:
         is_python = re.fullmatch(r"python[\d.]*(?:\.exe)?", os.path.basename(command[0]))
         os.environ.update(_toolchain_variables(python or (command[0] if is_python else None)))
@@ -40,7 +43,7 @@ def run_command(
     if ignores_sigchld and not uv and sys.platform != "win32":
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The command inherits what it would have without fatwood.
     try:
-        return shim.run_uv(*uv) if uv else exec_command(command, os.environ)
+        return shim.run_uv(*uv) if uv else exec_command(with_launcher(command), os.environ)
     except FileNotFoundError:
         console.say(f"there is no command {command[0]}{_hint(command[0])}")
         return _NOT_FOUND

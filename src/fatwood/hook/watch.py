@@ -7,6 +7,8 @@ is too old. The `.pth` files that `fatwood enable` has written name this file an
 import os
 import sys
 
+from .isolated import LAUNCHER_NAME
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
@@ -21,6 +23,11 @@ def start(engine: str = "") -> None:
     engine = os.environ.get(ENGINE_VARIABLE) or engine
     if not engine or any(hasattr(finder, "fatwood_engine") for finder in sys.meta_path):
         return
+    if os.path.basename((getattr(sys, "argv", None) or [""])[0]) == LAUNCHER_NAME:
+        os.environ[ENGINE_VARIABLE] = engine  # The launcher calls again, once it has set up the program's process.
+        return
+    if sys.version_info >= (3, 7) and sys.flags.isolated:
+        _reach_children_of_path_file()
     watcher = _Watcher(engine)
     sys.meta_path.insert(0, watcher)
     sys.excepthook = watcher.report_uncaught
@@ -29,6 +36,16 @@ def start(engine: str = "") -> None:
     # From a .pth file, the module path is not complete yet. `site` looks for sitecustomize when it is.
     if "sitecustomize" in sys.modules or not _is_site_running():
         watcher.on_import("sitecustomize")
+
+
+def _reach_children_of_path_file() -> None:
+    """Under `fatwood enable`, the children of a Python with a `._pth` file need the launcher for pip's isolation."""
+    from .isolated.path_file import find_path_file
+
+    if find_path_file(sys.executable):
+        from .isolated.children import launch_children
+
+        launch_children()
 
 
 def _is_site_running() -> bool:

@@ -14,6 +14,7 @@ from fatwood.commands.install.environment import Environment, survey
 from fatwood.commands.install.programs import find_uv, pip_command
 from fatwood.commands.run import run_command
 from fatwood.hook import notices
+from fatwood.hook.isolated.path_file import find_path_file
 from fatwood.util import settings
 from fatwood.util.errors import FatwoodError
 
@@ -26,7 +27,8 @@ def install(python: str, words: Sequence[str], variables: Mapping[str, str]) -> 
         raise FatwoodError(f"{python} has no torch: install torch there, or name another Python with --python.")
     uv = None if environment.has_pip else find_uv(environment)
     pip = pip_command(environment)
-    if uv and (pip is None or (_made_by_uv(environment) and _uv_accepts(uv, words))):
+    prefers_uv = _made_by_uv(environment) and not find_path_file(python)  # uv's builds would not get the launcher.
+    if uv and (pip is None or (prefers_uv and _uv_accepts(uv, words))):
         command = [uv, "pip", "install", "--python", python, *(["--offline"] if offline else []), *words]
     elif pip:
         options = ["--no-index", "--disable-pip-version-check"] if offline else []

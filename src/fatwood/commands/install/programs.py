@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fatwood.hook.isolated.path_file import find_path_file
+
 if TYPE_CHECKING:
     from fatwood.commands.install.environment import Environment
 
@@ -24,7 +26,12 @@ def pip_command(environment: Environment) -> list[str] | None:
         return [environment.python, "-m", "pip"]
     if environment.bundled_pip:
         return [environment.python, os.path.join(environment.bundled_pip, "pip")]
-    return [sys.executable, "-m", "pip", "--python", environment.python] if importlib.util.find_spec("pip") else None
+    own = importlib.util.find_spec("pip")
+    if own is None or own.origin is None:
+        return None
+    if find_path_file(environment.python):  # `pip --python` would start this same script, but out of the hook's reach.
+        return [environment.python, os.path.join(os.path.dirname(own.origin), "__pip-runner__.py")]
+    return [sys.executable, "-m", "pip", "--python", environment.python]
 
 
 def on_path(name: str) -> str | None:

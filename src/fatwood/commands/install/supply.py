@@ -20,6 +20,7 @@ from fatwood.commands.install.undeclared import provider_of, setuptools_needs
 from fatwood.hook import notices
 from fatwood.hook.installer.facts import TORCH_FAMILY
 from fatwood.hook.installer.startup import HOOK_DISABLED
+from fatwood.hook.isolated.commands import with_launcher
 from fatwood.util.errors import FatwoodError
 from fatwood.util.python_commands import code_command
 
@@ -70,7 +71,7 @@ def backend_requirements(environment: Environment, project: Path, kind: str) -> 
     ]
     variables = {**os.environ, notices.VARIABLE: HOOK_DISABLED}
     done = subprocess.run(
-        command, cwd=project, env=variables, capture_output=True, check=False, stdin=subprocess.DEVNULL
+        with_launcher(command), cwd=project, env=variables, capture_output=True, check=False, stdin=subprocess.DEVNULL
     )
     return [] if done.returncode else list(json.loads(done.stdout.splitlines()[-1]))
 

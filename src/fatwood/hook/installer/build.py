@@ -14,10 +14,11 @@ from typing import Any
 
 from .. import notices
 from ..client import BuildError
+from ..import_system import after_import
+from ..isolated.path_file import find_path_file
 from .detect import BuildCall
 from .engine import InstallEngine
 from .facts import environment_facts, installed_torch
-from .import_system import after_import
 from .lending import TorchLoan, lend_torch
 from .missing_imports import MissingImports
 from .setuptools import patch_setuptools
@@ -124,6 +125,8 @@ def begin_build(engine_address: str, call: BuildCall) -> None:
     build = Build(engine, call.project, loan, trial, under_external_uv)
     if build.is_for_torch() and not loan.lender() and installed_torch():
         build.supply_declared(call.hook.rpartition("_")[2] if call.hook else None)
+    if call.hook is None and sys.flags.isolated and build.is_for_torch() and find_path_file(sys.executable):
+        sys.path.append(call.project)  # setup.py may import its neighbours, which any other Python would find.
     name = _project_name(call.project) if call.hook in ("build_wheel", "build_editable") else None
     if name:
         notices.send("built", name)

@@ -15,7 +15,7 @@ import warnings
 from typing import Iterator, NamedTuple
 
 from .. import notices
-from .command_line import command_line
+from ..command_line import command_line
 
 _HOOK = re.compile(r"(?:(?:get_requires|prepare_metadata)_for_)?build_(?:wheel|editable|sdist)")
 _SETUP = re.compile(r"(?:setuptools|skbuild|(?:numpy\.)?distutils\.core)\.(?:setup|\*)")

@@ -11,9 +11,9 @@ from typing import Any, Callable
 
 from .. import notices
 from ..client import BuildError
+from ..import_system import after_import, is_hook_frame
 from .engine import InstallEngine
 from .facts import TORCH_FAMILY, installed_torch
-from .import_system import after_import, is_hook_frame
 
 # A lender is what `facts.lender_facts` returns in the environment that is installed into.
 _LENT_MODULES = (*TORCH_FAMILY, "torchgen", "functorch")

@@ -11,7 +11,7 @@ import warnings
 from types import FrameType
 from typing import Any, Callable
 
-from .import_system import is_hook_frame
+from ..import_system import is_hook_frame
 
 _CATCHES = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 

@@ -11,7 +11,7 @@ import threading
 import warnings
 from typing import Any, Callable, Iterator, NoReturn
 
-from .command_line import command_line
+from ..command_line import command_line
 
 _IN_TRIAL = "FATWOOD_IN_TRIAL"
 _FAILED = 1

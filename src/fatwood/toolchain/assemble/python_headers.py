@@ -51,14 +51,18 @@ def supply_python_files(
     if any(needs_system_headers or store.holds(compiler.cxx) for compiler in with_own_sysroot):
         includes.append(SYSTEM_INCLUDE)
 
+    # Windows' embeddable Python has neither headers nor an import library, and its users often copy in only the first.
+    package = _headers_package(python)
+    folder = store.folder(package)
     if not all(has((python.include_dir, *compiler.include_dirs), "Python.h") for compiler in compilers):
-        package = _headers_package(python)
-        folder = store.folder(package)
         if not tracker.exists(str(folder / "include" / "Python.h")):
             return PythonFiles(missing=package)
         includes.insert(0, str(folder / "include"))
-        if python.windows:
-            libraries.append(str(folder / "libs"))
+    import_library = f"python{python.version[0]}{python.version[1]}{package.variant}.lib"
+    if python.windows and not has((os.path.join(python.base_prefix, "libs"),), import_library):
+        if not tracker.exists(str(folder / "libs" / import_library)):
+            return PythonFiles(missing=package)
+        libraries.append(str(folder / "libs"))
 
     needs_crypt = not python.windows and python.version < (3, 9)
     lacks_crypt = needs_crypt and not all(has((*compiler.include_dirs, *includes), "crypt.h") for compiler in compilers)

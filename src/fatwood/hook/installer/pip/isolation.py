@@ -13,6 +13,7 @@ import tempfile
 from typing import Any, Iterable
 
 from ... import notices
+from ...isolated.pip_build import SITE_VARIABLE
 from ...watch import ENGINE_VARIABLE
 from ..stand_ins import write_stand_in
 from .api import internal
@@ -33,6 +34,7 @@ def _patch(environment_class: Any, engine_address: str) -> None:
     def enter(environment: Any) -> Any:
         """Add the hook to PYTHONPATH, which pip has just replaced and restores on leaving."""
         result = own["__enter__"](environment)
+        os.environ[SITE_VARIABLE] = os.environ.get("PYTHONPATH", "")
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_BOOT, os.environ.get("PYTHONPATH")]))
         os.environ[ENGINE_VARIABLE] = engine_address
         return result

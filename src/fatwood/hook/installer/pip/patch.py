@@ -7,9 +7,9 @@ from typing import Any
 
 from ... import notices
 from ...client import BuildError, say
+from ...import_system import after_import
 from ..engine import InstallEngine
 from ..facts import lender_facts
-from ..import_system import after_import
 from ..messages import kept_message
 from ..relay import Relay
 from ..tools import drop_tools

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from types import FrameType, ModuleType
     from typing import Any, Callable
 
-_HOOK_PACKAGE = __name__.rsplit(".", 2)[0]  # This is `fatwood.hook` or `_fatwood_hook`.
+_HOOK_PACKAGE = __name__.rsplit(".", 1)[0]  # This is `fatwood.hook` or `_fatwood_hook`.
 
 
 def is_hook_frame(frame: FrameType) -> bool:
