@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from hypothesis import given
@@ -63,19 +64,13 @@ def test_gccs_spellings_become_cls():
     assert "/showIncludes" in command("", msvc=(19, 26))
 
 
-def test_sources_are_read_as_utf_8_unless_one_is_not():
-    assert "/utf-8" in command("", text="// 注释")
-    assert "/utf-8" not in command("", text="// 注释".encode("gbk").decode("utf-8", "surrogateescape"))
-    assert "/utf-8" not in command("/source-charset:.936")
+@pytest.mark.parametrize("source", ["a.cu", "a.cpp"])
+def test_no_option_that_could_change_a_meaning_is_added_unasked(source):
+    added = command("", source, cuda=(13, 2), text='auto text = L"注释";')
+    assert not re.search(r"utf-8|charset|/Zc:|-D", added)
 
 
-def test_new_cuda_and_torch_get_the_options_that_they_need():
-    for source in ("a.cu", "a.cpp"):
-        assert "/Zc:preprocessor" in command("", source, cuda=(13, 2))
-        assert "/Zc:preprocessor" not in command("", source, cuda=(13, 0))
-        assert "-DWIN32_LEAN_AND_MEAN" in command("", source, cuda=(13, 0))
-    assert "-DUSE_CUDA" in command("", "a.cu", cuda=(12, 8))
-    assert "-DUSE_CUDA" not in command("", "a.cu", cuda=(12, 8), text="#ifdef USE_CUDA\n#endif")
+def test_nvcc_is_told_once_to_keep_the_environment():
     assert command("--use-local-env", "a.cu", cuda=(12, 8)).count("--use-local-env") == 1
 
 

@@ -26,7 +26,7 @@ def machine_facts(flags: Words, target: Target) -> list[object]:
 def toolchain_digest(toolchain: Toolchain) -> str:
     """Digest which programs run, and with what options. Their content is in each result's manifest instead."""
     hosts = [
-        (host.cxx, host.version, host.flags, host.include_dirs, host.library_dirs, host.programs)
+        (host.cxx, host.version, host.flags, host.include_dirs, host.library_dirs, host.programs, host.code_page)
         for host in (toolchain.host, toolchain.cuda_host)
         if host
     ]

@@ -165,7 +165,9 @@ class SourceCompiler:
         staged = workspace.staged
         if self._has_side_files(staged):
             raise Unsupported("its options make files beside the object")
-        if reason := why_plain(staged, workspace.closure, self._objects.hidden_options(staged)):
+        if reason := why_plain(
+            staged, workspace.closure, self._objects.hidden_options(staged), self._fast_path.is_msvc
+        ):
             raise Unsupported(reason)
         preprocessed = self._preprocessed(workspace, attempt)
         compile_fast = _FAST_STRATEGIES[attempt.choice.strategy]

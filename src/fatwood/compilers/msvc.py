@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from fatwood.compilers import msvc_reading
-from fatwood.compilers.msvc_needs import needed_flags
+from fatwood.compilers import msvc_reading, msvc_text
 from fatwood.compilers.pascal_nvcc import with_pascal_warps
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.model.environment import Environment
+from fatwood.model.flags.msvc import chooses_charset, with_cl_option
 from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, Words, option
 from fatwood.model.request import Request
 from fatwood.model.steps import Dependencies, StagedSource, Step
@@ -77,7 +77,7 @@ class Msvc:
     def search_path(self, step: Step) -> list[str]:
         return [*step.arguments.include_folders, *windows.folders_on(step.environment["INCLUDE"])]
 
-    def _flags(self, staged: StagedSource, host: Compiler) -> Flags:
+    def _flags(self, staged: StagedSource) -> Flags:
         """Return the source's flags. cl and nvcc have only `-I`, so gcc's kinds of folder go in gcc's search order."""
         toolkit = self._toolchain.cuda
         folders = [
@@ -86,19 +86,25 @@ class Msvc:
             *self._toolchain.include_dirs,
         ]
         rest = staged.flags.without(lambda item: item.name in INCLUDE_FOLDERS)
-        needed = needed_flags(staged, host, toolkit, self._target, self._closures, self._environment)
-        return Flags(needed) + rest + Flags.of(option("-I", folder) for folder in dict.fromkeys(folders))
+        # torch's templates can pass the limit on an object's sections. The option changes only the object's format.
+        own = with_cl_option(Flags(), "/bigobj", for_nvcc=staged.language == "cuda")
+        return own + rest + Flags.of(option("-I", folder) for folder in dict.fromkeys(folders))
+
+    def _files(self, staged: StagedSource) -> Mapping[str, str]:
+        if chooses_charset([*staged.flags, *self._environment.compiler_variables.values()]):
+            return staged.files
+        return {path: msvc_text.for_cl(text, self._toolchain.host.code_page) for path, text in staged.files.items()}
 
     def _cl_step(self, staged: StagedSource, action: Words, output: str) -> Step:
         host = self._toolchain.host
         suffix = os.path.splitext(staged.source)[1].lower()
-        flags = _for_cl(self._flags(staged, host), host.version, is_c=suffix == ".c")
+        flags = _for_cl(self._flags(staged), host.version, is_c=suffix == ".c")
         source = (staged.source,) if suffix in (".c", *_CXX_SUFFIXES) else ("/Tp", staged.source)
         argv = (*host.launcher, host.cxx, "/nologo", *host.flags, *flags, *action, *source)
-        return Step(argv, output, staged.files, environment=self._variables(host, output))
+        return Step(argv, output, self._files(staged), environment=self._variables(host, output))
 
     def _nvcc_step(self, staged: StagedSource, action: Words, output: str) -> Step:
-        flags = self._flags(staged, self._cuda_host)
+        flags = self._flags(staged)
         standards = flags.values("-std")
         kept = flags.without(lambda item: item.name == "-std" or item.name.endswith("-use-local-env"))
         words = ("/Z7" if _DEBUG_DATABASE.fullmatch(word) else word for word in kept)
@@ -106,7 +112,7 @@ class Msvc:
         # A short name ends in .CU, which nvcc doesn't know.
         language = () if flags.values("-x") else ("-x", "cu")
         argv = (*self._nvcc(), *standard, *words, *language, *action, staged.source)
-        return Step(argv, output, staged.files, environment=self._variables(self._cuda_host, output))
+        return Step(argv, output, self._files(staged), environment=self._variables(self._cuda_host, output))
 
     def _nvcc(self) -> Words:
         toolkit = self._toolchain.cuda

@@ -86,6 +86,11 @@ class SourceFile:
         return frozenset(WORD.findall(self.code))
 
     @cached_property
+    def comments(self) -> list[tuple[int, int]]:
+        """Return the span of each comment."""
+        return [match.span() for match in _LEXEME.finditer(self.text) if match[0][0] == "/"]
+
+    @cached_property
     def directives(self) -> list[Directive]:
         found = _DIRECTIVE.finditer("\n" + self.code)
         return [Directive(match[1], match.start(), match.start(2) - 1, match.end() - 1) for match in found]

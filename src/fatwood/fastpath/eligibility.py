@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from fatwood.cxx.encoding import has_ascii_code
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.markers import MARKER
 from fatwood.cxx.source_file import SourceFile
+from fatwood.model.flags.msvc import chooses_charset
 from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource
 
@@ -29,7 +31,13 @@ def has_marker_in_literal(file: SourceFile) -> bool:
     return any(file.code[marker.start(1)] != "#" for marker in markers)
 
 
-def why_plain(staged: StagedSource, closure: IncludeClosure, hidden: Flags) -> str | None:
+def _depends_on_code_page(flags: Flags, closure: IncludeClosure) -> bool:
+    """Microsoft doesn't document how the preprocessor's output encodes a literal that is not ASCII."""
+    is_ascii = all(map(str.isascii, flags.values("-D"))) and all(map(has_ascii_code, closure.files.values()))
+    return not is_ascii and not chooses_charset(flags)
+
+
+def why_plain(staged: StagedSource, closure: IncludeClosure, hidden: Flags, is_msvc: bool = False) -> str | None:
     """Return why the source is compiled as it is, if there is a reason. `hidden` are options that its flags don't show."""
     if staged.embeds:
         return "its assembly may read other files"
@@ -43,4 +51,6 @@ def why_plain(staged: StagedSource, closure: IncludeClosure, hidden: Flags) -> s
         return NO_LARGE_HEADERS
     if any(map(has_marker_in_literal, closure.files.values())):
         return "a raw string in it reads like a line marker"
+    if is_msvc and _depends_on_code_page(staged.flags + hidden, closure):
+        return "its literals depend on the encoding of their file"
     return None

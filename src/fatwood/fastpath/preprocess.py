@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from fatwood.cache.manifests import Manifest
+from fatwood.compilers import msvc_text
 from fatwood.compilers.nvcc_passes import Pass, Passes, read_passes
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.cxx.lookup import SymbolTable
@@ -155,6 +156,10 @@ class Preprocessed:
         os.unlink(step.output)
         if not MARKER.match("\n" + text[:5000].lstrip()):
             raise Unsupported("the preprocessor writes no line markers")
+        if self._context.is_msvc:
+            if (decoded := msvc_text.from_cl(text, self._context.toolchain.host.code_page)) is None:
+                raise Unsupported("the preprocessor can't spell the path of one of its files")
+            text = decoded
         for link, target in self._step.links.items():
             text = text.replace(link, escaped(target))
         return list(by_file(text))

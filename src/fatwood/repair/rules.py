@@ -25,7 +25,7 @@ from fatwood.repair.torch import byte_masks, dispatch_type, old_calls, old_macro
 from fatwood.repair.windows import rules as windows
 
 # These answer the preprocessor's errors. Until those are cured, the other errors mean little.
-_FIRST = (standard.RULE, moved_headers.RULE)
+_FIRST = (standard.RULE, moved_headers.RULE, *windows.FIRST_RULES)
 # These supply a name, and so may also answer an error that is predicted from the preprocessor's output.
 _SUPPLYING = (old_macros.RULE, dispatch_type.RULE, thc.RULE)
 _OTHERS = (
@@ -41,7 +41,7 @@ _OTHERS = (
     bool_increment.RULE,
 )
 # No error shows these faults. Each has its own argument in its description.
-_RUN_TIME = (byte_masks.RULE, missing_return.RULE)
+_RUN_TIME = (byte_masks.RULE, missing_return.RULE, windows.SWALLOWING_COMMENTS)
 _SHARED = (string_abi.RULE, windows.WIDE_LONG)
 
 AFTER_ERRORS = (*_FIRST, submodules.RULE, *_SUPPLYING, *_OTHERS)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fatwood.cxx.edits import Edit, edited, line_marker
+from fatwood.cxx.encoding import BOM, has_bom
 from fatwood.cxx.includes import IncludeClosure, IncludeScanner
 from fatwood.cxx.source_file import SourceFile
 from fatwood.model.flags.options import INCLUDE_FOLDERS, Flags, option
@@ -117,7 +118,8 @@ def copied(staged: StagedSource, closure: IncludeClosure, scanner: IncludeScanne
         ]
         spelling = next(spelled for spelled, real in closure.spellings.items() if real == path)
         opening = _SYSTEM_HEADER if spelling.startswith(system) and file is not closure.source else ""
-        files[os.path.join(folder, name)] = opening + line_marker(spelling) + edited(file.text, redirects)
+        mark = BOM if has_bom(path) else ""  # It decides how MSVC decodes the literals.
+        files[os.path.join(folder, name)] = mark + opening + line_marker(spelling) + edited(file.text, redirects)
     forwarded = set()
     for name, path in _likely_includes(scanner, closure, staged.flags):
         copy = names.get(os.path.realpath(path))

@@ -44,6 +44,7 @@ class Compiler:
     glibcxx: int | None = None  # The N of the newest symbol version GLIBCXX_3.4.N that its output may need.
     libcxx: bool = False  # Whether it uses LLVM's C++ library in place of GNU's.
     oldest_cuda: Version = ()  # The oldest release of CUDA that MSVC's standard library accepts.
+    code_page: int = 0  # The ANSI code page, in which MSVC reads sources and encodes literals by default.
 
     def __str__(self) -> str:
         name = {"gcc": "g++", "clang": "clang++", "msvc": "MSVC"}[self.family]

@@ -34,6 +34,25 @@ def test_setup_py_builds_caches_and_imports(prompt):
         assert "greeter comes from the cache" in prompt.run("greeter", *SETUP).stderr
 
 
+def test_literals_have_the_values_that_cl_gives_them_without_fatwood(prompt):
+    """The second build needs a repair, and so compiles copies."""
+    folder = prompt.root / "literals"
+    folder.mkdir()
+    (folder / "marked.h").write_text('#define MARKED sizeof("é")\n', "utf-8-sig")
+    source = """
+        #include "../module.h"
+        #include "marked.h"
+        static PyObject* sizes(PyObject*, PyObject*) {{ return PyLong_FromLong(MARKED * 10 + sizeof(L"é") + {}); }}
+        MODULE_OF(sizes)
+        """
+    (folder / "written.cpp").write_text(source.format(0), "utf-8")
+    repaired = source.format("0 * more(false)") + "int more(bool flag) { flag++; return flag; }"
+    (folder / "repaired.cpp").write_text("int more(bool);" + repaired, "utf-8")
+    code = "print(*(load(name, [name + '.cpp']).sizes() for name in ('written', 'repaired')))"
+    expected = (len("é".encode("mbcs")) + 1) * 10 + (len("é".encode().decode("mbcs")) + 1) * 2
+    assert prompt.build("literals", code).stdout == f"{expected} {expected}\n"
+
+
 def test_doctor_proves_the_toolchain(prompt):
     assert json.loads(prompt.run(".", "fatwood", "doctor", "--json").stdout)["findings"] == []
 

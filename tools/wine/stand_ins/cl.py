@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+from stand_ins.code_page import in_code_page
 from stand_ins.common import arguments, run_zig
 from stand_ins.link import link
 
@@ -96,8 +97,13 @@ def _compile(options: list[str], sources: list[str], toolset: str, target: str) 
         words += ["/clang:-fuse-line-directives", *(f"/U{name}" for name in _CLANGS_MACROS)]
     words.append(f"/D_MSVC_TRADITIONAL={int('Zc:preprocessor' not in options)}")
 
-    done = run_zig(["clang", "--driver-mode=cl"], [*words, *sources])
+    words += sources
     sources += [option[2:] for option in options if option.startswith(("Tp", "Tc")) and option[2:]]
+    done = run_zig(["clang", "--driver-mode=cl"], words)
+    if not preprocessing and "utf-8" not in options:
+        notes = (line for line in (done.stdout + done.stderr).splitlines() if line.startswith(_CLANGS_NOTE))
+        with in_code_page([*sources, *(note.removeprefix(_CLANGS_NOTE).strip().decode() for note in notes)]) as overlay:
+            done = run_zig(["clang", "--driver-mode=cl"], [*overlay, *words]) if overlay else done
     messages = sys.stderr.buffer if preprocessing else sys.stdout.buffer
     messages.write(b"".join(os.fsencode(os.path.basename(source)) + b"\r\n" for source in sources))
     if preprocessing:

@@ -207,7 +207,7 @@ FAULTS = (
         fix="Compile with `/utf-8` (for nvcc, `-Xcompiler /utf-8`), or save the file with CRLF line ends. If the file "
         "has only ASCII text, the error is in the code itself.",
         avoid="Joining or moving lines by hand leaves the cause in place.",
-        automatic="compiles UTF-8 sources as UTF-8.",
+        automatic="keeps such a comment from swallowing code.",
     ),
     Fault(
         "nvcc-defines-dropped",

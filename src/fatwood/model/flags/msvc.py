@@ -24,6 +24,7 @@ MICROSOFT_FOLDER = re.compile(r"[\\/](VC[\\/]+(Tools|Auxiliary)|Windows Kits)[\\
 _CL_VALUED = {"I": "-I", "D": "-D", "U": "-U", "FI": "-include", "external:I": "-isystem"}
 _CL_OPTION = re.compile(r"/(I|D|U)(.*)|[-/](FI|external:I)(.*)", re.DOTALL)
 _CL_STANDARD = re.compile(r"[-/]std[:=]((?:c|gnu)(?:\+\+)?\d\d)")
+_CHARSET = re.compile(r"""(?:^|[ ,="])[-/](?:utf-8|(?:source|execution)-charset:)""")
 _LIBRARY_PATH = re.compile(r"[-/]libpath:(.+)", re.IGNORECASE | re.DOTALL)
 _LIBRARY = re.compile(r"(\w[\w.+-]*)\.lib", re.IGNORECASE)
 
@@ -71,6 +72,15 @@ def common_spelling(words: Iterable[str], tool: Tool) -> Flags:
     read = {"cl": _from_cl, "nvcc": _from_nvcc, "link": _from_link}[tool]
     flags = Flags(read(iter(words)))
     return flags.without(lambda item: item.name in ("-I", "-L") and bool(MICROSOFT_FOLDER.search(item.value)))
+
+
+def chooses_charset(words: Iterable[str]) -> bool:
+    """Return whether the options of cl or nvcc name an encoding for sources or for literals."""
+    return any(map(_CHARSET.search, words))
+
+
+def with_cl_option(flags: Flags, word: str, for_nvcc: bool) -> Flags:
+    return flags + Flags(("-Xcompiler", word) if for_nvcc else (word,))
 
 
 def _from_cl(words: Iterator[str]) -> Iterator[str]:

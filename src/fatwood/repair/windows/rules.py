@@ -15,7 +15,7 @@ from fatwood.model.flags.options import Flags
 from fatwood.model.request import Request
 from fatwood.repair.headers.moved_headers import missing_headers
 from fatwood.repair.model import CompileUnit, Place, Repair, Rule, RuleContext, SharedRule, edit_repairs
-from fatwood.repair.windows import gcc_flags, names, strictness, wide_long
+from fatwood.repair.windows import encoding, gcc_flags, libraries, names, strictness, wide_long
 from fatwood.util.errors import FatwoodError
 
 # link.exe names the symbol both ways, and lld-link one. In a decorated name, J is `long` and K is `unsigned long`.
@@ -168,7 +168,39 @@ WIDE_LONG = SharedRule(
     _needs_wide_long,
     _widen_long,
 )
+SWALLOWING_COMMENTS = _rule(
+    "comments that swallow code",
+    "In a Chinese, Japanese or Korean code page, MSVC can take the end of a UTF-8 comment for half of a character, and"
+    " then skips the code after it, often with no error. Where that would lose a token, the comment gets a space before"
+    " its end. Only comments change, so every literal keeps its value.",
+    encoding.pad_comments,
+)
+# These change how the whole source is read. Until they are made, the other errors mean little.
+FIRST_RULES = (
+    _rule(
+        "sources that need `/utf-8`",
+        "The option is added where a library demands it, or where the ANSI code page garbles the name of a header or"
+        " loses the end of a literal or a comment. All of the project's files that the source reads must be UTF-8.",
+        encoding.read_as_utf_8,
+    ),
+    _rule(
+        "headers that need `/Zc:preprocessor`",
+        "The option is added where a header refuses the traditional preprocessor, as Thrust and CUB do from CUDA 13.2.",
+        libraries.use_conforming_preprocessor,
+    ),
+)
 RULES = (
+    _rule(
+        "torch's `compiled_autograd.h`",
+        "Where nvcc fails in it, it is supplied without the block that torch's own CUDA build skips.",
+        libraries.skip_autograd_block,
+    ),
+    _rule(
+        "`<windows.h>` from CUDA 13's headers",
+        "`WIN32_LEAN_AND_MEAN` is defined where a line with `small`, `hyper` or `interface` gives an error, and"
+        " `NOMINMAX` where one with `min` or `max` does.",
+        libraries.configure_windows_header,
+    ),
     _rule(
         "unsigned sizes in braces",
         "In `torch::zeros({n, 3})` and its kin, a `size_t` is cast to `int64_t`, as gcc does with a warning.",

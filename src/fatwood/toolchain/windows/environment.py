@@ -14,7 +14,7 @@ from pathlib import Path
 from fatwood.model.flags.msvc import MICROSOFT_FOLDER
 from fatwood.toolchain.model import Compiler
 from fatwood.toolchain.windows.advice import repair_advice
-from fatwood.toolchain.windows.paths import ascii_path, temporary_folders
+from fatwood.toolchain.windows.paths import ansi_code_page, ascii_path, temporary_folders
 from fatwood.toolchain.windows.toolsets import Toolset
 from fatwood.util import files, settings
 from fatwood.util.errors import ToolchainError
@@ -57,6 +57,7 @@ def probe_toolset(toolset: Toolset) -> Compiler:
         library_dirs=tuple(folders_on(added["LIB"])),
         programs=tuple(str(program) for program in programs if program.is_file()),
         environment=tuple(sorted(added.items())),
+        code_page=ansi_code_page(),
     )
 
 

@@ -9,6 +9,13 @@ import tempfile
 from pathlib import PurePath
 
 
+def ansi_code_page() -> int:
+    code_page = 0
+    if sys.platform == "win32":
+        code_page = ctypes.WinDLL("kernel32").GetACP()
+    return code_page
+
+
 def ascii_path(path: str) -> str:
     """Return the path with the short (8.3) name for each part that needs one, if the volume keeps such names."""
     if _is_plain(path) or not os.path.isabs(path):
