@@ -34,14 +34,27 @@ _SUCCESSORS = {
 NAMES = frozenset(_SUCCESSORS)
 
 
+def definitions(macro: str) -> tuple[str, str]:
+    """Return the directives that define the macro as its successor.
+
+    MSVC's traditional preprocessor hands `__VA_ARGS__` to another macro as one argument, so that a check would test its
+    message. It splits the arguments only if the call is itself an argument, and so is scanned once more.
+    """
+    successor, leading = _SUCCESSORS[macro]
+    return (
+        "#define TORCH_COMPAT_RESCAN(call) call",
+        f"#define {macro}(...) TORCH_COMPAT_RESCAN({successor}({leading}__VA_ARGS__))",
+    )
+
+
 def _restore(context: RuleContext) -> Iterator[Repair]:
     logs_with_torch = context.uses_torch and not any(map(_LOGGERS.match, context.closure.outside))
-    for macro, (successor, leading) in _SUCCESSORS.items():
+    for macro, (successor, _) in _SUCCESSORS.items():
         if macro not in context.written.words and macro not in context.undeclared:
             continue
         exists = any(macro in context.torch_header(header).macros for header in _DECLARED_IN.split())
         if not exists and (logs_with_torch or "CHECK_" not in macro):
-            shim = Shim(macro, "", (f"#define {macro}(...) {successor}({leading}__VA_ARGS__)",))
+            shim = Shim(macro, "", definitions(macro))
             yield from supply(context, [shim], f"{macro} is now {successor}")
 
 
