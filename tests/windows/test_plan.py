@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -125,6 +126,21 @@ def test_a_long_command_goes_into_a_utf_16_response_file(tmp_path):
     assert program == ["sccache", "cl.exe"]
     with open(file.removeprefix("@"), encoding="utf-16") as lines:
         assert [word for line in lines for word in split_command_line(line.strip())] == arguments
+
+
+def _lines(response_file):
+    return [split_command_line(line) for line in Path(response_file[1:]).read_text("utf-16").splitlines()]
+
+
+def test_an_option_shares_a_line_of_cls_response_file_with_its_value(tmp_path):
+    arguments = ["/FI", "forced.h", "/sourceDependencies", "a.json", f"-DLONG={'x' * 9000}", "/Tp", "a.inc"]
+    assert _lines(fitted(["cl.exe", *arguments], str(tmp_path))[1]) == [arguments]
+
+
+def test_response_files_are_not_nested(tmp_path):
+    objects = [f"{number}.obj" for number in range(2000)]
+    _, before, own, after = fitted(["link.exe", *objects, "@own.rsp", "/DLL"], str(tmp_path))
+    assert (_lines(before), own, _lines(after)) == ([[name] for name in objects], "@own.rsp", [["/DLL"]])
 
 
 def test_a_silent_step_is_run_again_and_its_status_is_put_into_words(tmp_path):

@@ -5,10 +5,11 @@ This comes last, since only existing files have short names.
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fatwood.model.flags.options import Flags
@@ -32,15 +33,27 @@ def fitted(argv: Sequence[str], folder: str) -> list[str]:
     if tool not in _TOOLS or len(subprocess.list2cmdline(words)) <= _LONGEST:
         return words
     program, arguments = words[: index + 1], words[index + 1 :]
-    file = Path(folder, "arguments.rsp")
     if tool == "nvcc.exe":
+        file = Path(folder, "arguments.rsp")
         # Its options file has no sure way to hold a quote, so an option with one stays on the command line.
         options = [(item, '"' in "".join(item.words)) for item in Flags(arguments).options]
         file.write_text(subprocess.list2cmdline(Flags.of(item for item, stays in options if not stays)), "utf-8")
         return [*program, "--options-file", ascii_path(str(file)), *Flags.of(item for item, stays in options if stays)]
-    # Without a byte order mark, cl and link read the ANSI code page.
-    file.write_text("\n".join(subprocess.list2cmdline([word]) for word in arguments), encoding="utf-16")
-    return [*program, f"@{file}"]
+    # cl needs an option and its value on one line, and link limits the length of a line.
+    return [*program, *_in_response_files(arguments, " " if tool == "cl.exe" else "\n", folder)]
+
+
+def _in_response_files(arguments: Sequence[str], separator: str, folder: str) -> Iterator[str]:
+    """Yield the names of response files that hold the arguments. Such files can't be nested, so the project's stay."""
+    groups = itertools.groupby(arguments, lambda word: word.startswith("@"))
+    for number, (are_files, words) in enumerate(groups):
+        if are_files:
+            yield from words
+        else:
+            file = Path(folder, f"arguments{number}.rsp")
+            # Without a byte order mark, cl and link read the ANSI code page.
+            file.write_text(separator.join(subprocess.list2cmdline([word]) for word in words), encoding="utf-16")
+            yield f"@{file}"
 
 
 def _tool(argv: Sequence[str]) -> tuple[int, str]:

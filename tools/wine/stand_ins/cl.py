@@ -45,7 +45,7 @@ _CHINESE_NOTE = "注意: 包含文件: ".encode("gbk")
 def main() -> int:
     program = Path(sys.argv[0]).absolute()
     toolset, target = program.parents[3].name, program.parent.name
-    given = arguments("CL")
+    given = arguments("CL", _WITH_VALUE)
     cut = next((index for index, word in enumerate(given) if word in ("/link", "-link")), len(given))
     options, files = _sort(given[:cut])
     sources = [file for file in files if not file.lower().endswith((".obj", ".lib"))]

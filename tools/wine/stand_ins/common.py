@@ -6,22 +6,30 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 ZIG = r"C:\bench\ziglang\zig.exe"
 
 
-def arguments(variable: str) -> list[str]:
-    """The command line between the variables CL and _CL_ (or LINK and _LINK_), with its response files read."""
+def arguments(variable: str, with_value: Collection[str] = ()) -> list[str]:
+    """The command line between the variables CL and _CL_ (or LINK and _LINK_), with its response files read.
+
+    The options `with_value` take the next word, which a response file must have on the same line.
+    """
     given = [*_split(os.environ.get(variable, "")), *sys.argv[1:], *_split(os.environ.get(f"_{variable}_", ""))]
-    return [word for item in given for word in (_read(Path(item[1:])) if item.startswith("@") else [item])]
+    return [word for item in given for word in (_read(Path(item[1:]), with_value) if item.startswith("@") else [item])]
 
 
-def _read(response_file: Path) -> list[str]:
+def _read(response_file: Path, with_value: Collection[str]) -> list[str]:
     content = response_file.read_bytes()
     marks = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF8, "utf-8-sig"), (b"", "mbcs"))
     text = content.decode(next(codec for mark, codec in marks if content.startswith(mark)))
-    return [word for line in text.splitlines() for word in _split(line)]
+    lines = list(filter(None, map(_split, text.splitlines())))
+    for line in lines:
+        if line[-1].startswith(("/", "-")) and line[-1][1:] in with_value:
+            sys.exit(f"cl : Command line error D8004 : '{line[-1]}' requires an argument")
+    return [word for line in lines for word in line]
 
 
 def _split(line: str) -> list[str]:
