@@ -101,7 +101,8 @@ def _scanner(job: BuildJob, inputs: InputTracker) -> IncludeScanner:
     request, target, implicit_folders = job.request, job.target, job.environment.include_folders
     folders = [*(request.cxx_flags + request.cuda_flags).include_folders, *implicit_folders]
     marked = [path for path in folders if any(os.path.exists(os.path.join(path, mark)) for mark in _SYSTEM_MARKS)]
-    return IncludeScanner([target.torch.include_dir, target.python.include_dir, *marked], inputs.note, implicit_folders)
+    foreign = [target.torch.include_dir, target.python.include_dir, *marked]
+    return IncludeScanner(foreign, inputs.note, implicit_folders, searches_includers=target.python.windows)
 
 
 def _dialect(job: BuildJob, toolchain: Toolchain, closures: tuple[IncludeClosure, ...]) -> Dialect:

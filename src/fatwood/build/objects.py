@@ -114,12 +114,15 @@ class ObjectCache:
         flags = staged.flags + self.hidden_options(staged)
         search = [*dependencies.search, *header_folders(job, flags, self._toolchain.host)]
         search = [path for path in dict.fromkeys(search) if not path.startswith(scratch)]
-        looked_for = self._places_looked_in(closure, search, is_copy)
         system_folders = tuple(self._configuration.system_folders)
         own = [
             *(path for path in files if not path.startswith(system_folders)),
             *(closure.spellings if is_copy else ()),
         ]
+        if self._configuration.scanner.searches_includers:
+            includers = (os.path.dirname(path) for path in own if not path.startswith(scratch))
+            search = list(dict.fromkeys([*search, *map(os.path.normpath, includers)]))
+        looked_for = self._places_looked_in(closure, search, is_copy)
         unlisted = unlisted_inputs(own, flags, job.variables)
         # A repair's prelude is a forced include too, but it is generated during the build, and its text is in the key.
         probed = [name for name in unlisted.probed if not name.startswith(scratch)]

@@ -110,6 +110,8 @@ class Repairer:
             self._written_inclusions = self._preprocess(replace(unit, edits=())).inclusions
         if copies.has_computed_file_test(self._closure) and not self._has_same_text_in_copies(unit):
             reason: str | None = "`__has_include` would give another answer there"
+        elif self._closure.is_ambiguous and not self._has_same_text_in_copies(unit):
+            reason = "one of its includes leads to different headers, depending on the files that are open"
         else:
             copied = self._preprocess(unit).inclusions
             reason = copies.include_mismatch(self._written_inclusions, copied, unit.edits, self._closure, self._is_copy)

@@ -37,11 +37,12 @@ def uses_own_path(closure: IncludeClosure, flags: Flags, job: BuildJob, root: st
 def places_looked_in(closure: IncludeClosure, flags: Flags, job: BuildJob) -> list[tuple[str, str]]:
     """Return each folder in which one of the project's includes is looked for, paired with the include's name."""
     folders = [*flags.include_folders, *job.environment.include_folders]
+    includers = closure.folders if job.target.python.windows else []
     return [
         (folder, include.name)
         for spelling, real in closure.spellings.items()
         for include in closure.files[real].includes
-        for folder in ([os.path.dirname(spelling), *folders] if include.quoted else folders)
+        for folder in ([os.path.dirname(spelling), *includers, *folders] if include.quoted else folders)
     ]
 
 

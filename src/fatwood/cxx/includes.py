@@ -6,9 +6,11 @@ taken from the compiler's own list.
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fatwood.cxx.source_file import Include, SourceFile
@@ -20,6 +22,8 @@ class IncludeClosure:
     resolved: dict[tuple[str, str, bool], str]  # (includer, name, quoted) to the real path of a file above
     spellings: dict[str, str]  # each path by which one of them is reached, `..` and links included, to its real path
     outside: tuple[str, ...]  # included names that are not the project's: "torch/extension.h", "vector"
+    # Whether an include leads to other files by other includers, as it can under MSVC. `resolved` has the first.
+    is_ambiguous: bool = False
 
     @property
     def source(self) -> SourceFile:
@@ -32,6 +36,11 @@ class IncludeClosure:
     @cached_property
     def macros(self) -> frozenset[str]:
         return frozenset(name for file in self.files.values() for name in file.macros)
+
+    @cached_property
+    def folders(self) -> list[str]:
+        """The folders of the files. MSVC looks for a quoted include in that of each file that is open."""
+        return list(dict.fromkeys(os.path.normpath(os.path.dirname(path)) for path in self.spellings))
 
     @property
     def has_computed_include(self) -> bool:
@@ -53,9 +62,7 @@ class IncludeClosure:
             for path, file in self.files.items()
         }
         included = {include.name for file in files.values() for include in file.includes}
-        return IncludeClosure(
-            files, self.resolved, self.spellings, tuple(name for name in self.outside if name in included)
-        )
+        return replace(self, files=files, outside=tuple(name for name in self.outside if name in included))
 
     def target_of(self, file: SourceFile, include: Include) -> str | None:
         return self.resolved.get((file.path, include.name, include.quoted))
@@ -69,8 +76,14 @@ class IncludeScanner:
         foreign: Iterable[str],
         before_reading: Callable[[str], object] = str,
         implicit_folders: Sequence[str] = (),
+        searches_includers: bool = False,
     ) -> None:
-        """Headers below the `foreign` folders (torch's, Python's, the toolchain's) are not the project's."""
+        """Headers below the `foreign` folders (torch's, Python's, the toolchain's) are not the project's.
+
+        `searches_includers` is MSVC's order for a quoted include: beside its file, then beside each file that led to
+        that one, innermost first, and only then in the include folders.
+        """
+        self.searches_includers = searches_includers
         self._foreign = tuple(os.path.join(os.path.realpath(folder), "") for folder in foreign)
         self.implicit_folders = implicit_folders  # The compiler searches these, though no flag names them.
         self._before_reading = before_reading
@@ -83,38 +96,68 @@ class IncludeScanner:
         self, source: str, folders: Sequence[str], forced: Sequence[str] = (), replaced: Mapping[str, SourceFile] = {}
     ) -> IncludeClosure:
         """`forced` are the names given to `-include`. `replaced` stand in for files, which need not exist."""
+        rivals: set[str] = set()
+        while True:
+            closure = self._walk(source, folders, forced, replaced, rivals)
+            found = set(_includers_with_headers(closure)) if self.searches_includers else rivals
+            if found <= rivals:
+                return closure
+            rivals |= found
+
+    def _walk(
+        self,
+        source: str,
+        folders: Sequence[str],
+        forced: Sequence[str],
+        replaced: Mapping[str, SourceFile],
+        rivals: Collection[str],
+    ) -> IncludeClosure:
+        """Follow the includes. Of the folders of a file's includers, only those among `rivals` are searched.
+
+        A file is visited once for each order of those folders, so the others are left out to keep that number small.
+        """
         files: dict[str, SourceFile] = {}
         resolved: dict[tuple[str, str, bool], str] = {}
+        targets: dict[tuple[str, str, bool], set[str | None]] = {}
         spellings: dict[str, str] = {}
         outside: dict[str, None] = {}
-        waiting = [source]
+        visited: set[tuple[str, tuple[str, ...]]] = set()
+        waiting: list[tuple[str, tuple[str, ...]]] = [(source, ())]  # Each path has its includers' folders.
 
-        def locate(name: str, beside: Sequence[str]) -> str | None:
+        def locate(name: str, beside: Sequence[str], includers: tuple[str, ...]) -> str | None:
             for folder in (*beside, *folders, *[""] * os.path.isabs(name)):
                 path = os.path.join(folder, name)
                 if os.path.isfile(path) or os.path.normpath(path) in replaced:
                     if self.is_system_header(os.path.realpath(path)):
                         break
-                    waiting.append(path)
+                    waiting.append((path, includers))
                     return os.path.realpath(path)
             outside[name] = None
             return None
 
+        # MSVC takes a forced include for a quoted one on the source's first line.
+        of_source = (os.path.dirname(source),) if self.searches_includers else ()
         for name in forced:
-            locate(name, ())
+            locate(name, of_source, of_source)
         while waiting:
-            path = waiting.pop(0)
+            path, includers = waiting.pop(0)
             real_path = spellings[path] = os.path.realpath(path)
             if os.path.exists(path):
                 self._before_reading(path)
-            if real_path in files:
+            if (real_path, includers) in visited:
                 continue
+            visited.add((real_path, includers))
             file = files[real_path] = replaced.get(real_path) or self._read(real_path)
+            own = os.path.dirname(path)
+            is_rival = os.path.normpath(own) in rivals
+            opened = tuple(dict.fromkeys((os.path.normpath(own), *includers))) if is_rival else includers
             for include in file.includes:
-                found = locate(include.name, [os.path.dirname(path)] if include.quoted else [])
+                found = locate(include.name, [own, *includers] if include.quoted else [], opened)
+                targets.setdefault(key := (real_path, include.name, include.quoted), set()).add(found)
                 if found:
-                    resolved[real_path, include.name, include.quoted] = found
-        return IncludeClosure(files, resolved, spellings, tuple(outside))
+                    resolved.setdefault(key, found)
+        is_ambiguous = any(len(found) > 1 for found in targets.values())
+        return IncludeClosure(files, resolved, spellings, tuple(outside), is_ambiguous)
 
     def _read(self, real_path: str) -> SourceFile:
         if real_path not in self._files:
@@ -123,3 +166,22 @@ class IncludeScanner:
             except OSError:  # the compiler will say so, if it needs the file
                 self._files[real_path] = SourceFile(real_path, "")
         return self._files[real_path]
+
+
+def _includers_with_headers(closure: IncludeClosure) -> Iterator[str]:
+    """Yield each folder of the closure's files that holds a header which another file quotes and lacks beside it."""
+    names = {
+        include.name
+        for path, real in closure.spellings.items()
+        for include in closure.files[real].includes
+        if include.quoted and not os.path.isfile(os.path.join(os.path.dirname(path), include.name))
+    }
+    by_first_part: dict[str, list[str]] = {}
+    for name in names:
+        by_first_part.setdefault(re.split(r"[\\/]", name)[0].lower(), []).append(name)
+    for folder in closure.folders if names else ():
+        with contextlib.suppress(OSError):
+            entries = (os.curdir, os.pardir, *os.listdir(folder))
+            likely = (name for entry in entries for name in by_first_part.get(entry.lower(), ()))
+            if any(os.path.isfile(os.path.join(folder, name)) for name in likely):
+                yield folder

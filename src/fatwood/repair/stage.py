@@ -63,7 +63,7 @@ def _likely_includes(scanner: IncludeScanner, closure: IncludeClosure, flags: Fl
                 texts.append(file.text[item.body_start : item.end])
     names = dict.fromkeys(_FILE_NAME.findall("\n".join(texts)))
     for beside in dict.fromkeys(map(os.path.dirname, includers)):
-        folders = (beside, *_folders(scanner, flags))
+        folders = (beside, *(closure.folders if scanner.searches_includers else ()), *_folders(scanner, flags))
         for name in filter(_SOURCE_NAME.search, names):
             paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
             if path := next(filter(os.path.isfile, paths), None):

@@ -7,6 +7,7 @@ import textwrap
 import pytest
 
 from fatwood import hook
+from fatwood.util.files import write_texts
 
 GREET = "print(load('greeter', ['greeter.cpp']).greet())"
 SETUP = ("fatwood", "run", sys.executable, "setup.py", "build_ext", "--inplace")
@@ -51,6 +52,22 @@ def test_literals_have_the_values_that_cl_gives_them_without_fatwood(prompt):
     code = "print(*(load(name, [name + '.cpp']).sizes() for name in ('written', 'repaired')))"
     expected = (len("é".encode("mbcs")) + 1) * 10 + (len("é".encode().decode("mbcs")) + 1) * 2
     assert prompt.build("literals", code).stdout == f"{expected} {expected}\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("repair", ["", "void bump(bool flag) { flag++; }"], ids=["as written", "from copies"])
+def test_a_new_header_beside_an_outer_includer_is_found_first(prompt, repair):
+    files = {
+        "outer.cpp": f'#include "../module.h"\n#include "a/a.h"\n{repair}\n'
+        "static PyObject* value(PyObject*, PyObject*) { return PyLong_FromLong(VALUE); }\nMODULE_OF(value)",
+        "a/a.h": "#include <b.h>",
+        "b/b.h": '#include "value.h"',
+        "c/value.h": "#define VALUE 1",
+    }
+    write_texts({str(prompt.root / "outer" / name): text + "\n" for name, text in files.items()})
+    build = "print(load('outer', ['outer.cpp'], extra_include_paths=['b', 'c']).value())"
+    code = f"{build}\nopen('a/value.h', 'w').write('#define VALUE 2')\n{build}"
+    assert prompt.build("outer", code).stdout == "1\n2\n"
 
 
 def test_doctor_proves_the_toolchain(prompt):
