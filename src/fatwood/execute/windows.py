@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import subprocess
 import sys
+import threading
+import uuid
 from collections.abc import Mapping, Sequence
 
 from fatwood.execute.command_line import fitted, uses_code_page
@@ -53,9 +55,14 @@ class ProcessTree:
     def __init__(self, argv: Sequence[str], directory: str, environment: Mapping[str, str]) -> None:
         """Start the command. The variable TMP must name the step's own folder."""
         folder = environment["TMP"]
+        # Visual Studio sets this variable, even an empty value of which makes cl and link print nothing.
+        environment = {name: value for name, value in environment.items() if name.upper() != "VS_UNICODE_OUTPUT"}
+        # The first cl or link that needs mspdbsrv.exe starts it, and all others with the same endpoint share it. It ends
+        # with this step's job, so no other step or build may be using it.
+        environment["_MSPDBSRV_ENDPOINT_"] = uuid.uuid4().hex
         if uses_code_page(argv):
             directory = ascii_path(directory)
-            environment = {**environment, **dict.fromkeys(("TMP", "TEMP", "TMPDIR"), ascii_path(folder))}
+            environment |= dict.fromkeys(("TMP", "TEMP", "TMPDIR"), ascii_path(folder))
             environment["INCLUDE"] = ";".join(map(ascii_path, environment["INCLUDE"].split(";")))
         self._job = Job()
         # With a hidden console of its own, a step opens no window under an IDE, and Ctrl-C reaches fatwood alone.
@@ -72,9 +79,15 @@ class ProcessTree:
 
     def wait(self) -> tuple[int, bytes]:
         """Wait for the command, and return its exit status and its output in UTF-8."""
+        threading.Thread(target=self._end_with_command, daemon=True).start()
         output, _ = self._process.communicate()
-        self._job.kill()  # cl leaves background processes running, which hold the step's folder.
+        self._job.kill()
         return self._process.returncode, output.decode("oem", "replace").replace("\r\n", "\n").encode()
+
+    def _end_with_command(self) -> None:
+        """End the servers that cl and link leave running. They hold the step's folder, and may hold its output open."""
+        self._process.wait()
+        self._job.kill()
 
     def kill(self) -> None:
         self._job.kill()
