@@ -14,6 +14,11 @@ def test_splitting_undoes_windows_quoting(words):
     assert split_command_line(subprocess.list2cmdline(words)) == words
 
 
+def test_two_quotes_within_quotes_are_one():
+    assert split_command_line('a"b"" c d') == ['ab" c d']
+    assert split_command_line('"-DNAME=""x""" "" a""b') == ['-DNAME="x"', "", "ab"]
+
+
 @given(st.lists(st.text(" \"\\'$(){}`-/IDa:", max_size=12)), st.sampled_from(["cl", "nvcc", "link"]))
 def test_any_flags_can_be_read(flags, tool):
     assert all(isinstance(word, str) for word in common_spelling(windows_words(flags), tool))
@@ -47,6 +52,12 @@ def test_jit_flags_become_the_words_that_were_meant(as_torch_quotes_it, words):
         ("nvcc", "/DX /O2 /std:c++17 -Xcompiler /MD", "-DX -Xcompiler /O2 -std=c++17 -Xcompiler /MD"),
         ("nvcc", "-Xcompiler=/std:c++17 -Xcompiler /DX", "-std=c++17 -Xcompiler /DX"),
         ("link", r"/LIBPATH:a -libpath:b c10.lib C:\x\y.lib /DLL", r"-La -Lb -lc10 C:\x\y.lib /DLL"),
+        ("cl", "/O2 /link /DLL a.lib", "/O2"),
+        (
+            "link",
+            "-ltcg -Ltcg:incremental -largeaddressaware -ltiff",
+            "/ltcg /Ltcg:incremental /largeaddressaware -ltiff",
+        ),
         ("link", "-INCLUDE:?f@@YAHXZ -LTCG -Lfolder", "/INCLUDE:?f@@YAHXZ /LTCG -Lfolder"),
     ],
 )

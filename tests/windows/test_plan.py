@@ -30,11 +30,14 @@ TARGET = Target(
 )
 
 
-def dialect(msvc=(19, 44), cuda=None, text=""):
+def dialect(msvc=(19, 44), cuda=None, text="", variables=()):
     host = Compiler("msvc", msvc, "cl.exe", "cl.exe", (), (), (), environment=(("INCLUDE", "vc"), ("LIB", "vc")))
     toolkit = cuda and Toolkit(cuda, "cuda", "nvcc.exe", (90,), ("cuda-include",), ("cuda-lib",), ())
     return Msvc(
-        Toolchain(host, toolkit), Environment({}), TARGET, [IncludeClosure({"a": SourceFile("a", text)}, {}, (), {})]
+        Toolchain(host, toolkit),
+        Environment(dict(variables)),
+        TARGET,
+        [IncludeClosure({"a": SourceFile("a", text)}, {}, (), {})],
     )
 
 
@@ -49,6 +52,9 @@ def command(flags, source="a.cpp", **toolchain):
         ("-std=c++14 -std=gnu++17", "a.cpp", (19, 44), "/std:c++17"),
         ("-std=c++11", "a.cpp", (19, 44), "/std:c++14"),
         ("-std=c++20", "a.cpp", (19, 28), "/std:c++latest"),
+        ("-std=c++20", "a.cpp", (19, 29, 30037), "/std:c++latest"),
+        ("-std=c++20", "a.cpp", (19, 29, 30133), "/std:c++20"),
+        ("/TP -std=c++17", "a.c", (19, 44), "/std:c++17"),
         ("-std=c++23", "a.cpp", (19, 44), "/std:c++latest"),
         ("-std=c11 -std=c++20", "a.c", (19, 44), "/std:c11"),
     ],
@@ -69,6 +75,20 @@ def test_gccs_spellings_become_cls():
 def test_no_option_that_could_change_a_meaning_is_added_unasked(source):
     added = command("", source, cuda=(13, 2), text='auto text = L"注释";')
     assert not re.search(r"utf-8|charset|/Zc:|-D", added)
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "variables", "appended"),
+    [
+        ("a.cu", "-g", {}, "/Z7"),
+        ("a.cu", "-Xcompiler=/O2,/Zi", {}, "/Z7"),
+        ("a.cpp", "", {"CL": "/Zi", "_CL_": "/W3"}, "/W3 /Z7"),
+        ("a.cu", "-G -gencode=arch=compute_90,code=sm_90", {}, None),
+    ],
+)
+def test_no_compile_writes_the_pdb_file_that_all_would_share(source, flags, variables, appended):
+    staged = StagedSource(source, "cuda" if source.endswith(".cu") else "c++", Flags(flags.split()), "work")
+    assert dialect(cuda=(13, 0), variables=variables).compile(staged, None).environment.get("_CL_") == appended
 
 
 def test_nvcc_is_told_once_to_keep_the_environment():

@@ -19,10 +19,12 @@ from fatwood.toolchain import windows
 from fatwood.toolchain.model import Compiler, Toolchain
 
 _SOURCE_DEPENDENCIES_SINCE = (19, 27)
-_CXX20_SINCE = (19, 29)
+_CXX20_SINCE = (19, 29, 30100)  # Visual Studio 16.11. The compiler of 16.10 is 19.29.30040 at most.
 _CXX_SUFFIXES = (".cpp", ".cxx", ".cc")
 # These write or share a file beside the object, which the cache would lose. /Z7 keeps the same facts inside it.
 _DEBUG_DATABASE = re.compile(r"[-/]Z[iI]")
+# nvcc turns its own `-g` into a `-Zi` that follows all of the host compiler's options.
+_ASKS_FOR_DATABASE = re.compile(r"""(?<![^ ,="])(?:[-/]Z[iI]|-g|--debug)(?![^ ,"])""")
 _OURS_TO_CHOOSE = re.compile(r"[-/](?:c|nologo|showIncludes|MP\d*|F[od].*)")
 _OURS_TO_LINK = re.compile(r"/(?:nologo|IMPLIB:.*|INCREMENTAL.*)", re.IGNORECASE)
 
@@ -98,8 +100,10 @@ class Msvc:
     def _cl_step(self, staged: StagedSource, action: Words, output: str) -> Step:
         host = self._toolchain.host
         suffix = os.path.splitext(staged.source)[1].lower()
-        flags = _for_cl(self._flags(staged), host.version, is_c=suffix == ".c")
-        source = (staged.source,) if suffix in (".c", *_CXX_SUFFIXES) else ("/Tp", staged.source)
+        languages = [word[1:] for word in staged.flags if word[1:] in ("TC", "TP")]
+        is_c = languages[-1] == "TC" if languages else suffix == ".c"
+        flags = _for_cl(self._flags(staged), host.version, is_c)
+        source = (staged.source,) if languages or suffix in (".c", *_CXX_SUFFIXES) else ("/Tp", staged.source)
         argv = (*host.launcher, host.cxx, "/nologo", *host.flags, *flags, *action, *source)
         return Step(argv, output, self._files(staged), environment=self._variables(host, output))
 
@@ -112,7 +116,7 @@ class Msvc:
         # A short name ends in .CU, which nvcc doesn't know.
         language = () if flags.values("-x") else ("-x", "cu")
         argv = (*self._nvcc(), *standard, *words, *language, *action, staged.source)
-        return Step(argv, output, self._files(staged), environment=self._variables(self._cuda_host, output))
+        return Step(argv, output, self._files(staged), environment=self._variables(self._cuda_host, output, argv))
 
     def _nvcc(self) -> Words:
         toolkit = self._toolchain.cuda
@@ -158,9 +162,14 @@ class Msvc:
     def undefined(self, output: str) -> list[str]:
         return msvc_reading.unresolved(output)
 
-    def _variables(self, host: Compiler, output: str) -> dict[str, str]:
+    def _variables(self, host: Compiler, output: str, nvcc_command: Words = ()) -> dict[str, str]:
         # VSLANG asks for English messages, if they are installed. Temporary files go into the step's own folder.
         own = {"VSLANG": "1033", "TMP": os.path.dirname(output), "TEMP": os.path.dirname(output)}
+        given = self._environment.compiler_variables
+        if any(map(_ASKS_FOR_DATABASE.search, (*nvcc_command, *given.values()))):
+            own["_CL_"] = (
+                f"{given.get('_CL_', '')} /Z7".strip()
+            )  # cl reads this variable last, and the last option wins.
         return {**windows.variables(host, self._environment.variables), **own}
 
 

@@ -23,7 +23,7 @@ _PASSED_ON = re.compile(
 # clang has no use for these, and the bench has no library for /GL or /openmp.
 _ACCEPTED = re.compile(r"Zc:\w+-?|permissive|GL-?|FS|FC|MP\d*|openmp(:\w+)?|diagnostics:\w+|d[12]\w+")
 _WITH_VALUE = ("D", "U", "I", "FI", "Tp", "Tc", "sourceDependencies")
-_SINCE = {"sourceDependencies": "14.27", "Zc:preprocessor": "14.25", "std:c++20": "14.29"}
+_SINCE = {"sourceDependencies": "14.27", "Zc:preprocessor": "14.25", "std:c++20": "14.29.301"}
 # nvcc reads what cl.exe preprocessed, and its headers take another road when they see clang.
 _CLANGS_MACROS = (
     *(

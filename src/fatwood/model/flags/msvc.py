@@ -5,6 +5,7 @@ The engine knows an option by gcc's name for it. `compilers/msvc.py` spells it b
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -26,6 +27,8 @@ _CL_OPTION = re.compile(r"/(I|D|U)(.*)|[-/](FI|external:I)(.*)", re.DOTALL)
 _CL_STANDARD = re.compile(r"[-/]std[:=]((?:c|gnu)(?:\+\+)?\d\d)")
 _CHARSET = re.compile(r"""(?:^|[ ,="])[-/](?:utf-8|(?:source|execution)-charset:)""")
 _LIBRARY_PATH = re.compile(r"[-/]libpath:(.+)", re.IGNORECASE | re.DOTALL)
+# link takes `-` for `/`, in any case. The engine would read -INCLUDE:x as an include folder, and -ltcg as a library.
+_LINK_OPTION = re.compile(r"-(?:[A-Z]{3,}|(?i:ltcg|largeaddressaware|linkrepro\w*))(?::|$)")
 _LIBRARY = re.compile(r"(\w[\w.+-]*)\.lib", re.IGNORECASE)
 
 
@@ -34,6 +37,7 @@ def split_command_line(text: str) -> list[str]:
     words: list[str] = []
     word: str | None = None
     quoted = False
+    closed_at = None  # Within quotes, two quotes in a row stand for one.
     for piece in _PIECE.finditer(text):
         if piece["space"] and not quoted:
             words += [] if word is None else [word]
@@ -42,7 +46,9 @@ def split_command_line(text: str) -> list[str]:
             word = (word or "") + piece[0]
         else:
             pairs, escaped = divmod(len(piece["slashes"]), 2)
-            word = (word or "") + "\\" * pairs + '"' * escaped
+            is_doubled = piece[0] == '"' and piece.start() == closed_at
+            word = (word or "") + "\\" * pairs + '"' * (escaped or is_doubled)
+            closed_at = piece.end() if quoted and not escaped else None
             quoted ^= not escaped
     return words if word is None else [*words, word]
 
@@ -70,6 +76,8 @@ def common_spelling(words: Iterable[str], tool: Tool) -> Flags:
     setuptools adds the folders of the developer prompt's toolset, but the build may use another.
     """
     read = {"cl": _from_cl, "nvcc": _from_nvcc, "link": _from_link}[tool]
+    if tool == "cl":  # What follows `/link` is for a link that `/c` turns off, and would take the source with it.
+        words = itertools.takewhile(lambda word: word not in ("/link", "-link"), words)
     flags = Flags(read(iter(words)))
     return flags.without(lambda item: item.name in ("-I", "-L") and bool(MICROSOFT_FOLDER.search(item.value)))
 
@@ -112,5 +120,4 @@ def _from_link(words: Iterator[str]) -> Iterator[str]:
         elif library := _LIBRARY.fullmatch(word):
             yield f"-l{library[1]}"
         else:
-            # link takes `-` for `/`, and the engine would read -INCLUDE:x as an include folder.
-            yield "/" + word[1:] if re.match(r"-[A-Z]{3,}(:|$)", word) else word
+            yield "/" + word[1:] if _LINK_OPTION.match(word) else word
