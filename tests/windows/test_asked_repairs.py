@@ -123,6 +123,7 @@ def test_windows_h_is_configured_only_for_the_macro_that_gave_an_error(repaired,
     log = f"{tmp_path / 'allocator.h'}(3): error C2632: 'bool' followed by 'char' is illegal"
     assert repaired("int a = max(1, 2);", log).flags == ("-DWIN32_LEAN_AND_MEAN",)
     assert repaired("\nint a = std::max(1, 2);", "{source}(2): error C2589: '('").flags == ("-DNOMINMAX",)
+    assert not repaired("f(max(1, 2));", "{source}(1): error C3861: 'f': identifier not found").flags
 
 
 def test_a_copy_keeps_its_byte_order_mark(tmp_path):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from fatwood.cxx.edits import line_marker
 from fatwood.model.flags.msvc import with_cl_option
 from fatwood.model.flags.options import Flags
-from fatwood.repair.analysis.diagnostics import Diagnostic
+from fatwood.repair.analysis.diagnostics import Diagnostic, undeclared_word
 from fatwood.repair.analysis.system_headers import read_header
 from fatwood.repair.model import Repair, RuleContext
 
@@ -46,7 +46,8 @@ def configure_windows_header(context: RuleContext) -> Iterator[Repair]:
     toolkit = context.toolchain.cuda
     if not toolkit or toolkit.version < (13,) or any(name.lower() == "windows.h" for name in context.closure.outside):
         return
-    lines = "\n".join(line for error in context.errors for line in _code_at(context, error))
+    errors = (error for error in context.errors if not undeclared_word(error))  # A macro is never undeclared.
+    lines = "\n".join(line for error in errors for line in _code_at(context, error))
     wanted = {
         macro: names
         for macro, names, use in _WINDOWS_SWITCHES
