@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from fatwood.build.blame import FailedCompile, failure_as_written
 from fatwood.build.configure import Configuration
+from fatwood.compilers import msvc_reading
 from fatwood.cxx.edits import Edit
 from fatwood.cxx.includes import IncludeClosure
 from fatwood.diagnose.finding import Remedy
@@ -192,9 +193,16 @@ class Repairer:
     def _real_path(self, spelled: str) -> str:
         """Return a path that a compiler printed, as the closure spells it."""
         if spelled not in self._spellings:
-            path = os.path.realpath(os.path.join(self._configuration.request.directories[0], spelled))
+            path = os.path.realpath(self._ungarbled(os.path.join(self._configuration.request.directories[0], spelled)))
             self._spellings[spelled] = self._paths.get(os.path.normcase(path), path)
         return self._spellings[spelled]
+
+    def _ungarbled(self, path: str) -> str:
+        """Return the file that cl means by a path of which the console's code page has lost letters, if only one fits."""
+        fitting = msvc_reading.ungarbled(path) if self._configuration.job.target.python.windows else [path]
+        if len(fitting) > 1:
+            fitting = [each for each in fitting if os.path.normcase(os.path.realpath(each)) in self._paths]
+        return fitting[0] if len(fitting) == 1 else path
 
     def _is_copy(self, spelled: str) -> bool:
         return os.path.normcase(self._real_path(spelled)).startswith(os.path.normcase(self._scratch))

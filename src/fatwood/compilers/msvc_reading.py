@@ -48,14 +48,14 @@ def respelled(paths: Iterable[str], folders: Sequence[str]) -> Iterator[str]:
         folded = _folded(path)
         prefix = next(filter(folded.startswith, prefixes), None)
         rest = os.path.normpath(path)[len(prefix or "") :]
-        yield from _present(os.path.join(spellings[prefix], rest) if prefix else rest)
+        yield from ungarbled(os.path.join(spellings[prefix], rest) if prefix else rest)
 
 
 def _folded(path: str) -> str:
     return os.path.normpath(path).lower()
 
 
-def _present(path: str) -> list[str]:
+def ungarbled(path: str) -> list[str]:
     """Return the path or, if a wrong code page garbled it, every file that it could name, so that none is missed."""
     if os.path.exists(path) or not _GARBLED.search(path):
         return [path]

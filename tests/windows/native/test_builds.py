@@ -35,6 +35,7 @@ def test_setup_py_builds_caches_and_imports(prompt):
         assert "greeter comes from the cache" in prompt.run("greeter", *SETUP).stderr
 
 
+@pytest.mark.slow
 def test_literals_have_the_values_that_cl_gives_them_without_fatwood(prompt):
     """The second build needs a repair, and so compiles copies."""
     folder = prompt.root / "literals"

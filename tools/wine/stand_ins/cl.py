@@ -116,7 +116,7 @@ def _compile(options: list[str], sources: list[str], toolset: str, target: str) 
                 note = _CHINESE_NOTE if os.environ.get("BENCH_LANGUAGE") == "zh" else _CLANGS_NOTE
                 messages.write(note + line.removeprefix(_CLANGS_NOTE).decode().encode("mbcs", "replace"))
         else:
-            messages.write(line)
+            messages.write(line.decode(errors="replace").encode("oem", "replace"))
     if report:
         # cl.exe writes these paths in lower case.
         data = {"Source": os.path.abspath(sources[0]).lower(), "Includes": [path.lower() for path in headers]}
