@@ -33,7 +33,22 @@ def windows_word(flag: str, with_ninja: bool) -> str:
     # ninja would tear apart a string with a space, so a definition such as -DNAME="a b" can only be meant literally.
     if has_bare_quote and word[1:2] == "D" and (has_space or not with_ninja):
         return word
-    return _QUOTE.sub(lambda quote: "\\" * (len(quote[1]) // 2) + '"' * (len(quote[1]) % 2), word)
+    return _without_quoting(word)
+
+
+def _without_quoting(word: str) -> str:
+    """Read the word as a Windows program does. Within quotes, two quotes in a row stand for one."""
+    is_quoted, closed_at = False, -1
+
+    def meaning(quote: re.Match[str]) -> str:
+        nonlocal is_quoted, closed_at
+        pairs, escaped = divmod(len(quote[1]), 2)
+        is_doubled = not quote[1] and quote.start() == closed_at
+        closed_at = quote.end() if is_quoted and not escaped else -1
+        is_quoted ^= not escaped
+        return "\\" * pairs + '"' * (escaped or is_doubled)
+
+    return _QUOTE.sub(meaning, word)
 
 
 def without_build_environment(flags: list[str]) -> list[str]:
