@@ -13,12 +13,17 @@ _USERS_CHOICES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "PYTORCH_NVCC", 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark the tests whose fixtures build or install, before `-m` selects by marker."""
+    """Mark the tests whose fixtures build or install, before `-m` selects by marker.
+
+    Their files also go first, so that no worker is left with a long one at the end.
+    """
     for item in items:
         if "make_installation" in item.fixturenames:
             item.add_marker("installer")
         elif "shared_cache" in item.fixturenames:
             item.add_marker("compiler")
+    slow_files = {item.path for item in items if "shared_cache" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow_files)
 
 
 def pytest_runtest_setup(item):

@@ -19,7 +19,8 @@ REPOSITORY = Path(__file__).absolute().parent.parent
 VENV = REPOSITORY / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(PROGRAMS / "python")
-PYTEST = (PYTHON, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile")
+WORKERS = ("-n", "auto", "--maxprocesses", "8", "--dist", "loadfile", "--no-loadscope-reorder")
+PYTEST = (PYTHON, "-m", "pytest", "-q", *WORKERS)
 TORCH = "torch==2.14.1"
 NVCC = "cuda-toolkit[nvcc,cccl]==13.0.*"
 

@@ -16,6 +16,8 @@ from fatwood.commands.inspect.inspection import inspect, inspect_file
 from fatwood.toolchain.discover.python import probe_python
 from fatwood.util.errors import UsageError
 
+pytestmark = pytest.mark.compiler
+
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 KERNEL = "__global__ void fill(float* p) { *p = 1; }"
 USES_TORCH = (

@@ -32,7 +32,8 @@ class Forks:
 
         variables = {name: value and str(value) for name, value in variables.items()}
         with tempfile.TemporaryDirectory() as outputs:
-            variables["FATWOOD_REPORT"] = report = os.path.join(outputs, "report.jsonl")
+            report = os.path.join(outputs, "report.jsonl")
+            variables.setdefault("FATWOOD_REPORT", report)
             order = [textwrap.dedent(code), str(folder), copies, variables, outputs]
             print(json.dumps(order), file=self._parent.stdin, flush=True)
             statuses = json.loads(self._parent.stdout.readline())

@@ -9,6 +9,8 @@ from support import FATWOOD, Project
 
 from fatwood.build import build_folder
 
+pytestmark = pytest.mark.compiler
+
 
 @pytest.fixture
 def stale(checkout, spy):

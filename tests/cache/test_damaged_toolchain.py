@@ -10,6 +10,8 @@ from fatwood.toolchain import install, store
 from fatwood.toolchain.candidate import Package
 from fatwood.util.errors import FatwoodError
 
+pytestmark = pytest.mark.compiler
+
 PACKAGE = Package("gcc", (12,))
 WHOLE, CRASHING = "true          ", "kill -SEGV $$ "
 

@@ -17,6 +17,8 @@ from support import REPOSITORY
 from fatwood.cache import locks
 from fatwood.cache.store import Store
 
+pytestmark = pytest.mark.compiler
+
 needs_root = pytest.mark.skipif(not container.possible(), reason="needs root, to mount and to change the user")
 
 

@@ -13,6 +13,10 @@ MODULE = light_module("V", '#include "v.h"')
 LOAD = "print(load('m', ['p/m.cpp']).value())"
 
 
+def said(ran):
+    return ran.stdout, ran.stderr
+
+
 @pytest.fixture(autouse=True)
 def files(tmp_path):
     write(tmp_path, {"p/m.cpp": MODULE, "p/v.h": "#define V 1"})
@@ -83,11 +87,11 @@ def test_touched_moved_truncated_and_without_ninja(in_torch, tmp_path, cache):
     (tmp_path / "p/m.cpp").touch()
     (tmp_path / "p").rename(tmp_path / "moved")
     moved = LOAD.replace("p/", "moved/")
-    assert in_torch(moved) == ("1\n", "")
+    assert said(in_torch(moved)) == ("1\n", "")
     assert in_torch(moved, PATH=path).stdout == "1\n"
 
     os.truncate(tmp_path / "extensions/m/m.so", 4000)
-    assert in_torch(moved) == ("1\n", "")
+    assert said(in_torch(moved)) == ("1\n", "")
     for library in [tmp_path / "extensions/m/m.so", *cache.glob("builds-v1/files/*/*")]:
         os.truncate(library, 400)
     ran = in_torch(moved)
@@ -148,15 +152,15 @@ def test_image_warmed_without_a_gpu_loads_read_only_as_another_user_with_no_comp
                 container.empty_disk(folder)
         container.become(container.NOBODY, os.getcwd())
     """
-    at_run_time = {"TORCH_CUDA_ARCH_LIST": None, "HOME": "/nonexistent"}
+    at_run_time = {"TORCH_CUDA_ARCH_LIST": None, "FATWOOD_REPORT": None, "HOME": "/nonexistent"}
     for folder in (tmp_path / "extensions", None):
         ran = in_torch(image.replace("GPU", "(8, 6)") + both, **at_run_time, TORCH_EXTENSIONS_DIR=folder)
-        assert ran == ("1\n2\n", "")
+        assert said(ran) == ("1\n2\n", "")
     nowhere_to_write = (
         "import tempfile; tempfile.tempdir = os.getcwd(); print(load('m', ['p/m.cpp', 'p/k.cu']).value())"
     )
     ran = in_torch(image.replace("GPU", "(8, 6)") + "    " + nowhere_to_write, **at_run_time, TORCH_EXTENSIONS_DIR=None)
-    assert ran == ("1\n", "")
+    assert said(ran) == ("1\n", "")
     with pytest.raises(AssertionError, match="Error building extension 'm'"):
         in_torch(image.replace("GPU", "(7, 5)") + both, **at_run_time)
     write(tmp_path, {"p/v.h": "#define V 3"})

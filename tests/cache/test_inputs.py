@@ -17,6 +17,8 @@ from fatwood.cache import fingerprint
 from fatwood.toolchain import Requirements
 from fatwood.util.errors import FatwoodError
 
+pytestmark = pytest.mark.compiler
+
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
 with_and_without_repairs = pytest.mark.parametrize(
     "source",

@@ -11,6 +11,8 @@ from cache import container
 from fatwood.cache.store import Store
 from fatwood.util import settings
 
+pytestmark = pytest.mark.compiler
+
 
 @pytest.fixture
 def usual(monkeypatch, tmp_path):

@@ -14,6 +14,8 @@ from support import FATWOOD, light_module
 from fatwood.build import build, delivery
 from fatwood.model.request import RawRequest, Source
 
+pytestmark = pytest.mark.compiler
+
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs an nvcc on PATH")
 LOAD = "print(load('m', ['m.cpp'], verbose=True).value())"
 STREAMS = {

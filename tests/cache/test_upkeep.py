@@ -13,6 +13,8 @@ from fatwood.cache.store import Store
 from fatwood.cli.main import main
 from fatwood.util.errors import UsageError
 
+pytestmark = pytest.mark.compiler
+
 DAY = 24 * 3600
 
 

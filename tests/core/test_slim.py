@@ -108,7 +108,8 @@ def test_slim_headers_mean_the_same(hazards, hazard, expected):
 )
 def test_a_typo_is_not_tried_again_with_the_full_headers(project, line):
     project.write({"m.cpp": f"#include <torch/extension.h>\nint f(torch::Tensor x) {{\n  {line}\n}}\n"})
-    stderr = project.run("load('typo', ['m.cpp'])", status=1).stderr
+    # In the shared cache, a later build with the same includes would pay for precompiling them.
+    stderr = project.run("load('typo', ['m.cpp'])", status=1, FATWOOD_CACHE_DIR=project.folder / "cache").stderr
     assert "m.cpp:3:" in stderr
     with open(stderr.rpartition("full log: ")[2].strip()) as log:
         assert "/text/m.cpp " in log.read()
@@ -117,9 +118,11 @@ def test_a_typo_is_not_tried_again_with_the_full_headers(project, line):
 def test_a_rebuilt_operator_library_is_refused_rather_than_aborting(project):
     done = project.write({"ops.cpp": OPERATORS}).run(
         """
+        import os
         path = load("ops", ["ops.cpp"], extra_cflags=["-DFACTOR=2"], is_python_module=False)
         torch.ops.load_library(path)
         print(torch.ops.slim_test.twice(4), flush=True)
+        os.environ["FATWOOD_CACHE_DIR"] = os.path.abspath("cache")  # No headers are precompiled for a first build.
         load("ops", ["ops.cpp"], extra_cflags=["-DFACTOR=3"], is_python_module=False)
         """,
         status=1,

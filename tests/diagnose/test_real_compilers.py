@@ -7,6 +7,8 @@ import pytest
 
 from fatwood.diagnose.explain import explain, first_error
 
+pytestmark = pytest.mark.compiler
+
 needs_gcc = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 

@@ -14,6 +14,8 @@ from toolchain.support import GXX, fatwood, hide_programs, needs_nvcc, real_targ
 from fatwood.commands.doctor import checks, smoke_test
 from fatwood.toolchain import Compiler, Toolchain, probe_cache
 
+pytestmark = pytest.mark.compiler
+
 TORCH = """
 from types import SimpleNamespace as _
 print("torch may print")

@@ -32,6 +32,8 @@ from fatwood.toolchain.install.manifest import parse_manifest
 from fatwood.toolchain.install.unpack import BadArchive, unpack
 from fatwood.util.errors import ToolchainError, UsageError
 
+pytestmark = pytest.mark.compiler
+
 CUDA = Package("cuda", (11, 8))
 NVCC = b"""#!/bin/sh
 echo "Cuda compilation tools, release 11.8, V11.8.89 compute_35 compute_90"

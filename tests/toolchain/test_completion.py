@@ -16,6 +16,8 @@ from fatwood.toolchain.discover.probe_cuda import probe_toolkit
 from fatwood.toolchain.probe_cache import FileWatch
 from fatwood.util.errors import ToolchainError
 
+pytestmark = pytest.mark.compiler
+
 
 def cuda(**requirements):
     return find(Requirements(real_target(), cuda=True, **requirements))

@@ -23,6 +23,8 @@ from fatwood.toolchain.install import install
 from fatwood.toolchain.install.failure import classify_failure
 from fatwood.util.errors import ToolchainError
 
+pytestmark = pytest.mark.compiler
+
 NAME = "driver-12.4"  # a package with one source, so that no failure here falls back on a real registry
 STUB = "targets/x86_64-linux/lib/stubs/libcuda.so"
 

@@ -14,6 +14,8 @@ from fatwood.toolchain.discover.search_settings import read_search_settings
 from fatwood.toolchain.discover.toolkits import list_toolkits
 from fatwood.util.errors import ToolchainError
 
+pytestmark = pytest.mark.compiler
+
 
 def cpp():
     return find(Requirements(real_target()))

@@ -14,6 +14,8 @@ from fatwood.fastpath.verify.kernels import with_targets
 from fatwood.fastpath.verify.programs import find_programs
 from fatwood.toolchain.discover.python import probe_python
 
+pytestmark = pytest.mark.compiler
+
 PICK = """
 #if WRONG
 #define PICK(right, wrong) wrong
