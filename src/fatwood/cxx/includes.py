@@ -125,7 +125,7 @@ class IncludeScanner:
         waiting: list[tuple[str, tuple[str, ...]]] = [(source, ())]  # Each path has its includers' folders.
 
         def locate(name: str, beside: Sequence[str], includers: tuple[str, ...]) -> str | None:
-            for folder in (*beside, *folders, *[""] * os.path.isabs(name)):
+            for folder in (*beside, *folders, "") if os.path.isabs(name) else (*beside, *folders):
                 path = os.path.join(folder, name)
                 if os.path.isfile(path) or os.path.normpath(path) in replaced:
                     if self.is_system_header(os.path.realpath(path)):

@@ -71,7 +71,7 @@ def compile_text(
             return Compiled(step.output, stored.facts, "", is_new=False)
         result = context.steps.compile(step, memory)
         facts = finish(result) if finish else ObjectFacts()
-        if MISSING_BODY.encode() in _names_in(step.output):
+        if _calls_missing_body(step.output):
             raise MissingBody
         with contextlib.suppress(InputChanged):
             context.objects.store(key, step.output, context.objects.tools_manifest(step), facts)
@@ -80,13 +80,15 @@ def compile_text(
         return Compiled(step.output, facts, result.output, is_new=True)
 
 
-def _names_in(path: str) -> bytes:
-    """Return an ELF object's undefined symbols, or all of another file.
+def _calls_missing_body(path: str) -> bool:
+    """Return whether an output names the stub for a missing body.
 
-    ELF's symbols are taken alone, since debug information names a stub even where nothing calls it.
+    In an ELF object only the undefined symbols count, since debug information names a stub even where nothing calls it.
     """
     content = Path(path).read_bytes()
+    if MISSING_BODY.encode() not in content:
+        return False
     try:
-        return "\0".join(ObjectFile(content).undefined).encode()
+        return any(MISSING_BODY in name for name in ObjectFile(content).undefined)
     except UnknownObject:
-        return content
+        return True

@@ -61,12 +61,13 @@ def main() -> int:
         return 2
     links = {"c", "E", "P", "EP", "Zs"}.isdisjoint(options)
     for_compiler = [option for option in options if not option.startswith(("LD", "Fe"))]
-    status = _compile([*for_compiler, *["c"] * links], sources, toolset, target)
+    status = _compile([*for_compiler, "c"] if links else for_compiler, sources, toolset, target)
     if status or not links:
         return status
     inputs = [f"{Path(file).stem}.obj" if file in sources else file for file in files]
     output = [f"/OUT:{option[2:]}" for option in options if option.startswith("Fe")]
-    return link([*["/DLL"] * ("LD" in options), *inputs, *output, *given[cut + 1 :]])
+    kind = ["/DLL"] if "LD" in options else []
+    return link([*kind, *inputs, *output, *given[cut + 1 :]])
 
 
 def _compile(options: list[str], sources: list[str], toolset: str, target: str) -> int:

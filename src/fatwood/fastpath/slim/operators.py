@@ -6,6 +6,7 @@ or even preprocessed, until one of those names is looked up.
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -42,12 +43,13 @@ class Operators:
         self._folder = os.path.join(include_dir, _FOLDER, "")
         files = os.listdir(self._folder) if os.path.isdir(self._folder) else []
         self.names = frozenset(name.removesuffix("_ops.h") for name in files if name.endswith("_ops.h"))
+        self._operator_in = functools.cache(self._find_operator_in)  # Each pass asks about the same 6,000 headers.
 
     def key_of(self, path: str) -> str | None:
         """Return the operator that a header belongs to, or None for any other file."""
         return self._operator_in(path[len(self._folder) :]) if path.startswith(self._folder) else None
 
-    def _operator_in(self, file: str) -> str | None:
+    def _find_operator_in(self, file: str) -> str | None:
         match = _FILE.fullmatch(file)
         return next((name for name in (file[:-2], match and match[1]) if name in self.names), None)
 

@@ -101,11 +101,10 @@ def variables_in(host: ObjectFile, in_constant_memory: Mapping[str, bool | None]
 
     `in_constant_memory` is `HostHalf.variables`.
     """
-    words = {name.rpartition("::")[2] for name in in_constant_memory}
+    words = re.compile("|".join(re.escape(name.rpartition("::")[2]) for name in in_constant_memory))
     found = []
-    for symbol in sorted(host.index) if words else ():
-        defined = host.defined(symbol)
-        if defined and any(word in symbol for word in words):
+    for symbol in sorted(filter(words.search, host.index)) if in_constant_memory else ():
+        if defined := host.defined(symbol):
             text = _ABI_TAG.sub("", readable(symbol).replace(_ANONYMOUS, ""))
             name = text.partition("<")[0] if text.endswith(">") else text
             if name in in_constant_memory:
