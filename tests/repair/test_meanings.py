@@ -266,6 +266,65 @@ CASES = {
         987,
         "-std=c++14",
     ),
+    "functions of containers that a raised standard adds": Case(
+        RAISED
+        + """
+        #include <map>
+        #include <tuple>
+        #include <vector>
+        int size(const std::vector<int>& row) { return row.size() * sizeof(int); }
+        int size(const std::map<int, int>&) { return 3; }
+        struct Box { int size() { return 1; } int twice() { return 2 * size(); } };
+        namespace own {
+        int empty(const std::vector<int>&) { return 5; }
+        struct Row : std::vector<int> { bool has_none() { return empty(); } };
+        int f() { std::vector<int> row; return empty(row) + row.empty() + Row().has_none(); }
+        }
+        int run() {
+          own::Row row;
+          row.resize(2);
+          return size(row) + 10 * Box().twice() + 100 * own::f() + 1000 * size(std::map<int, int>());
+        }
+        """,
+        3728,
+        "-std=c++14",
+    ),
+    "an algorithm that iterators in variables find": Case(
+        RAISED
+        + """
+        #include <numeric>
+        #include <vector>
+        typedef std::vector<int>::const_iterator Cursor;
+        int reduce(Cursor first, Cursor last) { return *first * last[-1]; }
+        int run() { std::vector<int> row{3, 4}; auto a = row.begin(), b = row.end(); return reduce(a, b); }
+        """,
+        12,
+        "-std=c++14",
+    ),
+    "an overload that a raised standard adds": Case(
+        RAISED
+        + """
+        #include <math.h>
+        template <class A> A hypot(A x, long y, long z) { return hypot(double(x), double(y)) + z; }
+        int run() { return hypot(3., 4., 12.) + 100 * ::hypot(3., 4., 12.); }
+        """,
+        1717,
+        "-std=c++14",
+    ),
+    "a displaced function with the name of a member": Case(
+        RAISED
+        + """
+        #include <vector>
+        namespace own {
+        int size(const std::vector<int>&) { return 7; }
+        struct Box { int size() const { return 1; } };
+        int f() { std::vector<int> row; return size(row); }
+        }
+        int run() { return own::f(); }
+        """,
+        "a.cpp:6: the name `size`",
+        "-std=c++14",
+    ),
     "a shared header that tests the standard": Case(
         RAISED + '#include "box.h"\nint run() { Box box{}; box.size = 5; return size_of(box); }',
         5,
@@ -337,24 +396,32 @@ def test_a_texture_takes_a_setting_that_is_made_after_its_binding(project):
           line.filterMode = cudaFilterModePoint;
           cudaBindTextureToArray(line, nullptr);
           line.filterMode = cudaFilterModeLinear;
+          if (!filters) fetch<<<1, 1>>>(nullptr);
+          line.filterMode = cudaFilterModePoint;
+          if (!filters) { cudaBindTextureToArray(line, nullptr); }
+          if (!filters) fetch<<<1, 1>>>(nullptr);
+          line.filterMode = cudaFilterModeLinear;
+          if (!filters) cudaBindTextureToArray(line, nullptr);
+          if (!filters) fetch<<<1, 1>>>(nullptr);
+          line.filterMode = cudaFilterModePoint;
+          if (filters) cudaBindTextureToArray(line, nullptr); else { cudaBindTextureToArray(line, nullptr); }
           cudaUnbindTexture(line);
           line.filterMode = cudaFilterModePoint;
           return filters;
         }
     """
     build = "load('late', ['k.cu'], extra_cuda_cflags=['-DcudaCreateTextureObject=record'], is_python_module=False)"
-    assert project.write({"k.cu": source}).run(f"import ctypes; print(ctypes.CDLL({build}).probe())").stdout == "12\n"
+    assert (
+        project.write({"k.cu": source}).run(f"import ctypes; print(ctypes.CDLL({build}).probe())").stdout == "12121\n"
+    )
 
 
-def test_an_atomic_addition_to_a_shared_vector_is_not_given_to_cuda(project):
+def test_the_smaller_of_two_equals_is_the_first(project):
     source = """
-        __device__ float2 atomicAdd(float2* to, float2 x) { return {atomicAdd(&to->x, x.x), atomicAdd(&to->y, x.y)}; }
-        __global__ void add(float2* x) { __shared__ float2 sums[1]; atomicAdd(&sums[0], *x); *x = *sums; }
+        #include <cub/thread/thread_operators.cuh>
+        struct Hit { int depth, face; };
+        __host__ __device__ bool operator<(Hit a, Hit b) { return a.depth < b.depth; }
+        extern "C" int probe() { return cub::Min()(Hit{5, 1}, Hit{5, 2}).face + 10 * (cub::Min()(1.f, NAN) == 1); }
     """
-    script = """
-        try:
-            load("shared", ["k.cu"], extra_cuda_cflags=["-arch=sm_90"], is_python_module=False)
-        except RuntimeError as error:
-            print(error)
-    """
-    assert "doesn't work on shared memory" in project.write({"k.cu": source}).run(script).stdout
+    script = "import ctypes; print(ctypes.CDLL(load('order', ['k.cu'], is_python_module=False)).probe())"
+    assert project.write({"k.cu": source}).run(script).stdout == "11\n"

@@ -27,7 +27,7 @@ def renamed(context: RuleContext, name: str, new: str, *, members: bool = True) 
         *_stringized_or_pasted(context, name),
         *_uneditable_mentions(context, name, occurrences, members),
     ):
-        raise _refusal(place, name, reason)
+        raise refusal(place, name, reason)
     return [occurrence.edit(new) for occurrence in occurrences]
 
 
@@ -44,10 +44,10 @@ def check_strings(context: RuleContext) -> None:
         for place in context.program.find_with_literals(rf'"[\w ,:&]*\b{new}\b[\w ,:]*"'):
             written = " ".join(files[path].text[start:end] for path, start, end in context.error_spans.spans_at(place))
             if not _CHECKS.search(written) and new not in WORD.findall(written):
-                raise _refusal(str(place), old, "a macro makes a string of it")
+                raise refusal(str(place), old, "a macro makes a string of it")
 
 
-def _refusal(place: str, name: str, reason: str) -> FatwoodError:
+def refusal(place: str, name: str, reason: str) -> FatwoodError:
     return FatwoodError(
         f"{place}: the name `{name}` now belongs to C++ or to a library. fatwood would rename it, but {reason}.\n"
         f"fix: give `{name}` another name throughout the project."

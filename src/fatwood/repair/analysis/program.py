@@ -145,6 +145,10 @@ class Program(TextSearch):
         """Return whether a header outside the project has the word in a branch that is compiled."""
         return any(re.search(rf"{word}\b(?<!\w{word})", item.libraries) for item in self._passes.values())
 
+    def system_headers_call_member(self, word: str) -> bool:
+        """Return whether a header outside the project calls a member of that name."""
+        return any(re.search(rf"(?:\.|->){word}\s*\(", item.libraries) for item in self._passes.values())
+
     def find_with_literals(self, pattern: str) -> Iterator[Location]:
         """Yield the place of each match in the project's code, in which the literals still have their text."""
         for item in self._passes.values():

@@ -35,12 +35,17 @@ def _macro(name: str, body: str) -> Shim:
     return Shim(name, "", (f"#define {name}(a, b) ({body})",))
 
 
+def _extreme(name: str, comparison: str) -> Shim:
+    """Return a functor that keeps its first operand on a tie or a NaN, as `cuda::minimum` and `cuda::maximum` may not."""
+    call = "::cuda::std::common_type_t<A, B> operator()(const A& a, const B& b) const"
+    body = f"template <class A, class B> __host__ __device__ {call} {{ return b {comparison} a ? b : a; }}"
+    return _in(f"cub::{name}", f"struct @ {{ {body} }};", "cuda/std/type_traits")
+
+
 _OPERATORS = {
     "Sum": "std::plus",
     "Difference": "std::minus",
     "Division": "std::divides",
-    "Max": "maximum",
-    "Min": "minimum",
     "Equality": "std::equal_to",
     "Inequality": "std::not_equal_to",
 }
@@ -48,6 +53,8 @@ _LIMITS = "static __host__ __device__ T {}() {{ return ::cuda::std::numeric_limi
 _OFFSET = "class Offset = ::std::ptrdiff_t"
 _SHIMS = (
     *(_in(f"cub::{old}", f"using @ = ::cuda::{new}<>;", "cuda/functional") for old, new in _OPERATORS.items()),
+    _extreme("Max", ">"),
+    _extreme("Min", "<"),
     _iterator("CountingInputIterator", f"class T, {_OFFSET}", "counting", "T"),
     _iterator("ConstantInputIterator", f"class T, {_OFFSET}", "constant", "T"),
     _iterator("TransformInputIterator", f"class T, class Op, class In, {_OFFSET}", "transform", "Op, In, T, T"),

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from fatwood.cxx.edits import Edit
+from fatwood.cxx.source_file import SourceFile
+from fatwood.cxx.tokens import PARENTHESES
 from fatwood.repair.analysis import syntax
 from fatwood.repair.analysis.search import Occurrence
 from fatwood.repair.model import Place, Repair, Rule, RuleContext
@@ -95,13 +98,29 @@ def _is_only_bound_and_fetched(context: RuleContext, name: str) -> bool:
 
 
 def _late_settings(context: RuleContext, name: str) -> Iterator[Edit]:
-    """Yield an edit for each assignment to a setting that no binding follows in its function before a kernel's launch."""
+    """Yield an edit for each assignment to a setting that may not be bound again before a kernel's launch."""
     ends_search = re.compile(rf"(?P<binding>\bcudaBindTexture\w*\s*\((?:[^(),]*,)?\s*{name}\b)|<<<|\n\}}")
     for assignment in context.written.find(name, rf"\b{name}\s*(\.)\s*\w+\s*(?:\[[^\]]*\]\s*)?=(?!=)"):
         file, match = assignment
-        following = ends_search.search(file.code, match.end())
-        if syntax.is_bare(file, match.start()) and not (following and following["binding"]):
+        following = ends_search.finditer(file.code, match.end())
+        bindings = [found.start() for found in takewhile(lambda found: found["binding"], following)]
+        if syntax.is_bare(file, match.start()) and not _always_binds(file, match.end(), bindings):
             yield assignment.edit(".changing()->", 1)
+
+
+def _always_binds(file: SourceFile, start: int, bindings: list[int]) -> bool:
+    """Return whether the code that follows `start` reaches one of the bindings whichever branch it takes."""
+    for binding in bindings:
+        code = re.sub(PARENTHESES, " _ ", file.code[start:binding])
+        while (shorter := re.sub(r"\{[^{}]*\}", ";", code)) != code:
+            code = shorter
+        # What remains of the blocks and the statement that are still open shows the conditions of the binding.
+        heads = [part.rpartition(";")[2] for part in code.split("{")]
+        conditions = set(re.findall(r"\b(?:if|else|for|while|switch)\b(?!\s*\()|\?|&&|\|\|", " ".join(heads)))
+        is_alternative = conditions == {"else"} and binding != bindings[0]
+        if not conditions or is_alternative:
+            return True
+    return False
 
 
 def _make_objects(context: RuleContext) -> Iterator[Repair]:

@@ -11,6 +11,7 @@ from fatwood.cxx.source_file import WORD
 from fatwood.repair.analysis import syntax
 from fatwood.repair.analysis.diagnostics import AMBIGUOUS, REDEFINED, Diagnostic
 from fatwood.repair.analysis.search import Occurrence
+from fatwood.repair.language import vector_atomics
 from fatwood.repair.language.own_functions import (
     global_functions,
     has_later_overload,
@@ -21,7 +22,6 @@ from fatwood.repair.language.own_functions import (
     renamed_function,
 )
 from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs, is_within
-from fatwood.util.errors import FatwoodError
 
 # Any correct definition of one of these does the same, so the library's can take the place of the project's.
 _INTRINSIC = re.compile(r"atomic[A-Z]\w+|gpuAtomic\w+|__ldg|__shfl\w*|__h(?:max|min|abs|neg|fma)2?")
@@ -51,32 +51,21 @@ def _redefinitions(context: RuleContext) -> Iterator[Repair]:
     names = sorted(word for word in context.written.words if _INTRINSIC.fullmatch(word) or _HELPER.fullmatch(word))
     torch = os.path.realpath(context.target.torch.include_dir)
     for name in names if context.unit.language == "cuda" else ():
-        for (file, match), error in _clashes(context, name):
+        clashes = list(_clashes(context, name))
+        vectors = vector_atomics.declarations(context) if clashes and name == "atomicAdd" else []
+        for (file, match), error in clashes:
             owner = "torch" if any(place.path.startswith(torch) for place in error.locations) else "CUDA"
             start = syntax.statement_start(file, match.start())
             if _HELPER.fullmatch(name) or re.search(r"\btemplate\b", file.code[start : match.start()]):
                 yield from edit_repairs(
                     f"its {name} is renamed, since {owner} has one", renamed_function(context, name)
                 )
+            elif any(other.file is file and other.match.start() == match.start() for other in vectors):
+                yield from vector_atomics.keep_own(context, vectors)
             else:
-                _refuse_shared_vectors(context, name)
                 # A template clashes with no function, and loses to one that fits as well. It is used where there is none.
                 edit = Edit(file.path, start, start, "template <int... Fallback> ")
                 yield from edit_repairs(f"its {name} gives way to {owner}'s", [edit])
-
-
-def _refuse_shared_vectors(context: RuleContext, name: str) -> None:
-    """Raise FatwoodError if the project adds to a shared `float2` or `float4`. CUDA's `atomicAdd` traps on those."""
-    search = context.written
-    if name != "atomicAdd" or not any(search.find(name, r"\batomicAdd\s*\(\s*float[24]\s*\*")):
-        return
-    for _, declaration in search.find("__shared__", r"\b__shared__\s+float[24]\s+(\w+)"):
-        for file, call in search.find(name, rf"\batomicAdd\s*\(\s*&?\s*{declaration[1]}\b(?:\[[^\]]*\]|[^,.])*,"):
-            raise FatwoodError(
-                f"{file.path}:{file.line_of(call.start())}: CUDA now has its own `atomicAdd` for `float2` and `float4`. "
-                "fatwood would use it in place of the project's, but it doesn't work on shared memory.\n"
-                "fix: give the project's `atomicAdd` for those types another name, in its definition and in its calls."
-            )
 
 
 def _against_standard(context: RuleContext) -> Iterator[Repair]:
@@ -160,7 +149,7 @@ RULE = Rule(
     " the same types, gives way to the library's wherever that exists. Its `WARP_SHFL` and the like, its `lerp` and its"
     " `byte` are renamed. Where its function has the name of one of torch's operators, or is a `clamp`, `gcd`, `lcm` or"
     " `midpoint`, the mentions that have become ambiguous are made to mean the project's. A name that a macro"
-    " turns into a string or pastes is not renamed, and the build stops. It also stops at an `atomicAdd` to a"
-    " `__shared__` `float2` or `float4`, which CUDA's function can't do.",
+    " turns into a string or pastes is not renamed, and the build stops. Its `atomicAdd` for `float2` or"
+    " `float4` stays in use under another name, since CUDA's doesn't work on shared memory.",
     _separate,
 )

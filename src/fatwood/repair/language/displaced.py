@@ -5,78 +5,180 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatwood.cxx.edits import Edit
+from fatwood.cxx.heads import BUILTIN_TYPES, QUALIFIERS
+from fatwood.cxx.parameters import function_parameters
+from fatwood.cxx.source_file import WORD
+from fatwood.cxx.tokens import PARENTHESES
+from fatwood.repair.analysis import syntax
 from fatwood.repair.analysis.program import Function
+from fatwood.repair.analysis.search import Occurrence
+from fatwood.repair.language.added_functions import ADDED, GLOBAL, OVERLOADED
 from fatwood.repair.language.own_functions import (
+    classes_with_member,
+    declares_member,
     has_later_overload,
-    has_other_meaning,
-    may_call,
     qualified,
     renamed_function,
 )
 from fatwood.repair.language.standard import asked_standard
 from fatwood.repair.model import Repair, Rule, RuleContext, edit_repairs
-from fatwood.repair.shims import code_list
+from fatwood.repair.renaming import refusal
 
-# Each of these tables gives the year of the standard that added a function.
-_FOR_NUMBERS = {
-    **dict.fromkeys(("clamp", "gcd", "lcm", "beta", "expint", "riemann_zeta"), 17),
-    **dict.fromkeys(("hermite", "laguerre", "legendre", "assoc_laguerre", "assoc_legendre"), 17),
-    **dict.fromkeys(("sph_bessel", "sph_legendre", "sph_neumann", "cyl_neumann"), 17),
-    **dict.fromkeys(("cyl_bessel_i", "cyl_bessel_j", "cyl_bessel_k"), 17),
-    **dict.fromkeys(("lerp", "midpoint", "popcount", "rotl", "rotr", "bit_ceil", "bit_floor", "bit_width"), 20),
-    **dict.fromkeys(("countl_zero", "countl_one", "countr_zero", "countr_one"), 20),
-}
-_FOR_ITERATORS = {
-    **dict.fromkeys(("reduce", "transform_reduce", "inclusive_scan", "exclusive_scan", "for_each_n"), 17),
-    **dict.fromkeys(("shift_left", "shift_right"), 20),
-}
-_ADDED = _FOR_NUMBERS | _FOR_ITERATORS
 _TENSOR_OR_VECTOR = re.compile(r"\bTensor\b|\b[A-Za-z]+[234][fd]?\s*&?\s*\w+\s*,")
+_TENSOR_FIRST = re.compile(r"\(\s*(?:const\s+)?(?:\w+\s*::\s*)*Tensor\b")
+_PLAIN_TYPE = re.compile(r"u?int\d+_t|size_t|[*&]")
 
 
 def _keep_own(context: RuleContext) -> Iterator[Repair]:
     year = asked_standard(context.unit.flags)
-    for name, since in _ADDED.items():
-        if not (0 < context.written_standard < since <= year and name in context.written.words):
+    for name in sorted(ADDED.keys() & context.written.words):
+        since = ADDED[name].since
+        if not 0 < context.written_standard < since <= year:
             continue
         own = [function for function in context.program.functions(name) if _may_lose_to_std(context, function)]
-        if own and _needs_new_name(context, name):
-            yield from edit_repairs(f"its {name} is renamed, since C++{since} has one", renamed_function(context, name))
-        elif own:
-            calls = (call for call in context.written.find(name, rf"\b{name}\s*\(") if may_call(call, own))
-            yield from edit_repairs(f"its {name} is told from std::{name}", map(qualified, calls))
+        if not own:
+            continue
+        classes = list(classes_with_member(context, name))
+        calls = [call for call in context.program.find(name, _call(name)) if _may_reach_std(context, call)]
+        free = [
+            call
+            for call in calls
+            if not any(file is call.file and call.match.start() in body for file, body in classes)
+        ]
+        # A source without such a call may define the function for another source, which renames it.
+        is_shared = not classes and not all(function.is_template for function in own)
+        if (free or is_shared) and _needs_new_name(context, name, calls):
+            yield from edit_repairs(f"its {name} is renamed, since C++{since} has one", _renamed(context, name))
+        elif free:
+            written = (call for call in context.written.find(name, _call(name)) if _may_reach_std(context, call))
+            yield from edit_repairs(f"its {name} is told from std::{name}", map(qualified, written))
 
 
-def _needs_new_name(context: RuleContext, name: str) -> bool:
-    """Return whether `::` before its plain calls is not enough to keep them all meaning the project's function."""
-    program = context.program
-    # `::lerp` also finds the standard's, and so does `::f` under `using namespace std` if `f` is in an unnamed namespace.
-    if name == "lerp" or any(function.is_in_unnamed_namespace for function in program.functions(name)):
+def _call(name: str) -> str:
+    """Return a pattern for the name in a call, up to the parenthesis, with any template arguments."""
+    return rf"\b({name})\s*(?:<[^;{{}}()]*>\s*)?\("
+
+
+def _counts(context: RuleContext, call: Occurrence) -> range:
+    """Return the numbers of arguments that a call may have. Braces, templates and macros make its commas no guide."""
+    file, match = call
+    arguments = [file.code[start:end] for start, end in file.arguments(match.end() - 1)]
+    text = re.sub(PARENTHESES, "", ",".join(arguments)).strip()
+    if any("," in context.closure.macro_bodies.get(word, "") or word == "__VA_ARGS__" for word in WORD.findall(text)):
+        return range(max(ADDED[match[1]].counts.stop, len(arguments) + 1))
+    count = len(arguments) if "".join(arguments).strip() or not _is_empty(call) else 0
+    return range(1 if re.search(r"\{.*,|<.*,.*>", text, re.DOTALL) else count, count + 1)
+
+
+def _is_empty(call: Occurrence) -> bool:
+    return call.file.text[call.match.end() :].lstrip().startswith(")")
+
+
+def _may_reach_std(context: RuleContext, call: Occurrence) -> bool:
+    """Return whether this is a call without a scope, with as many arguments as the standard's new function takes."""
+    file, match = call
+    before, name = syntax.before(file, match.start()), match[1]
+    is_global = name in GLOBAL and re.search(r"(?:[^\w>\s]|\breturn)\s*::\Z", before)
+    is_call = not syntax.is_declared_at(file, *match.span(1)) and not re.search(r"#\s*define\Z", before)
+    fits = not set(_counts(context, call)).isdisjoint(ADDED[name].counts)
+    return bool(syntax.is_bare(file, match.start()) or is_global) and is_call and fits
+
+
+def _needs_new_name(context: RuleContext, name: str, calls: list[Occurrence]) -> bool:
+    """Return whether `::` before these calls is not enough to keep them all meaning the project's function."""
+    # `::f` also finds the standard's if that is global, or under `using namespace std` if `f` is in an unnamed namespace.
+    functions = context.program.functions(name)
+    if name in GLOBAL or any(item.is_in_unnamed_namespace or not item.is_global for item in functions):
         return True
-    has_template_arguments = any(program.find(name, rf"(?<![:.>])\b{name}\s*<"))
-    return has_template_arguments or has_other_meaning(context, name) or has_later_overload(context, name)
+    # A call whose commas leave a doubt may mean one of the standard's older overloads.
+    if name in OVERLOADED and any(len(_counts(context, call)) > 1 for call in calls):
+        return True
+    return has_later_overload(context, name) or not all(_means_global(context, call) for call in calls)
+
+
+def _means_global(context: RuleContext, call: Occurrence) -> bool:
+    """Return whether no member, variable or using-declaration can hide the global function from this call."""
+    function, (file, match) = context.program.function_around(call), call
+    if function is None or not function.is_global:
+        return False
+    code = file.code[function.declaration.start : match.start()]
+    if re.search(r"\b(?:struct|class|union)\s[^;(),>]*\{", code):
+        return False
+    for mention in re.compile(rf"\b{match[1]}\b(\s*\()?").finditer(
+        file.code, function.declaration.start, match.start()
+    ):
+        before = syntax.before(file, mention.start())
+        is_in_body = function.declaration.head_end < mention.start()
+        is_declared = not mention[1] or (is_in_body and syntax.is_declared_at(file, mention.start(), mention.end() - 1))
+        if is_declared and not before.endswith((".", "->")):
+            return False
+    return True
+
+
+def _renamed(context: RuleContext, name: str) -> list[Edit]:
+    """Return the edits that rename the function, but not the calls that have too few or too many arguments for it."""
+    program, functions = context.program, list(context.program.functions(name))
+    place = str(functions[0].location)
+    if declares_member(context, name):
+        if name in OVERLOADED or (not ADDED[name].is_for_numbers and program.system_headers_call_member(name)):
+            raise refusal(place, name, "it is also the name of a member, which a library may call")
+        return renamed_function(context, name)
+    edits = renamed_function(context, name)
+    for file, match in program.find(name, _call(name)) if name in OVERLOADED else ():
+        counts = _counts(context, Occurrence(file, match))
+        is_own = any(function.takes(count) for function in functions for count in counts)
+        if is_own and syntax.is_bare(file, match.start()) and not set(counts).issubset(ADDED[name].counts):
+            where = str(program.location(file, match.start()))
+            raise refusal(where, name, f"this may mean one of the older overloads of `std::{name}`")
+    others = {
+        (call.file.path, call.match.start())
+        for call in context.written.find(name, _call(name))
+        if not syntax.is_declared_at(call.file, *call.match.span(1))
+        and (name in OVERLOADED or _is_empty(call))
+        and not any(function.takes(count) for function in functions for count in _counts(context, call))
+    }
+    return [edit for edit in edits if (edit.path, edit.start) not in others]
 
 
 def _may_lose_to_std(context: RuleContext, function: Function) -> bool:
     """Return whether a call that means this function may also find the standard's, which may fit it better."""
     program, name, head = context.program, function.name, function.declaration.head
-    if "global" in head.attributes or _TENSOR_OR_VECTOR.search(head.parameters):
+    added = ADDED[name]
+    if "global" in head.attributes or not ("..." in head.parameters or any(map(function.takes, added.counts))):
         return False
-    # Argument-dependent lookup finds `std` from a container's iterators, without any using-directive.
-    if name in _FOR_ITERATORS and any(program.find(name, rf"(?<![:.>])\b{name}\s*\([^;]*\bc?r?begin\s*\(")):
+    if added.is_for_numbers and _TENSOR_OR_VECTOR.search(head.parameters):
+        return False
+    if not added.is_for_numbers and name != "data" and _TENSOR_FIRST.match(head.parameters):
+        return False  # A tensor is no iterator, container or function, but it has a member `data`.
+    # Argument-dependent lookup finds `std` from a container or its iterators, without any using-directive.
+    if not added.is_for_numbers and not _takes_only_plain_types(context, function):
         return True
     namespace = function.declaration.namespace
     has_using = any(program.find(name, rf"\busing\s+[\w:]*::{name}\s*;"))
     is_opened = bool(namespace) and program.uses_namespace(rf"(?:\w+::)*{namespace[-1]}")
     is_visible = function.is_global or has_using or is_opened
-    return is_visible and (name == "lerp" or program.uses_namespace("std"))  # <math.h> makes std::lerp global.
+    is_imported = any(program.find(name, rf"\busing\s+(?:::)?std\s*::\s*{name}\s*;"))
+    return is_visible and (name in GLOBAL or is_imported or program.uses_namespace("std"))
+
+
+def _takes_only_plain_types(context: RuleContext, function: Function) -> bool:
+    """Return whether all its parameters are numbers or classes of the project's, or pointers or references to them."""
+    parameters = function_parameters(function.declaration.head.parameters)
+    classes = {match[1] for _, match in context.program.find("struct class", r"\b(?:struct|class)\s+(\w+)\s*\{")}
+    plain = (BUILTIN_TYPES | QUALIFIERS | (set() if function.is_template else classes)) - {"auto"}
+    return parameters is not None and all(
+        token in plain or _PLAIN_TYPE.fullmatch(token) for item in parameters for token in item.type
+    )
 
 
 RULE = Rule(
     "Functions that a raised standard would displace",
-    f"A newer standard has its own {code_list(_ADDED)}. One of them may fit a call better than the project's function of"
-    " that name, and then takes its place with no error. So where fatwood has raised the standard, the project's"
-    " function is renamed, or its calls are qualified. Under the standard that the project asked for, no call could"
-    " have meant the library's.",
+    "A newer standard adds functions to `std`, such as `size`, `apply`, `reduce`, `clamp`, `lerp` and a `hypot` of three"
+    " numbers. One of them may fit a call better than the project's function of that name, and then takes its place with"
+    " no error. So where fatwood has raised the standard, the project's function is renamed, or its calls are qualified."
+    " This holds for every function that C++14, C++17 or C++20 has added. Under the standard that the project asked for,"
+    " no call could have meant the library's. Where the new name would also reach a member that a library may call, the"
+    " build stops.",
     _keep_own,
 )

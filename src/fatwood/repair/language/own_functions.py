@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from fatwood.cxx.edits import Edit
+from fatwood.cxx.source_file import SourceFile
+from fatwood.cxx.tokens import PARENTHESES
 from fatwood.repair.analysis import syntax
 from fatwood.repair.analysis.program import Function
 from fatwood.repair.analysis.search import Occurrence
@@ -12,6 +15,7 @@ from fatwood.repair.model import RuleContext
 from fatwood.repair.renaming import OWN_PREFIX, renamed
 
 _OPENS_CLASS = re.compile(r"\b(?:class|struct|union)\b[^;{}()]*\Z")
+_ATTRIBUTE = re.compile(rf"\b(?:__attribute__|__declspec|alignas|decltype)\s*{PARENTHESES}")
 _AUTO_PARAMETER = re.compile(r"\]\s*<|[(,]\s*(?:const\s+)?auto\b[^=:;]*[,)]")
 
 
@@ -20,9 +24,20 @@ def renamed_function(context: RuleContext, name: str) -> list[Edit]:
 
     Members are renamed too if the project may declare one of that name. Otherwise `x.lerp(y, t)` calls a library's.
     """
-    return renamed(
-        context, name, context.written.fresh_name(OWN_PREFIX + name), members=has_other_meaning(context, name)
-    )
+    return renamed(context, name, context.written.fresh_name(OWN_PREFIX + name), members=declares_member(context, name))
+
+
+def declares_member(context: RuleContext, name: str) -> bool:
+    return any(classes_with_member(context, name))
+
+
+def classes_with_member(context: RuleContext, name: str) -> Iterator[tuple[SourceFile, range]]:
+    """Yield the file and the body of each of the project's classes in whose braces the name stands directly."""
+    for file, match in context.program.find(name, rf"\b{name}\b"):
+        is_member_access = syntax.before(file, match.start()).endswith((".", "->"))
+        block = None if is_member_access else syntax.enclosing_brace(file, match.start())
+        if block is not None and _OPENS_CLASS.search(_ATTRIBUTE.sub("", syntax.before(file, block))):
+            yield file, range(block, file.closing(block) or block)
 
 
 def has_other_meaning(context: RuleContext, name: str) -> bool:
