@@ -312,14 +312,23 @@ def test_offline_nothing_is_asked_for(server, torch_for_cuda_11, monkeypatch):
     assert server.requests == []
 
 
-def test_a_folder_serves_as_a_mirror(server, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "spelling", ["{}/a mirror", '"{}/a mirror/"', "file://{}/a%20mirror/", "FILE://localhost{}/a mirror"]
+)
+def test_a_folder_serves_as_a_mirror(server, tmp_path, monkeypatch, spelling):
     for name, content in server.files.items():
         (tmp_path / "a mirror" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "a mirror" / name).write_bytes(content)
-    monkeypatch.setenv("FATWOOD_CUDA_MIRROR", str(tmp_path / "a mirror"))
+    monkeypatch.setenv("FATWOOD_CUDA_MIRROR", spelling.format(tmp_path))
     assert "bin/nvcc" in installed()
     with pytest.raises(InstallFailure, match="isn't offered there"):
         installed(Package("cuda", (11, 4)))
+
+
+def test_a_file_that_is_named_as_the_folder_is_not_blamed_on_the_network(server, monkeypatch):
+    monkeypatch.setenv("FATWOOD_CUDA_MIRROR", __file__)
+    with pytest.raises(InstallFailure, match="there is no such file"):
+        installed()
 
 
 def test_after_a_kill_one_of_two_waiting_installs_downloads(server):

@@ -46,12 +46,17 @@ def _switch(text: str) -> bool:
 
 def _cache_folder(text: str) -> Path:
     if text:
-        return Path(os.path.abspath(os.path.expanduser(text)))
+        return Path(os.path.abspath(os.path.expanduser(_unquoted(text))))
     import platformdirs
 
     from fatwood.util.privacy import private_cache
 
     return private_cache(platformdirs.user_cache_path("fatwood", appauthor=False, opinion=False))
+
+
+def _unquoted(text: str) -> str:
+    """Take off the quotes that cmd's `set NAME="VALUE"` and Docker's `--env-file` leave in a value."""
+    return text[1:-1].strip() if text[:1] in "\"'" and text[1:].endswith(text[:1]) else text
 
 
 def _launcher(text: str) -> tuple[str, ...]:
@@ -102,11 +107,11 @@ TOOLCHAIN_SEARCH = Setting(
     "0: look for compilers only in the variables, on PATH, in the environment and in the store.",
 )
 CONDA_CHANNEL = Setting(
-    "FATWOOD_CONDA_CHANNEL", "", str, "The address of a mirror of conda-forge. Unset, conda's own settings apply."
+    "FATWOOD_CONDA_CHANNEL", "", _unquoted, "The address of a mirror of conda-forge. Unset, conda's own settings apply."
 )
 CUDA_MIRROR = Setting(
     "FATWOOD_CUDA_MIRROR",
     "",
-    str,
+    _unquoted,
     "The address or folder of a mirror of NVIDIA's redistributable archives, from which CUDA 11 is installed.",
 )

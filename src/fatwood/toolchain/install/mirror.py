@@ -16,7 +16,7 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
-from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
+from urllib.parse import SplitResult, quote, unquote, unquote_to_bytes, urlsplit
 
 from fatwood import __version__
 from fatwood.toolchain.install.failure import Kind
@@ -44,11 +44,16 @@ class Mirror:
     """The server or folder that FATWOOD_CUDA_MIRROR names, or else NVIDIA's own server."""
 
     def __init__(self) -> None:
-        address = _parse_address(settings.CUDA_MIRROR.get() or _NVIDIA)
+        text = settings.CUDA_MIRROR.get() or _NVIDIA
+        self._folder = _parse_folder(text)
+        if self._folder:
+            self.name = str(self._folder)
+            return
+        address = _parse_address(text)
         credentials, _, host = address.netloc.rpartition("@")
         self._address = address._replace(netloc=host, fragment="")
         self._opener = urllib.request.build_opener(_BasicAuth(self._address, credentials))
-        self.name = host or urllib.request.url2pathname(address.path)
+        self.name = host
 
     def download(self, name: str, path: Path, size: int | None, on_progress: Callable[[int], None]) -> None:
         """Write the mirror's file `name` to `path`, resuming it if it breaks off. `size` is its size, if known."""
@@ -65,27 +70,34 @@ class Mirror:
                 time.sleep(_PAUSE * failures)
 
     def _append(self, name: str, file: BinaryIO, size: int | None, on_progress: Callable[[int], None]) -> None:
-        url = self._address._replace(path=f"{self._address.path.rstrip('/')}/{quote(name)}").geturl()
-        request = urllib.request.Request(url, headers={"User-Agent": f"fatwood/{__version__}"})
-        if file.tell():
-            request.add_header("Range", f"bytes={file.tell()}-")
         try:
-            response = self._opener.open(request, timeout=_TIMEOUT)
+            content, start, length = self._open(name, file.tell())
         except (OSError, http.client.HTTPException, ValueError) as error:
             raise _explain(error) from None
-        with response:
-            if response.status != http.HTTPStatus.PARTIAL_CONTENT:  # A server may ignore the range.
-                file.seek(0)
-                file.truncate()
-            length = response.headers.get("Content-Length", "")
-            expected = size or (file.tell() + int(length) if length.isdecimal() else 0)
-            while chunk := _read(response):
+        with content:
+            file.seek(start)
+            file.truncate()
+            expected = size or start + length
+            while chunk := _read(content):
                 file.write(chunk)
                 if size and file.tell() > size:
                     raise DownloadError("damaged", f"it is longer than the manifest's {size} bytes")
                 on_progress(file.tell())
         if file.tell() < expected:
             raise DownloadError("network", f"it broke off after {file.tell()} of {expected} bytes", is_transient=True)
+
+    def _open(self, name: str, offset: int) -> tuple[BinaryIO, int, int]:
+        """Ask for a file from `offset` on. Return the content, the offset that it does start at, and its length or 0."""
+        if self._folder:  # urllib refuses the file of a Windows share.
+            return (self._folder / name).open("rb"), 0, 0
+        url = self._address._replace(path=f"{self._address.path.rstrip('/')}/{quote(name)}").geturl()
+        request = urllib.request.Request(url, headers={"User-Agent": f"fatwood/{__version__}"})
+        if offset:
+            request.add_header("Range", f"bytes={offset}-")
+        response = self._opener.open(request, timeout=_TIMEOUT)
+        length = response.headers.get("Content-Length", "")
+        start = offset if response.status == http.HTTPStatus.PARTIAL_CONTENT else 0  # A server may ignore the range.
+        return response, start, int(length) if length.isdecimal() else 0
 
 
 class _BasicAuth(urllib.request.BaseHandler):
@@ -104,15 +116,25 @@ class _BasicAuth(urllib.request.BaseHandler):
     https_request = http_request
 
 
+def _parse_folder(text: str) -> Path | None:
+    """Return the folder that an absolute path or a `file:` address names."""
+    if match := re.fullmatch(r"file:(?://(?:localhost)?(?=/))?(.*)", text, re.IGNORECASE):
+        text = unquote(match[1])
+        if os.name == "nt":  # What is left is a drive after any slashes, or a share as //server/share.
+            text = re.sub(r"^/+(?=[A-Za-z]:)|^/(?=//)", "", text)
+        elif text.startswith("//"):
+            return None
+    folder = Path(os.path.expanduser(text))
+    return folder if folder.is_absolute() and "://" not in text else None
+
+
 def _parse_address(text: str) -> SplitResult:
-    if "://" not in text and os.path.isabs(folder := os.path.expanduser(text)):
-        return urlsplit(Path(folder).as_uri())
     try:
         address = urlsplit(text)
         is_server = address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
         # An `@` after the host shows that a password has a character which ends the host, such as `/`.
         is_whole = "@" not in "".join(address[2:]) and re.fullmatch(r"[!-~]+", text)
-        if (is_server and is_whole) or (address.scheme == "file" and not address.netloc):
+        if is_server and is_whole:
             return address
     except ValueError:
         pass
@@ -137,7 +159,7 @@ def _explain(error: Exception) -> DownloadError:
     cause = error.reason if isinstance(error, urllib.error.URLError) else error
     if isinstance(cause, ssl.SSLCertVerificationError):
         return DownloadError("certificate", cause.verify_message)
-    if isinstance(cause, FileNotFoundError):
+    if isinstance(cause, (FileNotFoundError, NotADirectoryError)):
         return DownloadError("absent", "there is no such file")
     if isinstance(cause, (ValueError, http.client.InvalidURL)):  # Its text would quote the address.
         return DownloadError("network", "the address of a proxy or a redirection is not valid")
