@@ -13,6 +13,7 @@ from fatwood.cxx import encoding
 from fatwood.cxx.edits import Edit, edited, line_marker
 from fatwood.cxx.includes import IncludeScanner
 from fatwood.cxx.source_file import SourceFile
+from fatwood.diagnose.explain import explain
 from fatwood.fastpath.eligibility import why_plain
 from fatwood.model.flags.options import Flags
 from fatwood.model.steps import StagedSource
@@ -116,6 +117,11 @@ def test_torchs_block_is_skipped_without_switching_the_projects_code(repaired):
     unit = repaired("#ifdef USE_CUDA\n#endif", log, name="a.cu")
     assert not unit.flags
     assert "#if defined(_WIN32) && (1 ||" in unit.headers[name]
+
+
+def test_no_remedy_defines_use_cuda_where_the_rule_did_not_help():
+    log = "C:/torch/include/torch/csrc/dynamo/compiled_autograd.h(1134): error C2872: 'std': ambiguous symbol"
+    assert [(found.id, found.remedy) for found in explain(log)] == [("std-ambiguous", None)]
 
 
 def test_windows_h_is_configured_only_for_the_macro_that_gave_an_error(repaired, tmp_path):

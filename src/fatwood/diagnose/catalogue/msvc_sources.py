@@ -102,13 +102,10 @@ FAULTS = (
             Signature("C2872: std", when=lambda match: match.in_system_header or not match.file),
             Signature("error: std is ambiguous", when=in_file(r"compiled_autograd\.h")),
         ],
-        remedy=lambda occurrences: Remedy(
-            "USE_CUDA defined, which turns off a block of torch's", nvcc_flags=("-DUSE_CUDA",)
-        ),
         cause="Some code in compiled_autograd.h of torch[[ {torch}]] doesn't compile under nvcc with MSVC. torch skips "
         "it only when USE_CUDA is defined, which extension builds don't do.",
-        fix="Add `-DUSE_CUDA` to the nvcc flags, or include torch/types.h in place of torch/extension.h in the .cu "
-        "files.",
+        fix="Include torch/types.h in place of torch/extension.h in the .cu files. Or add `-DUSE_CUDA` to the nvcc "
+        "flags, which also switches any other code that tests that macro.",
         avoid="Changing the MSVC version won't help.",
         automatic="keeps that code away from nvcc.",
     ),
