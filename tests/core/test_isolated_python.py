@@ -1,8 +1,11 @@
 """`python -I` and `python -E` get the hook through the launcher, and their programs can't tell."""
 
+import os
+import pty
 import py_compile
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from hypothesis import given
@@ -49,7 +52,7 @@ def test_the_program_runs_as_it_does_without_the_launcher(project, arguments):
     project.write({"folder/show.py": SHOW, "folder/__main__.py": SHOW, "fails.py": "def f(): 1 / 0\nf()\n"})
     py_compile.compile(project.folder / "folder/show.py", project.folder / "show.pyc")
     plain = [sys.executable, *arguments]
-    launched = with_launcher(plain)
+    launched = with_launcher(plain, stdin=subprocess.PIPE)
     assert LAUNCHER in launched
 
     def outcome(command, **variables):
@@ -57,9 +60,33 @@ def test_the_program_runs_as_it_does_without_the_launcher(project, arguments):
         done = subprocess.run(command, input=SHOW, check=False, **options)
         return done.returncode, done.stdout, done.stderr
 
-    if launched[-2:] == ["-i", LAUNCHER]:  # The tests have a terminal, and this program has not.
-        launched.remove("-i")
     assert outcome(launched, **hooked_environment({})) == outcome(plain)
+
+
+def test_a_program_keeps_its_own_modules_its_name_and_its_shell_lines(project):
+    script = f"""
+        #!{sys.executable} -E
+        import os, pickle, subprocess, sys
+        print(sys.argv, flush=True)
+        pickle.loads(pickle.dumps(os.system))(sys.executable + r" -I -X a\\ b -c 'print(3)'")
+        print(subprocess.run([sys.executable, "-I", ""], input=b"").returncode)
+    """
+    project.write({"bin/typing.py": "raise SystemExit(9)"})
+    (project.folder / "bin/tool").write_text(textwrap.dedent(script).lstrip())
+    (project.folder / "bin/tool").chmod(0o755)
+    assert project.fatwood("run", "bin/tool").stdout == "['bin/tool']\n3\n1\n"
+
+
+def test_a_child_that_reads_its_program_from_a_pipe_is_no_prompt_though_the_parent_has_a_terminal(project):
+    parent = "import subprocess, sys; sys.exit(subprocess.run([sys.executable, '-I'], input=b'1 / 0').returncode)"
+    keyboard, terminal = pty.openpty()
+    command = with_launcher([sys.executable, "-I", "-c", parent])
+    environment = project.environment | hooked_environment({})
+    done = subprocess.run(command, stdin=terminal, env=environment, capture_output=True, check=False)
+    assert "-i" in with_launcher([sys.executable, "-I", "-"], stdin=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+    assert (done.returncode, b">>>" in done.stderr) == (1, False)
 
 
 @pytest.mark.parametrize("arguments", ["x.py -I", "-c -I", "-I -V", "-I --help", "-I -S x.py", "-I -W", "-Ix x.py"])

@@ -48,19 +48,21 @@ def test_run_reaches_it_and_its_children(project, tmp_path, imports_site):
     python = portable_python(tmp_path / "a b", imports_site)
     script = f"""
         import multiprocessing, os, subprocess, sys
-        {IS_HOOKED}
         if __name__ == "__main__":
+            {IS_HOOKED}
             command = [sys.executable, "-s", "-c", {IS_HOOKED!r}]
             assert subprocess.run(command).args == command
             subprocess.run(f'"{{sys.executable}}" -u hooked.py', shell=True)
             os.system(f"'{{sys.executable}}' hooked.py")
-            child = multiprocessing.get_context("spawn").Process()
-            child.start()
-            child.join()
+            for method in ("spawn", "forkserver"):
+                child = multiprocessing.get_context(method).Process(target=exec, args=({IS_HOOKED!r}, {{}}))
+                child.start()
+                child.join()
+            os.execl(sys.executable, "python", "hooked.py")
     """
     project.write({"main.py": script, "hooked.py": IS_HOOKED})
     before = set(tmp_path.rglob("*"))
-    assert project.fatwood("run", python, "-s", "main.py").stdout.split() == ["True"] * 5
+    assert project.fatwood("run", python, "-s", "main.py").stdout.split() == ["True"] * 7
     assert set(tmp_path.rglob("*")) == before
 
 

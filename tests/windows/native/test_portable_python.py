@@ -32,6 +32,14 @@ def portable_python(prompt, imports_site):
     return str(folder / "python.exe")
 
 
+def test_a_portable_python_that_restarts_itself_keeps_the_hook(prompt):
+    python = portable_python(prompt, imports_site=True)
+    (prompt.root / "a b.py").write_text("import sys; print(any(hasattr(f, 'fatwood_engine') for f in sys.meta_path))")
+    script = f'"{prompt.root / "a b.py"}"'
+    restart = f"import os, sys; os.execv(sys.executable, [f'\"{{sys.executable}}\"', '-s', {script!r}])"
+    assert prompt.run("greeter", "fatwood", "run", python, "-c", restart).stdout == "True\n"
+
+
 def test_run_builds_in_a_child_of_a_portable_python(prompt):
     python = portable_python(prompt, imports_site=True)
     start = f"import os, sys; sys.exit(os.system(f'\"{{sys.executable}}\" -s {prompt.script('greeter', GREET)}'))"

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
 
 def launch_children() -> None:
-    """Patch `subprocess`, `os.system` and `multiprocessing`. The modules are patched when the program imports them."""
+    """Patch `os`, and `subprocess` and `multiprocessing` when the program imports them."""
     if not hasattr(os.system, "fatwood_launches"):
         _patch_system()
+        _patch_exec("execv")  # The other functions of that family call these two.
+        _patch_exec("execve")
         after_import("subprocess", _patch_popen)
         after_import("multiprocessing.spawn", _patch_multiprocessing)
+        after_import("multiprocessing.forkserver", _patch_fork_server)
 
 
 def _patch_popen(subprocess: Any) -> None:
@@ -35,12 +38,17 @@ def _patch_popen(subprocess: Any) -> None:
                 command = line_with_launcher(args, *place)
             elif _is_word_list(args) and (os.name == "nt" or not options.get("shell")):
                 words = list(map(os.fsdecode, args))
-                changed = with_launcher(words, *place)
+                changed = with_launcher(words, *place, _descriptor(options.get("stdin")))
                 command = args if changed == words else changed
         initialize(process, command, *others, **options)
         process.args = args  # The program's errors and results name the command that it gave.
 
     subprocess.Popen.__init__ = start
+
+
+def _descriptor(stdin: Any) -> int:
+    """Return the file descriptor that a child will read. The number of `PIPE` or `DEVNULL` is negative."""
+    return int(stdin.fileno() if hasattr(stdin, "fileno") else stdin or 0)
 
 
 def _is_word_list(args: object) -> bool:
@@ -67,16 +75,56 @@ def _patch_system() -> None:
         return system(f'"{changed}"' if changed != command and os.name == "nt" else changed)
 
     vars(run)["fatwood_launches"] = True
+    run.__module__ = "os"  # pickle looks for it there.
     os.system = run
 
 
+def _patch_exec(name: str) -> None:
+    """A program that restarts itself with this function would otherwise go on without the hook."""
+    execute = getattr(os, name)
+
+    @functools.wraps(execute)
+    def replace_process(path: Any, argv: Any, *others: Any, **options: Any) -> Any:
+        if not isinstance(path, int) and _is_word_list(argv):
+            argv = [argv[0], *_exec_arguments(os.path.abspath(os.fsdecode(path)), list(map(os.fsdecode, argv[1:])))]
+        return execute(path, argv, *others, **options)
+
+    replace_process.__module__ = "os"
+    setattr(os, name, replace_process)
+
+
+def _exec_arguments(program: str, arguments: list[str]) -> list[str]:
+    from .commands import is_python, line_with_launcher, with_launcher
+
+    if not is_python(program):
+        return arguments
+    if os.name != "nt":
+        return with_launcher([program, *arguments])[1:]
+    # Windows joins the arguments as they are, so the caller has quoted them.
+    line = " ".join([f'"{program}"', *arguments])
+    changed = line_with_launcher(line)
+    return arguments if changed == line else [changed[len(program) + 2 :].lstrip()]
+
+
+def _patch_fork_server(forkserver: Any) -> None:
+    spawn = forkserver.util.spawnv_passfds
+
+    def spawn_launched(path: Any, args: Any, passfds: Any) -> Any:
+        words = list(map(os.fsdecode, args))
+        is_server = "multiprocessing.forkserver" in words[-1]
+        return spawn(path, _launched(words) if is_server else args, passfds)
+
+    forkserver.util.spawnv_passfds = spawn_launched
+
+
 def _patch_multiprocessing(spawn: Any) -> None:
+    get_command_line = spawn.get_command_line
+    spawn.get_command_line = lambda **values: _launched(get_command_line(**values))
+
+
+def _launched(command: list[Any]) -> list[str]:
+    """Return the command with which `multiprocessing` is to start a Python."""
     from .commands import with_launcher
 
-    get_command_line = spawn.get_command_line
-
-    def launched_command_line(**values: Any) -> list[str]:
-        # Here -S only repeats what a `._pth` file without `import site` says, and doesn't ask for a bare Python.
-        return with_launcher([os.fsdecode(word) for word in get_command_line(**values) if word != "-S"])
-
-    spawn.get_command_line = launched_command_line
+    # Here -S only repeats what a `._pth` file without `import site` says, and doesn't ask for a bare Python.
+    return with_launcher([os.fsdecode(word) for word in command if word != "-S"])

@@ -5,24 +5,34 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from typing import Sequence
 
 from . import LAUNCHER_NAME
 from .options import parse_arguments
 from .path_file import find_path_file
 
+# This module is imported when the program's own folder is on the path, and that may hold a typing.py.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Sequence
+
 LAUNCHER = os.path.join(os.path.dirname(os.path.abspath(__file__)), LAUNCHER_NAME)
 
 _PYTHON = re.compile(r"python(?:3(?:\.\d+t?)?)?w?(?:\.exe)?", re.IGNORECASE)
-_PLAIN_WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s"'<>|&;$%`]+))(?=\s|$)""")
+_ESCAPE = "^" if os.name == "nt" else r"\\"
+_PLAIN_WORD = re.compile(rf"""[ \t]*(?:"([^"]*)"|'([^']*)'|([^\s"'<>|&;$%`{_ESCAPE}]+))(?=\s|$)""")
 # The .exe that pip makes for a script ends in a `#!` line and a zip file, which Python can run as it is.
 _SHEBANG_IN_EXE = re.compile(rb'#!(?:<launcher_dir>\\)?(?:"([^"\r\n]+)"|([^\s"]+))([^\r\n]*)[\r\n]+PK\x03\x04')
 _SHEBANG = re.compile(rb"\A#! *()(/\S+)([^\r\n]*)")
 _SCRIPT_BYTES = 4096
 
 
-def with_launcher(command: Sequence[str], search_path: str | None = None, folder: str = "") -> list[str]:
-    """Return the command to run instead. It starts in `folder`, and finds a bare name on `search_path` or PATH."""
+def with_launcher(
+    command: Sequence[str], search_path: str | None = None, folder: str = "", stdin: int = 0
+) -> list[str]:
+    """Return the command to run instead.
+
+    It starts in `folder`, finds a bare name on `search_path` or PATH, and reads the file descriptor `stdin`.
+    """
     program, *arguments = command
     found = find_program(program, search_path, folder)
     if found is None:
@@ -31,14 +41,16 @@ def with_launcher(command: Sequence[str], search_path: str | None = None, folder
         interpreter = _interpreter_of(found)
         if not interpreter:
             return list(command)
-        program, arguments = interpreter[0], [*interpreter[1:], os.path.abspath(found), *arguments]
+        # The kernel gives a script the path that the command has, if it has one.
+        script = program if os.name != "nt" and os.path.dirname(program) else os.path.abspath(found)
+        program, arguments = interpreter[0], [*interpreter[1:], script, *arguments]
         found = program
     call = parse_arguments(arguments)
-    if call is None or "S" in call.switches or call.program[:1] == [LAUNCHER]:  # -S asks for a bare Python.
+    if call is None or "S" in call.switches or call.program[:1] in ([LAUNCHER], [""]):  # -S asks for a bare Python.
         return list(command)
     if not call.ignores_environment and not find_path_file(found):
         return list(command)
-    prompt = ["-i"] if not call.program and os.isatty(0) else []
+    prompt = ["-i"] if call.program[:1] in ([], ["-"]) and stdin >= 0 and os.isatty(stdin) else []
     return [program, *call.options, *prompt, LAUNCHER, *call.program]
 
 
@@ -54,7 +66,7 @@ def line_with_launcher(line: str, search_path: str | None = None, folder: str = 
     if not words or not is_python(words[0]):
         return line
     # The last word that was read may be `-c`, whose text is not plain.
-    changed = with_launcher([*words, "..."], search_path, folder)
+    changed = with_launcher([*words, "..."], search_path, folder, stdin=-1)
     if len(changed) != len(words) + 2 or LAUNCHER not in changed[: len(words)]:
         return line
     position = starts[changed.index(LAUNCHER)]
