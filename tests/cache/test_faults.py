@@ -181,6 +181,6 @@ def test_read_only_cache_serves_what_it_has_and_builds_the_rest(checkout, fork, 
 
 def test_stress_command(project):
     done = project.command(sys.executable, REPOSITORY / "tools/stress.py", "--kills=8", "--rounds=1", "--processes=8")
-    assert done.stdout.count("all right") == 4
+    assert done.stdout.count("; passed in ") == 4
     for kind in ("entries", "files", "logs", "locks", "usage", "probes", "delivered"):
         assert kind in done.stdout

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import fatwood
+from fatwood.repair.language import vector_atomics
 from fatwood.repair.torch import old_macros, th_names
 
 _TOKEN = re.compile(r'"[^"]*"|\w+|\.\.\.|\S')
@@ -76,6 +77,7 @@ def test_the_model_keeps_forwarded_arguments_together_as_microsoft_documents():
 SUPPLIED = {
     **{name: old_macros.definitions(name) for name in sorted(old_macros.NAMES)},
     **{shim.name: shim.pieces[-1:] for shim in th_names.SHIMS if "__VA_ARGS__" in shim.pieces[-1]},
+    "compat_atomicAdd": vector_atomics._ROUTING.splitlines()[-1:],
 }
 
 
@@ -96,4 +98,4 @@ def test_no_other_generated_text_passes_variable_arguments_to_a_call():
         for node in ast.walk(ast.parse(text))
         if isinstance(node, ast.Constant) and re.search(r"(?<!\\s\*)__VA_ARGS__\s*[,)]|__VA_OPT__", str(node.value))
     }
-    assert forwarding == {"old_macros.py", "th_names.py"}
+    assert forwarding == {"old_macros.py", "th_names.py", "vector_atomics.py"}
