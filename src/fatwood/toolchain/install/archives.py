@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+from fatwood.cache.fingerprint import file_digest
 from fatwood.model.target import Version
 from fatwood.toolchain.install.failure import InstallFailure
 from fatwood.toolchain.install.job import InstallJob
@@ -83,11 +83,7 @@ def _look_up(job: InstallJob, mirror: Mirror, release: Version, components: tupl
 def _download(job: InstallJob, mirror: Mirror, archive: Archive, on_progress: Callable[[int], None]) -> Path:
     path = job.scratch / archive.path.rpartition("/")[2]
     mirror.download(archive.path, path, archive.size, on_progress)
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    if digest.hexdigest() != archive.sha256:
+    if file_digest(path) != archive.sha256:
         raise DownloadError("damaged", f"{archive.path} at {mirror.name}: its SHA-256 sum is not the manifest's")
     return path
 
