@@ -10,7 +10,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from fatwood.cxx.source_file import Include, SourceFile
@@ -54,15 +54,6 @@ class IncludeClosure:
             for name, body in file.macros.items():
                 bodies[name] = bodies.get(name, "") + body
         return bodies
-
-    def with_texts(self, texts: Mapping[str, str]) -> IncludeClosure:
-        """The same files with other texts, which include nothing new."""
-        files = {
-            path: file if texts[path] == file.text else SourceFile(path, texts[path])
-            for path, file in self.files.items()
-        }
-        included = {include.name for file in files.values() for include in file.includes}
-        return replace(self, files=files, outside=tuple(name for name in self.outside if name in included))
 
     def target_of(self, file: SourceFile, include: Include) -> str | None:
         return self.resolved.get((file.path, include.name, include.quoted))
